@@ -1,0 +1,19 @@
+# Yan et al., Table 7, last row: Algorithm 1 with the global-local coherence discriminator.
+#   python tools/train.py experiments/hier_pg.yaml
+# Run times and expected scores: docs/results.md.
+extends: hier_mle
+discriminator:
+  kind: global_local_coherence
+  units: 512                # ours
+  learning_rate: 1.0e-4     # ours
+phases:
+  discriminator:
+    objective: discriminator
+    steps: 2500             # paper
+    validations: 5
+  policy_gradient:
+    objective: policy_gradient
+    epochs: 1               # paper
+    learning_rate: 1.0e-4   # paper
+    discriminator_steps: 1  # paper
+    rollouts: 16            # SeqGAN's; the paper gives none

@@ -1,0 +1,2 @@
+def arguments(p): pass
+def run(o): pass

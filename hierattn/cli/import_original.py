@@ -1,0 +1,23 @@
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+
+def arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("prefix", metavar="PREFIX", help="the checkpoint, such as model/lstm/model-10")
+    parser.add_argument("--out", required=True, type=Path, metavar="RUN", help="the run directory to make")
+    parser.add_argument("--vocabulary", type=Path, metavar="JSON", help="its words, as {word: id}; else word 7 is w7")
+
+
+def run(options: Namespace) -> None:
+    from hierattn.runtime import start_tensorflow
+
+    start_tensorflow()
+    from hierattn.original import import_checkpoint
+
+    imported = import_checkpoint(options.prefix, options.out, options.vocabulary)
+    model = imported.config.model
+    print(
+        f"Imported {len(imported.vocabulary):,} words, embedding {model.embedding}, {model.units} and {model.local_units} "
+        f"units, features {imported.widths['global']} and {imported.widths['local']} wide.\n"
+        f"SavedModel: {imported.folder / 'saved_model'}"
+    )

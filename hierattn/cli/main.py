@@ -1,0 +1,73 @@
+"""`hierattn COMMAND`, and the entry of each script in tools/."""
+
+import argparse
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from hierattn.errors import Stopped, UserError
+
+COMMANDS = {
+    "train": "train a captioner, from photographs to a SavedModel",
+    "prepare": "extract features into TFRecords",
+    "caption": "caption photographs with a trained run",
+    "evaluate": "score a run on a split",
+    "export": "write a SavedModel that takes JPEG or PNG bytes",
+    "score": "score a file of captions against references",
+    "import_original": "turn a checkpoint of Yan et al.'s code into a run",
+    "benchmark": "time training and decoding beside the original graph",
+}
+
+
+def _stop(number: int, _: Any) -> NoReturn:
+    raise Stopped(number)
+
+
+def _explain(error: BaseException) -> str | None:
+    """One line for a fault of the input or the machine. None for a fault of ours, which keeps its traceback."""
+    if isinstance(error, UserError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.strerror}{f': {error.filename}' if error.filename else ''}. Finished work is kept"
+    if type(error).__name__ in ("ResourceExhaustedError", "PermissionDeniedError") or "File too large" in str(error):
+        return f"out of disk or memory, or not allowed to write: {getattr(error, 'message', error)}. Finished work is kept"
+    if type(error).__name__ in ("UnavailableError", "AbortedError", "CancelledError") and "TF_CONFIG" in os.environ:
+        return "another worker has stopped; start all of them again to carry on"
+    return None
+
+
+def main(arguments: Sequence[str] | None = None, command: str | None = None) -> int:
+    """With a `command`, the arguments are that command's own."""
+    parser = argparse.ArgumentParser(description=COMMANDS[command] if command else "Image captioning in TensorFlow.")
+    parsers = {command: parser}
+    if command is None:
+        choice = parser.add_subparsers(required=True, metavar="COMMAND")
+        parsers = {
+            name: choice.add_parser(name, aliases=[name.replace("_", "-")] * ("_" in name), help=text, description=text)
+            for name, text in COMMANDS.items()
+        }
+    for name, own in parsers.items():
+        module = importlib.import_module(f"hierattn.cli.{name}")
+        module.arguments(own)
+        own.set_defaults(action=module.run)
+    options = parser.parse_args(arguments)
+    for stream in (sys.stdout, sys.stderr):  # A caption or a file name never stops the output.
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    before = {number: signal.signal(number, _stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        return options.action(options) or 0
+    except Stopped as stop:
+        print("Stopped. The same command carries on from here.", file=sys.stderr)
+        return 128 + stop.signal_number
+    except Exception as error:
+        if (message := _explain(error)) is None:
+            raise
+        print("error:", *message.split("\n"), file=sys.stderr)
+        return 1
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -1,0 +1,51 @@
+"""Flags that several commands share."""
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable
+from typing import Any
+
+
+def within(kind: type, least: float, most: float) -> Callable[[str], Any]:
+    def number(text: str) -> Any:
+        if not least <= (value := kind(text)) <= most:
+            raise ArgumentTypeError(f"must be from {least:g} to {most:g}, not {text}")
+        return value
+
+    return number
+
+
+def add_data(parser: ArgumentParser, default: str = "scenes, a demo") -> None:
+    names = "scenes, custom, coco, coco_tiny, flickr8k, flickr30k, records"
+    parser.add_argument("--data", metavar="NAME_OR_YAML", help=f"{names}, or a data file (default: {default})")
+    parser.add_argument("--root", metavar="DIR", help="the folder with the data set's images and captions")
+    parser.add_argument(
+        "--set", metavar="KEY=VALUE", nargs="+", action="extend", default=[], dest="settings",
+        help="override settings, such as phases.mle.epochs=5 (see docs/configuration.md)",
+    )  # fmt: skip
+
+
+def add_strict(parser: ArgumentParser) -> None:
+    parser.add_argument("--strict", action="store_true", help="fail if any image is missing or unreadable")
+
+
+def add_run(parser: ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN", help="a run directory")
+    parser.add_argument("--phase", help="use this phase's best weights (default: the last phase's)")
+
+
+def add_beam(parser: Any) -> None:
+    parser.add_argument("--beam", type=within(int, 1, 1000), metavar="N", help="beam search of width N; 1 is greedy")
+
+
+def add_decoder(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("decoding (default: as the run was validated)")
+    add_beam(group)
+    group.add_argument("--sample", action="store_true", help="draw each word at random")
+    group.add_argument("--temperature", type=within(float, 1e-3, 1e3), metavar="T", help="of --sample (default: 1)")
+    group.add_argument("--top-k", type=within(int, 1, 1e9), metavar="K", help="--sample among the K likeliest words")
+    group.add_argument("--top-p", type=within(float, 1e-6, 1), metavar="P", help="--sample among the fewest words that reach P")
+    group.add_argument("--seed", type=within(int, 0, 2**31 - 1), default=0, help="of --sample (default: 0)")
+
+
+def decoder_of(options: Namespace) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in ("beam", "sample", "temperature", "top_k", "top_p")}

@@ -1,0 +1,37 @@
+import json
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+
+def arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--references", required=True, type=Path, metavar="R", help="COCO captions, or {id: [captions]}")
+    parser.add_argument("--candidates", required=True, type=Path, metavar="C", help="COCO results, or {id: [caption]}")
+    group = parser.add_mutually_exclusive_group()
+    group.add_argument("--tokenized", action="store_true", help="the text is tokenised already")
+    group.add_argument("--protocol", choices=["standard", "original"], default="standard", help="see docs/scoring.md")
+    parser.add_argument("--no-meteor", action="store_true", help="skip METEOR, the slowest score")
+    parser.add_argument("--json", action="store_true", help="print only one JSON object")
+
+
+def run(options: Namespace) -> None:
+    from hierattn.console import say
+    from hierattn.data.caption_files import read_by_id
+    from hierattn.errors import UserError
+    from hierattn.metrics.meteor import NO_JAVA, has_java
+    from hierattn.metrics.scores import ONE_IMAGE, apply_protocol, score, score_table
+
+    references = {image: list(filter(None, texts)) for image, texts in read_by_id(options.references).items()}
+    candidates = {}
+    for image, texts in read_by_id(options.candidates).items():
+        if len(texts) != 1:
+            raise UserError(f"{options.candidates}: image {image} has {len(texts)} candidates, and needs exactly one")
+        candidates[image] = texts[0]
+    tokenised = apply_protocol(references, candidates, "tokenized" if options.tokenized else options.protocol)
+    if not (options.no_meteor or has_java()):
+        say(NO_JAVA)
+    if len(candidates) == 1:
+        say(ONE_IMAGE)
+    if len(candidates) < len(references):
+        say(f"Scoring the {len(candidates):,} images that have a candidate, of {len(references):,} with references.")
+    scores = score(*tokenised, not options.no_meteor)
+    print(json.dumps(scores) if options.json else score_table({f"{len(candidates):,} images": scores}, "scores"))

@@ -1,0 +1,57 @@
+"""Combinations of settings that cannot work, refused before any time is spent."""
+
+from collections.abc import Collection
+
+from hierattn.config.schema import Config, Phase
+from hierattn.errors import UserError
+
+
+def check(config: Config) -> None:
+    if not any(phase.trains_captioner for phase in config.phases.values()):
+        raise UserError("the experiment has no phase that trains the captioner")
+    trained = config.start_from is not None
+    for name, phase in config.phases.items():
+        if problem := _problem(config, phase, trained):
+            raise UserError(f"phase {name}: {problem}")
+        trained |= phase.trains_captioner
+    data = config.data
+    if data.layout != "records":
+        encoders = {"global": data.global_encoder, "local": data.local_encoder}
+        check_branches(config, [branch for branch, encoder in encoders.items() if encoder.kind != "none"])
+        if "local" in config.model.branches and (config.model.objects or 0) > data.local_encoder.objects:
+            raise UserError(f"model.objects is {config.model.objects}, but data.local_encoder.objects keeps only {data.local_encoder.objects}")
+
+
+def needed_branches(config: Config) -> tuple[str, ...]:
+    judged = any(phase.uses_discriminator for phase in config.phases.values())
+    return tuple(sorted({*config.model.branches, *(config.discriminator.branches if judged else ())}))
+
+
+def check_branches(config: Config, available: Collection[str]) -> None:
+    for branch in needed_branches(config):
+        if branch not in available:
+            reader = f"{config.model.kind} captioner" if branch in config.model.branches else f"{config.discriminator.kind} discriminator"
+            raise UserError(f"the {reader} reads {branch} features, and this data set has none")
+
+
+def _problem(config: Config, phase: Phase, trained: bool) -> str | None:
+    rewarded = phase.objective in ("policy_gradient", "scst")
+    if phase.uses_discriminator and config.discriminator.kind == "none":
+        return f"{phase.objective} needs a discriminator here, and discriminator.kind is none"
+    if phase.objective != "mle" and not trained:
+        return f"{phase.objective} samples from a trained captioner; put an mle phase first, or use --start-from"
+    if rewarded and phase.reward == "none" and not phase.cider_weight:
+        return "there is no reward; set reward or cider_weight"
+    if phase.reward == "constant" and not phase.cider_weight and (phase.objective == "scst" or phase.baseline != "none"):
+        return "a constant reward equals its own baseline, so the gradient is zero"
+    if phase.objective == "gumbel" and (phase.cider_weight or phase.reward in ("constant", "none")):
+        return "Gumbel training differentiates the reward, which works only for a discriminator, not for CIDEr or a constant"
+    if phase.cider_weight and not rewarded:
+        return f"cider_weight is a reward, and {phase.objective} takes none"
+    if phase.objective != "gumbel" and (phase.feature_matching or phase.straight_through):
+        return "feature_matching and straight_through need the gumbel objective"
+    if phase.baseline != "none" and phase.objective != "policy_gradient":
+        return "baseline is a setting of policy_gradient; scst always uses the greedy caption"
+    if phase.uses_discriminator and config.discriminator.mismatched and phase.batch_size < 2:
+        return "mismatched captions come from the batch's other images, so batch_size must be at least 2"
+    return None

@@ -1,0 +1,88 @@
+"""Plain mappings to checked, frozen dataclasses."""
+
+import dataclasses
+import difflib
+import re
+import types
+import typing
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from hierattn.errors import UserError
+
+T = TypeVar("T")
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    known = sorted(known)
+    close = difflib.get_close_matches(name, known, 1)
+    return f"did you mean {close[0]}?" if close else f"the choices are {', '.join(known)}"
+
+
+def build(kind: type[T], content: Any, path: str = "") -> T:
+    if not isinstance(content, Mapping):
+        raise UserError(f"{path.rstrip('.')} must hold keys and values, not {content!r:.60}")
+    hints = typing.get_type_hints(kind, include_extras=True)
+    for key in content:
+        if key not in hints:
+            raise UserError(f"unknown setting {path}{key}; {suggest(f'{path}{key}', (path + name for name in hints))}")
+    return kind(**{key: _value(hints[key], value, f"{path}{key}") for key, value in content.items()})
+
+
+def _value(hint: Any, value: Any, path: str) -> Any:
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    if origin in (typing.Union, types.UnionType):
+        return None if value is None else _value(arguments[0], value, path)
+    if isinstance(hint, type) and dataclasses.is_dataclass(hint):
+        return build(hint, {} if value is None else value, f"{path}.")
+    if origin is dict:
+        if not isinstance(value, Mapping):
+            raise UserError(f"{path} must map names to settings, not {value!r:.60}")
+        for name in value:
+            if not re.fullmatch(r"[\w-]{1,64}", str(name)):
+                raise UserError(f"{path}: the name {name!r} may hold only letters, digits, - and _")
+        return {str(k): _value(arguments[1], v, f"{path}.{k}") for k, v in value.items() if v is not None}
+    if origin is Literal:
+        value = "none" if value is None else value
+        if value not in arguments:
+            raise UserError(f"{path} cannot be {value!r:.60}; {suggest(str(value), arguments)}")
+        return value
+    if origin is Annotated and arguments[0] is str:
+        return str(Path(_value(str, value, path)).expanduser().absolute())
+    if origin is Annotated:
+        return _number(value, path, *arguments)
+    if hint is str and isinstance(value, int | float) and not isinstance(value, bool):
+        return str(value)
+    if not isinstance(value, hint):
+        raise UserError(f"{path} must be {'true or false' if hint is bool else 'text'}, not {value!r:.60}")
+    return value
+
+
+def _number(value: Any, path: str, kind: type, least: float, most: float) -> Any:
+    try:
+        number = float("nan") if isinstance(value, bool) else float(value)  # YAML reads 1e-3 as text.
+    except (TypeError, ValueError, OverflowError):
+        number = float("nan")
+    if not least <= number <= most or (kind is int and not number.is_integer()):
+        what = "a whole number" if kind is int else "a number"
+        raise UserError(f"{path} must be {what} from {least:g} to {most:g}, not {value!r:.60}")
+    return kind(number)
+
+
+def flatten(content: Mapping[str, Any], path: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in content.items():
+        if isinstance(value, Mapping):
+            yield from flatten(value, f"{path}{key}.")
+        else:
+            yield f"{path}{key}", value
+
+
+def differences(old: Any, new: Any, ignore: tuple[str, ...] = ()) -> list[str]:
+    """Between two dataclasses, leaving out the keys that start with any of `ignore`."""
+    before, after = (dict(flatten(dataclasses.asdict(config))) for config in (old, new))
+    return [
+        f"{key}: {before.get(key, '(absent)')} -> {after.get(key, '(absent)')}"
+        for key in {**before, **after}
+        if not key.startswith(ignore) and before.get(key, ...) != after.get(key, ...)
+    ]

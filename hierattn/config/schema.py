@@ -1,0 +1,164 @@
+"""Every setting, with its type and default. docs/configuration.md explains them."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Literal
+
+# Annotated[type, least, most]; the loader checks the range.
+Count = Annotated[int, 1, 10**9]
+Natural = Annotated[int, 0, 2**31 - 1]
+Width = Annotated[int, 1, 16384]
+Weight = Annotated[float, 0, 1e6]
+Positive = Annotated[float, 1e-12, 1e6]
+Share = Annotated[float, 0, 0.999]
+Location = Annotated[str, "path"]
+
+YAN_KINDS = ("hierarchical", "global", "local")
+ADVERSARIAL = ("policy_gradient", "scst", "gumbel")
+
+
+@dataclass(frozen=True)
+class GlobalEncoder:
+    kind: Literal["toy", "resnet50", "resnet101", "resnet152", "imported", "none"] = "resnet50"
+    weights: Location | None = None
+    grid: Annotated[int, 1, 64] = 7
+
+
+@dataclass(frozen=True)
+class LocalEncoder:
+    kind: Literal["toy", "detr", "detector", "imported", "none"] = "detr"
+    weights: Location | None = None
+    size: Annotated[int, 64, 1344] = 384
+    objects: Annotated[int, 1, 100] = 30
+
+
+@dataclass(frozen=True)
+class Data:
+    name: str = "custom"
+    layout: Literal["scenes", "coco", "flickr", "custom", "records"] = "custom"
+    root: Location | None = None
+    captions: Location | None = None
+    records: Location | None = None
+    restval: bool = False
+    held_out: Annotated[float, 0.001, 0.45] = 0.1
+    split_seed: Natural = 0
+    scenes: Annotated[int, 10, 10**6] = 2000
+    shard_size: Count = 128
+    global_encoder: GlobalEncoder = GlobalEncoder()
+    local_encoder: LocalEncoder = LocalEncoder()
+
+
+@dataclass(frozen=True)
+class Text:
+    cleaning: Literal["paper", "original"] = "paper"
+    min_count: Count = 6
+    max_words: Annotated[int, 1, 200] = 20
+    unknown: bool = False
+
+
+@dataclass(frozen=True)
+class Model:
+    kind: Literal[
+        "hierarchical", "global", "local", "non_attentional", "att2all", "sentinel", "context_aware"
+    ] = "hierarchical"
+    embedding: Width = 512
+    units: Width = 512
+    local_units: Width = 1024
+    projection: Width | None = None
+    objects: Count | None = None
+    dropout: Share = 0.5
+    gate: bool = True
+    global_state: Literal["current", "previous"] = "current"
+    output: Literal["deep", "linear"] = "deep"
+    attention_penalty: Weight = 1.0
+
+    @property
+    def branches(self) -> tuple[str, ...]:
+        return {"hierarchical": ("global", "local"), "local": ("local",)}.get(self.kind, ("global",))
+
+
+@dataclass(frozen=True)
+class Discriminator:
+    kind: Literal[
+        "sentence", "global_coherence", "global_local_coherence", "joint_embedding", "co_attention", "none"
+    ] = "none"
+    units: Width = 512
+    learning_rate: Positive = 1e-4
+    mismatched: bool = False
+
+    @property
+    def branches(self) -> tuple[str, ...]:
+        special = {"none": (), "sentence": (), "global_local_coherence": ("global", "local")}
+        return special.get(self.kind, ("global",))
+
+
+@dataclass(frozen=True)
+class Phase:
+    objective: Literal["mle", "discriminator", "policy_gradient", "scst", "gumbel"] = "mle"
+    epochs: Positive = 1.0
+    steps: Count | None = None
+    batch_size: Annotated[int, 1, 65536] = 32
+    captions_per_image: Annotated[int, 1, 100] = 1
+    learning_rate: Positive = 1e-3
+    decay: Annotated[float, 1e-6, 1] = 1.0
+    decay_epochs: Positive = 3.0
+    clip_norm: Positive | None = None
+    validations: Count = 10
+    discriminator_steps: Annotated[int, 0, 100] = 1
+    reward: Literal["discriminator", "log_discriminator", "constant", "none"] = "discriminator"
+    cider_weight: Weight = 0.0
+    rollouts: Annotated[int, 1, 4096] = 16
+    baseline: Literal["none", "batch_mean"] = "none"
+    temperature: Positive = 0.5
+    straight_through: bool = False
+    feature_matching: Weight = 0.0
+
+    @property
+    def trains_captioner(self) -> bool:
+        return self.objective != "discriminator"
+
+    @property
+    def uses_discriminator(self) -> bool:
+        if self.objective in ("policy_gradient", "scst"):
+            return self.reward in ("discriminator", "log_discriminator")
+        return self.objective != "mle"
+
+
+@dataclass(frozen=True)
+class Decoding:
+    beam: Annotated[int, 1, 1000] = 1
+    length_penalty: Annotated[float, 0, 10] = 1.0
+    max_steps: Annotated[int, 1, 256] = 30
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    test: bool = True
+    protocol: Literal["standard", "original"] = "standard"
+    meteor: bool = True
+    batch_size: Annotated[int, 1, 65536] = 100
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """How a run is computed. These may change when a run is resumed."""
+
+    precision: Literal["float32", "bfloat16"] = "float32"
+    xla: bool = True
+    distribute: Literal["none", "mirrored", "multi_worker"] = "none"
+    cpu_devices: Annotated[int, 1, 64] = 1
+    rollout_rows: Count = 2048
+    checkpoint_seconds: Weight = 5.0
+
+
+@dataclass(frozen=True)
+class Config:
+    seed: Natural = 0
+    start_from: Location | None = None
+    data: Data = Data()
+    text: Text = Text()
+    model: Model = Model()
+    discriminator: Discriminator = Discriminator()
+    phases: dict[str, Phase] = field(default_factory=dict)
+    decoding: Decoding = Decoding()
+    evaluation: Evaluation = Evaluation()
+    runtime: Runtime = Runtime()

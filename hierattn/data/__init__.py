@@ -1,0 +1,1 @@
+"""Caption files, vocabularies, TFRecords and batches."""

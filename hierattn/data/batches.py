@@ -1,0 +1,104 @@
+"""`tf.data` pipelines from records to batches."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from hierattn.data.records import Records
+from hierattn.data.vocabulary import Vocabulary
+from hierattn.errors import UserError
+
+Batch = dict[str, tf.Tensor]
+#: Serialised records held for shuffling, in bytes.
+SHUFFLE_BYTES = 128 << 20
+
+
+@contextlib.contextmanager
+def naming_damage(records: Records) -> Iterator[None]:
+    try:
+        yield
+    except (tf.errors.DataLossError, tf.errors.InvalidArgumentError, tf.errors.NotFoundError) as error:
+        if damage := records.find_damage():
+            raise damage from None
+        if "IteratorGetNext" in error.message:
+            raise UserError(f"a record in {records.folder} does not follow TFRecords.md: {error.message}") from None
+        raise
+
+
+def parse(serialized: tf.Tensor, records: Records, branches: Sequence[str], pictures: bool = False) -> Batch:
+    """A batch of records. Features stay float16, padded with zeros to the most regions of any image."""
+    fields = {"id": tf.io.FixedLenFeature([], tf.string)}
+    fields |= {f"{branch}/features": tf.io.FixedLenFeature([], tf.string) for branch in branches}
+    if pictures:
+        fields["thumbnail"] = tf.io.FixedLenFeature([], tf.string, "")
+        fields["local/boxes"] = tf.io.FixedLenSequenceFeature([4], tf.float32, allow_missing=True)
+    batch = tf.io.parse_example(serialized, fields)
+    for branch in branches:
+        regions, width = records.shapes[branch]
+        values = tf.io.decode_raw(batch.pop(f"{branch}/features"), tf.int16, fixed_length=2 * regions * width)
+        batch[branch] = tf.reshape(tf.bitcast(values, tf.float16), [serialized.shape[0] or -1, regions, width])
+    return batch
+
+
+def regions_of(batch: Batch) -> Batch:
+    return {branch: tf.cast(batch[branch], tf.float32) for branch in ("global", "local") if branch in batch}
+
+
+def in_order(records: Records, split: str, branches: Sequence[str], size: int, pictures: bool = False) -> tf.data.Dataset:
+    serialized = tf.data.TFRecordDataset([str(path) for path in records.paths[split]])
+    return serialized.batch(size).map(lambda batch: parse(batch, records, branches, pictures)).prefetch(1)
+
+
+class CaptionedImages:
+    """One split's records with their captions as ids: an endless stream that any step can be rejoined at.
+
+    The stream is pass after shuffled pass over the images. Each pass takes an image's next
+    `per_image` captions, so an epoch sees every caption once, however they are grouped.
+    """
+
+    def __init__(self, records: Records, split: str, vocabulary: Vocabulary) -> None:
+        self.records, self.split = records, split
+        self.images = len(records.captions[split])
+        rows = np.zeros([1 + sum(map(len, records.captions[split].values())), vocabulary.text.max_words + 1], np.int32)
+        self.counts = np.zeros(self.images, np.int32)
+        row = itertools.count(1)  # Row 0 stays empty, for images with too few captions.
+        for image, captions in enumerate(records.captions[split].values()):
+            for ids in filter(None, map(vocabulary.encode, captions)):
+                rows[next(row), : len(ids)] = ids
+                self.counts[image] += 1
+        self.rows = tf.constant(rows)
+        numbers = tf.lookup.KeyValueTensorInitializer(list(records.captions[split]), np.arange(self.images, dtype=np.int32))
+        self.numbers = tf.lookup.StaticHashTable(numbers, -1)
+
+    def steps_per_epoch(self, size: int, per_image: int) -> float:
+        return float(self.counts.sum() / np.minimum(self.counts, per_image).mean() / size)
+
+    def batches(self, branches: Sequence[str], size: int, per_image: int, seed: int, start: int = 0) -> tf.data.Dataset:
+        """From batch `start` on: `captions` `[B, S, T]`, the images' numbers as `image`, and the features."""
+        paths = tf.constant([str(path) for path in self.records.paths[self.split]])
+        record_bytes = sum(2 * regions * width for regions, width in self.records.shapes.values())
+        buffer = min(self.images, max(256, SHUFFLE_BYTES // record_bytes))
+        counts, firsts = tf.constant(self.counts), tf.constant(1 + np.cumsum(self.counts) - self.counts, tf.int32)
+
+        def one_pass(number: tf.Tensor) -> tf.data.Dataset:
+            order = tf.argsort(tf.random.stateless_uniform([len(paths)], tf.stack([seed, number])))
+            serialized = tf.data.Dataset.from_tensor_slices(tf.gather(paths, order)).interleave(
+                lambda path: tf.data.TFRecordDataset(path, buffer_size=1 << 18), cycle_length=16
+            )
+            shuffled = serialized.shuffle(buffer, seed + number + 1, reshuffle_each_iteration=False)
+            return tf.data.Dataset.zip((shuffled, tf.data.Dataset.from_tensors(number).repeat()))
+
+        def finish(serialized: tf.Tensor, passes: tf.Tensor) -> Batch:
+            batch = parse(serialized, self.records, branches)
+            image = self.numbers.lookup(batch.pop("id"))
+            count, slot = tf.gather(counts, image)[:, None], tf.range(per_image)
+            turn = (tf.cast(passes, tf.int32)[:, None] * per_image + slot + image[:, None]) % tf.maximum(count, 1)
+            rows = tf.where(slot < count, tf.gather(firsts, image)[:, None] + turn, 0)
+            return batch | {"image": image, "captions": tf.gather(self.rows, rows)}
+
+        done, into = divmod(start * size, self.images)
+        stream = tf.data.Dataset.range(done, 2**31).flat_map(one_pass).skip(into)
+        return stream.batch(size, drop_remainder=True).map(finish).prefetch(2)

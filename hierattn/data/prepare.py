@@ -1,0 +1,205 @@
+"""Photographs to records, a shard at a time, so that interrupted work is kept."""
+
+import contextlib
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hierattn import files
+from hierattn.config.schema import Data
+from hierattn.console import listing, progress, say
+from hierattn.data import records
+from hierattn.data.records import MANIFEST, Example, Records
+from hierattn.data.sources import Photo, read_source
+from hierattn.errors import UserError
+from hierattn.vision.extractor import Extractor, describe, identities
+from hierattn.vision.images import thumbnail
+
+
+@dataclass(frozen=True)
+class Shard:
+    name: str
+    split: str
+    photos: list[Photo]
+    source: str  # A digest of all that the shard is made from: encoders, ids, captions and pixels.
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a data set's records will be, known without running an encoder."""
+
+    data: Data
+    fingerprint: str  # Equal to that of the finished `Records`.
+    folder: Path
+    shards: list[Shard]  # Empty for records that were made elsewhere.
+    missing: list[str]
+
+
+def plan(data: Data) -> Plan:
+    if data.layout == "records" or (data.records and not data.root and data.layout != "scenes"):
+        existing = _open_existing(data)
+        return Plan(data, existing.fingerprint, existing.folder, [], [])
+    source = read_source(data)
+    shards = _shards(source.splits, identities(data), data.shard_size)
+    # The folder's name follows its content, so new data never overwrites what a run was trained on.
+    content = files.digest([shard.source for shard in shards])
+    folder = Path(data.records) if data.records else files.cache_folder() / "records" / f"{data.name}-{content}"
+    return Plan(data, content, folder, shards, source.missing)
+
+
+def prepare(planned: Plan, strict: bool = False) -> Records:
+    """The records, made if need be."""
+    result = prepare_part(planned, strict, (0, 1))
+    if result is None:
+        raise UserError(f"another process changed the records in {planned.folder} while they were being made")
+    return result
+
+
+def prepare_part(planned: Plan, strict: bool, part: tuple[int, int]) -> Records | None:
+    """Makes every `part[1]`-th shard, from number `part[0]`. None while other parts are unfinished."""
+    data, folder, shards, missing = planned.data, planned.folder, planned.shards, planned.missing
+    if not shards:
+        return Records(folder)
+    if strict and missing:
+        raise UserError(f"{len(missing)} captioned images are missing: {listing(missing)}")
+    if missing:
+        say(f"Skipped, having captions but no image file: {listing(missing, 20)}")
+    encoders = identities(data)
+    if data.records:
+        _check_folder(folder, encoders)
+    if pending := [shard for shard in shards[part[0] :: part[1]] if not _is_finished(folder, shard)]:
+        _extract(pending, folder, data, encoders)
+    indexes = [records.shard_index(folder, shard.name) or {} for shard in shards]
+    skipped = [reason for index in indexes for reason in index.get("skipped", [])]
+    if strict and skipped:
+        raise UserError(f"{len(skipped)} images cannot be read: {listing(skipped)}")
+    if skipped:
+        say(f"Left out as unreadable: {listing(skipped, 20)}")
+    if left := sum(index.get("source") != shard.source for index, shard in zip(indexes, shards, strict=True)):
+        say(f"This part is finished; {left} shards of other parts are still to come in {folder}.")
+        return None
+    if pending or not (folder / MANIFEST).exists() or _listed(folder) != _names(shards):
+        records.write_manifest(folder, _names(shards), encoders)
+    result = Records(folder)
+    counts = ", ".join(f"{len(images):,} {split}" for split, images in result.captions.items())
+    lost = f"; skipped {len(missing)} missing and {len(skipped)} unreadable" if missing or skipped else ""
+    say(f"Records: {counts} images{lost}, in {folder}")
+    return result
+
+
+def _open_existing(data: Data) -> Records:
+    if not (folder := data.records or data.root):
+        raise UserError("--data records needs --root DIR, the folder with the records")
+    result = Records(Path(folder))
+    if data.layout != "records":
+        _check_folder(Path(folder), identities(data))
+    return result
+
+
+def _names(shards: list[Shard]) -> dict[str, list[str]]:
+    return {split: [shard.name for shard in shards if shard.split == split] for split in records.SPLITS}
+
+
+def _listed(folder: Path) -> dict[str, list[str]]:
+    return files.read_versioned(folder / MANIFEST, records.FORMAT_VERSION)["shards"]
+
+
+def _check_folder(folder: Path, encoders: dict[str, Any]) -> None:
+    for path in (folder / MANIFEST, *sorted(folder.glob("*-[0-9]*.json"))[:1]):
+        if path.exists():
+            stored = files.read_versioned(path, records.FORMAT_VERSION).get("encoders", encoders)
+            if stored != encoders:
+                raise UserError(
+                    f"the records in {folder} come from another encoder ({describe(stored)}) "
+                    f"than the one asked for ({describe(encoders)})"
+                )
+
+
+def _shards(splits: dict[str, list[Photo]], encoders: dict[str, Any], size: int) -> list[Shard]:
+    digests = _image_digests([photo.path for photos in splits.values() for photo in photos])
+    shards = []
+    for split, photos in splits.items():
+        for number, start in enumerate(range(0, len(photos), size)):
+            members = photos[start : start + size]
+            source = files.digest([encoders, [[p.id, p.captions, digests[p.path]] for p in members]])
+            shards.append(Shard(records.shard_name(split, number), split, members, source))
+    return shards
+
+
+def _image_digests(paths: list[Path]) -> dict[Path, str]:
+    """Digests of the files' content, remembered for as long as their sizes and times stay the same."""
+    memo = files.cache_folder() / "digests" / f"{files.digest(os.path.commonpath(paths))}.json"
+    known = json.loads(memo.read_text(encoding="utf-8")) if memo.exists() else {}
+    current, result = {}, {}
+    for path in paths:
+        try:
+            status = path.stat()
+            key = files.digest([str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns])
+            result[path] = current[key] = known.get(key) or files.file_digest(path)
+        except OSError:
+            result[path] = "unreadable"  # Extraction names it.
+    if current != known:
+        files.write_json(memo, current, None)
+    return result
+
+
+def _is_finished(folder: Path, shard: Shard) -> bool:
+    index = records.shard_index(folder, shard.name)
+    return index is not None and index.get("source") == shard.source
+
+
+def _borrow(folder: Path, shard: Shard) -> bool:
+    """Links an identical shard from the cache, so that changing one image remakes one shard."""
+    for other in (files.cache_folder() / "records").glob("*"):
+        with contextlib.suppress(OSError, UserError):
+            index, path = records.shard_index(other, shard.name), other / f"{shard.name}.tfrecord"
+            if other != folder and index and index.get("source") == shard.source:
+                if files.file_digest(path) == index["digest"]:
+                    (folder / f"{shard.name}.json").unlink(missing_ok=True)
+                    (folder / path.name).unlink(missing_ok=True)
+                    os.link(path, folder / path.name)
+                    files.write_json(folder / f"{shard.name}.json", index, None)
+                    return True
+    return False
+
+
+def _extract(shards: list[Shard], folder: Path, data: Data, encoders: dict[str, Any]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    if stale := sum(records.shard_index(folder, shard.name) is not None for shard in shards):
+        say(f"Images or captions have changed since {folder} was made: remaking {stale} shards.")
+    (folder / MANIFEST).unlink(missing_ok=True)
+    shards = [shard for shard in shards if not _borrow(folder, shard)]
+    if not shards:
+        return
+    extractor = Extractor(data)
+    count = sum(len(shard.photos) for shard in shards)
+    size, free = count * extractor.bytes_per_image, shutil.disk_usage(folder).free
+    say(f"Extracting {count:,} images with {describe(encoders)}: about {size / 1e9:.2f} GB in {folder}")
+    if size > free:
+        raise UserError(f"{folder} has only {free / 1e9:.2f} GB free; set HIERATTN_CACHE to a larger disk")
+    with progress("extract", count, unit="image") as bar:
+
+        def examples(shard: Shard, skipped: list[str]) -> Iterator[Example]:
+            results = extractor.stream(photo.path for photo in shard.photos)
+            for photo, result in zip(shard.photos, results, strict=True):
+                bar.update()
+                if isinstance(result, UserError):
+                    say(f"Skipped {result}")
+                    skipped.append(photo.id)
+                else:
+                    picture = None if shard.split == "train" else thumbnail(result.pixels)
+                    yield Example(photo.id, photo.captions, **result.regions, thumbnail=picture)
+
+        for shard in shards:
+            with files.lock(folder / ".locks" / shard.name):  # Another process may be making the same records.
+                if _is_finished(folder, shard):
+                    bar.update(len(shard.photos))
+                    continue
+                files.remove_partial(folder, f"{shard.name}.*")
+                skipped: list[str] = []
+                notes = {"source": shard.source, "encoders": encoders, "skipped": skipped}
+                records.write_shard(folder, shard.name, examples(shard, skipped), notes)

@@ -1,0 +1,1 @@
+"""Greedy search, sampling, beam search, roll-outs and Gumbel relaxation, for any `CaptionModel`."""

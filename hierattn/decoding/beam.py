@@ -1,0 +1,54 @@
+"""Batched beam search."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from hierattn.models.interface import CaptionModel, Memory, State
+from hierattn.models.ops import NEVER
+from hierattn.models.rows import Grid, any_rows, gather_rows
+from hierattn.tokens import END, START
+
+
+def beam_search(
+    model: CaptionModel, memory: Memory, images: int | tf.Tensor, width: int, max_steps: int, length_penalty: float = 1.0
+) -> tf.Tensor:
+    """Tokens `[images, max_steps]` of the caption with the best `log p / length ** length_penalty`.
+
+    Each step keeps the `width` likeliest extensions, and those that end leave the beam. Length counts
+    END. If no caption of an image ever ends, its likeliest unfinished one is returned.
+    """
+    rows, offsets = Grid(images, width), tf.range(images)[:, None] * width
+
+    def body(
+        step: tf.Tensor, state: State, words: tf.Tensor, tokens: tf.Tensor, scores: tf.Tensor, best: tf.Tensor,
+        best_score: tf.Tensor,
+    ) -> tuple[Any, ...]:  # fmt: skip
+        logits, state, _ = model.step(memory, state, words, rows)
+        extended = tf.reshape(scores, [-1, 1]) + tf.nn.log_softmax(logits + model.banned)
+        scores, chosen = tf.math.top_k(tf.reshape(extended, [images, width * model.words]), width)
+        parents, words = tf.reshape(offsets + chosen // model.words, [-1]), tf.reshape(chosen % model.words, [-1])
+        tokens = tf.gather(tokens, parents) + words[:, None] * tf.one_hot(step, max_steps, dtype=tf.int32)
+        ended = tf.reshape(tf.equal(words, END), [images, width])
+        finals = tf.where(ended & (scores > NEVER / 2), scores / tf.cast(step + 1, tf.float32) ** length_penalty, NEVER)
+        top, winner = tf.reduce_max(finals, 1), offsets[:, 0] + tf.argmax(finals, 1, tf.int32)
+        best = tf.where((top > best_score)[:, None], tf.gather(tokens, winner), best)
+        scores = tf.where(ended, NEVER, tf.maximum(scores, NEVER))
+        return step + 1, gather_rows(state, parents), words, tokens, scores, best, tf.maximum(top, best_score)
+
+    def can_improve(step: tf.Tensor, *carried: tf.Tensor) -> tf.Tensor:
+        scores, best_score = tf.reduce_max(carried[-3], 1), carried[-1]
+        return (step < max_steps) & tf.reduce_any((scores > NEVER / 2) & (scores / max_steps**length_penalty > best_score))
+
+    carried = (
+        model.initial_state(memory, rows),
+        tf.fill([images * width], START),
+        tf.zeros([images * width, max_steps], tf.int32),
+        tf.tile([[0.0] + [NEVER] * (width - 1)], [images, 1]),
+        tf.zeros([images, max_steps], tf.int32),
+        tf.fill([images], NEVER),
+    )
+    *_, tokens, _, best, best_score = tf.while_loop(
+        can_improve, body, (0, *carried), shape_invariants=(tf.TensorShape([]), *any_rows(carried))
+    )
+    return tf.where((best_score > NEVER)[:, None], best, tf.gather(tokens, offsets[:, 0]))

@@ -1,0 +1,38 @@
+"""Regions in, captions and attention out: the one entry that validation, captioning and export share."""
+
+from dataclasses import dataclass
+
+import tensorflow as tf
+
+from hierattn.config.schema import Decoding
+from hierattn.decoding import sampling
+from hierattn.decoding.beam import beam_search
+from hierattn.decoding.decode import decode
+from hierattn.models.interface import CaptionModel
+from hierattn.models.network import Tensors
+from hierattn.models.ops import sizes
+from hierattn.models.rows import Grid
+
+
+@dataclass(frozen=True)
+class Sampling:
+    temperature: float = 1.0
+    top_k: int | None = None
+    top_p: float | None = None
+
+
+def describe(
+    model: CaptionModel, regions: Tensors, settings: Decoding, sample: Sampling | None = None,
+    seed: tf.Tensor | None = None,
+) -> Tensors:  # fmt: skip
+    """`tokens` `[B, steps]`, and the model's attention `[B, steps, ...]`."""
+    images = sizes(regions[model.branches[0]])[0]
+    memory = model.encode(regions)
+    choose: sampling.Chooser = sampling.greedy
+    if sample is not None:
+        choose = sampling.sampler(seed, sample.temperature, sample.top_k, sample.top_p)
+    elif settings.beam > 1:
+        memory = model.specialize(memory, 14 * settings.beam)
+        choose = sampling.replay(beam_search(model, memory, images, settings.beam, settings.max_steps, settings.length_penalty))
+    decoded = decode(model, memory, Grid(images, 1), choose, settings.max_steps)
+    return {"tokens": decoded.tokens, **decoded.attention}

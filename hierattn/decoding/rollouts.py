@@ -1,0 +1,74 @@
+"""Monte Carlo roll-outs (Yan et al., eq. 8-9), started from the states that sampling left."""
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from hierattn.decoding.decode import Decoded, pad_steps
+from hierattn.decoding.sampling import draw
+from hierattn.models.interface import CaptionModel, Memory, State
+from hierattn.models.ops import fold
+from hierattn.models.packing import caption_lengths
+from hierattn.models.rows import Tiles, any_rows, gather_rows
+from hierattn.tokens import END
+
+#: Scores completions `[rows, limit]`, given their layout, the caption that each one continues and
+#: how many of its tokens it keeps.
+Scorer = Callable[[tf.Tensor, Tiles, tf.Tensor, tf.Tensor], tf.Tensor]
+
+
+def rollout_values(
+    model: CaptionModel, memory: Memory, sample: Decoded, image: tf.Tensor, score: Scorer, *, count: int, limit: int,
+    chunk: int, seed: tf.Tensor,
+) -> tf.Tensor:  # fmt: skip
+    """`[captions, limit]`: after each word, the mean score of `count` completions. Zero from END on.
+
+    At most `chunk` completions are alive at once, so memory does not grow with `count`.
+    """
+    tokens = pad_steps(sample.tokens, limit)
+    caption, last = tf.unstack(tf.cast(tf.where(tf.range(limit) + 1 < caption_lengths(tokens)[:, None]), tf.int32), 2, 1)
+    total = tf.size(caption) * count
+    chunks = (total + chunk - 1) // chunk
+
+    def one_chunk(index: tf.Tensor, sums: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        size = (total + chunks - 1) // chunks
+        prefix = tf.range(index * size, tf.minimum((index + 1) * size, total)) // count
+        parent, kept = tf.gather(caption, prefix), tf.gather(last, prefix) + 1
+        # The step after the prefix was computed when the caption was sampled.
+        at = tf.stack([parent, kept], 1)
+        logits, state = tf.nest.map_structure(lambda x: tf.gather_nd(x, at), (sample.logits, sample.states))
+        begun = tf.gather(tokens, parent) * tf.sequence_mask(kept, limit, tf.int32)
+        owner = tf.gather(image, parent)
+        finished = _complete(model, memory, begun, kept, owner, logits, state, fold(seed, index))
+        scores = score(finished, Tiles(owner), parent, kept)
+        return index + 1, sums + tf.math.unsorted_segment_sum(scores, parent * limit + kept - 1, tf.size(tokens))
+
+    _, sums = tf.while_loop(
+        lambda index, _: index < chunks, one_chunk, (0, tf.zeros([tf.size(tokens)])),
+        shape_invariants=(tf.TensorShape([]), tf.TensorShape([None])), parallel_iterations=1,
+    )  # fmt: skip
+    return tf.reshape(sums / count, [-1, limit])
+
+
+def _complete(
+    model: CaptionModel, memory: Memory, tokens: tf.Tensor, kept: tf.Tensor, image: tf.Tensor, logits: tf.Tensor,
+    state: State, seed: tf.Tensor,
+) -> tf.Tensor:  # fmt: skip
+    limit = tokens.shape[1]
+
+    def extend(step: tf.Tensor, tokens: tf.Tensor, live: tf.Tensor, logits: tf.Tensor, state: State) -> tuple[Any, ...]:
+        place = tf.gather(kept, live) + step
+        words = tf.where(place + 1 < limit, draw(logits, fold(seed, step)), END)
+        tokens = tf.tensor_scatter_nd_update(tokens, tf.stack([live, place], 1), words)
+        return step + 1, tokens, *gather_rows((live, words, state), tf.where(tf.not_equal(words, END))[:, 0])
+
+    def body(step: tf.Tensor, tokens: tf.Tensor, live: tf.Tensor, words: tf.Tensor, state: State) -> tuple[Any, ...]:
+        logits, state, _ = model.step(memory, state, words, Tiles(tf.gather(image, live)))
+        return extend(step, tokens, live, tf.nn.bias_add(logits, model.banned), state)
+
+    step, *carried = extend(tf.constant(0), tokens, tf.range(tf.size(kept)), logits, state)
+    return tf.while_loop(
+        lambda step, tokens, live, *_: tf.size(live) > 0, body, (step, *carried),
+        shape_invariants=(tf.TensorShape([]), *any_rows(carried)),
+    )[1]  # fmt: skip

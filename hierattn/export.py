@@ -1,0 +1,100 @@
+"""SavedModels that load with TensorFlow alone."""
+
+import shutil
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import tensorflow as tf
+
+from hierattn.config.schema import Decoding
+from hierattn.data.vocabulary import UNSPACED
+from hierattn.decoding.decode import pad_steps
+from hierattn.decoding.describe import describe
+from hierattn.errors import UserError
+from hierattn.models.interface import CaptionModel
+from hierattn.models.network import Tensors
+from hierattn.run import Run
+from hierattn.vision.encoder import Encoder
+
+FORMAT_VERSION = 1
+
+
+def _outputs(run: Run, model: CaptionModel, regions: Tensors, settings: Decoding) -> Tensors:
+    found = describe(model, regions, settings)
+    outputs = {name: pad_steps(x, settings.max_steps) for name, x in found.items() if not name.endswith("_gate")}
+    reserved = run.vocabulary.reserved
+    spelled = tf.constant([""] * reserved + [f"{word} " for word in run.vocabulary.words[reserved:]])
+    caption = tf.strings.strip(tf.strings.reduce_join(tf.gather(spelled, outputs["tokens"]), 1))
+    return outputs | {"caption": tf.strings.regex_replace(caption, f" ?([{UNSPACED}]) ?", r"\1")}
+
+
+def _from_features(run: Run, model: CaptionModel) -> Callable[..., Tensors]:
+    greedy = Decoding(max_steps=run.config.decoding.max_steps)
+
+    def from_features(*features: tf.Tensor) -> Tensors:
+        return _outputs(run, model, dict(zip(model.branches, features, strict=True)), greedy)
+
+    inputs = [tf.TensorSpec([None, None, run.widths[b]], tf.float32, f"{b}_features") for b in model.branches]
+    return tf.function(from_features, input_signature=inputs, autograph=False)
+
+
+def decode_picture(encoded: tf.Tensor) -> tf.Tensor:
+    """JPEG or PNG bytes as RGB, with transparency on white like `load_image`."""
+
+    def jpeg() -> tf.Tensor:
+        return tf.io.decode_jpeg(encoded, 3, dct_method="INTEGER_ACCURATE")  # Pillow's method.
+
+    def png() -> tf.Tensor:
+        pixels = tf.cast(tf.io.decode_png(encoded, 4), tf.float32)
+        return tf.cast(tf.round(255 + (pixels[..., :3] - 255) * pixels[..., 3:] / 255), tf.uint8)
+
+    return tf.ensure_shape(tf.cond(tf.io.is_jpeg(encoded), jpeg, png), [None, None, 3])
+
+
+def _from_pictures(run: Run, model: CaptionModel, encoders: Mapping[str, Encoder], settings: Decoding) -> Callable[..., Tensors]:
+    def encode(encoded: tf.Tensor) -> Tensors:
+        pixels, regions = decode_picture(encoded), {}
+        for branch, encoder in encoders.items():
+            found = encoder.call(encoder.preprocess(pixels)[None])
+            regions[branch] = tf.cast(tf.cast(found["features"][0], tf.float16), tf.float32)  # As in the records.
+            if "boxes" in found:
+                regions["boxes"] = found["boxes"][0, : run.config.model.objects]
+        return regions
+
+    def from_pictures(images: tf.Tensor) -> Tensors:
+        signature = {branch: tf.TensorSpec(encoder.feature_shape) for branch, encoder in encoders.items()}
+        signature |= {"boxes": tf.TensorSpec([None, 4])} if "local" in encoders else {}
+        regions = tf.map_fn(encode, images, fn_output_signature=signature, parallel_iterations=1)
+        boxes = {"boxes": regions.pop("boxes")} if "local" in encoders else {}
+        return _outputs(run, model, regions, settings) | boxes
+
+    return tf.function(from_pictures, input_signature=[tf.TensorSpec([None], tf.string, "images")], autograph=False)
+
+
+def save(folder: Path, weights: list[tf.Variable], signatures: Mapping[str, Callable[..., Tensors]]) -> None:
+    """The folder appears whole or not at all."""
+    if folder.exists() and not (folder / "saved_model.pb").exists() and (folder.is_file() or any(folder.iterdir())):
+        raise UserError(f"{folder} exists and is not a SavedModel; choose another place")
+    module = tf.Module()
+    module.weights = weights
+    module.format_version = tf.Variable(FORMAT_VERSION, trainable=False)
+    for name, function in signatures.items():
+        setattr(module, name, function)
+    scratch, old = (folder.with_name(f".{folder.name}.{state}") for state in ("new", "old"))
+    for leftover in (scratch, old):
+        shutil.rmtree(leftover, ignore_errors=True)
+    tf.saved_model.save(module, str(scratch), dict(signatures))
+    if folder.exists():
+        folder.rename(old)
+    scratch.rename(folder)
+    shutil.rmtree(old, ignore_errors=True)
+
+
+def export_captioner(run: Run, model: CaptionModel) -> None:
+    save(run.folder / "saved_model", list(model.named.values()), {"from_features": _from_features(run, model)})
+
+
+def export_with_encoders(run: Run, model: CaptionModel, encoders: Mapping[str, Encoder], settings: Decoding, folder: Path) -> None:
+    weights = [*model.named.values(), *(weight for encoder in encoders.values() for weight in encoder.stored())]
+    signatures = {"serving_default": _from_pictures(run, model, encoders, settings), "from_features": _from_features(run, model)}
+    save(folder, weights, signatures)

@@ -1,0 +1,109 @@
+"""Reading users' text files, and writing ours so that a crash leaves old or new, never half."""
+
+import contextlib
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from hierattn.errors import UserError
+
+
+def read_text(path: Path) -> str:
+    """UTF-8, with or without a byte-order mark, with any line ending."""
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].count(b"\n") + 1
+        raise UserError(f"{path}, line {line}: not UTF-8 text; save the file as UTF-8") from None
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}") from None
+
+
+def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        result = dict(pairs)
+        if len(result) < len(pairs):
+            keys = sorted(key for key, _ in pairs)
+            twice = next(a for a, b in zip(keys, keys[1:], strict=False) if a == b)
+            raise UserError(f"{path}: the key {twice!r} appears twice in one object")
+        return result
+
+    try:
+        return json.loads(text, object_pairs_hook=unique)
+    except json.JSONDecodeError as error:
+        line = error.lineno + first_line - 1
+        raise UserError(f"{path}, line {line}: not valid JSON ({error.msg})") from None
+    except (RecursionError, ValueError):
+        raise UserError(f"{path}: the JSON nests too deeply or holds too long a number") from None
+
+
+def read_json(path: Path) -> Any:
+    return parse_json(read_text(path), path)
+
+
+def read_versioned(path: Path, newest: int) -> dict[str, Any]:
+    """One of our own JSON files, all of which carry `format_version`."""
+    content = read_json(path)
+    version = content.get("format_version") if isinstance(content, dict) else None
+    if not isinstance(version, int):
+        raise UserError(f"{path} has no format_version, so hierattn did not write it")
+    if version > newest:
+        raise UserError(f"{path} has format {version} and we read up to {newest}; upgrade hierattn")
+    return content
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a scratch path that takes the place of `path` once it is whole and on disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        yield scratch
+        with scratch.open("rb+") as written:
+            os.fsync(written.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def remove_partial(folder: Path, name: str = "*") -> None:
+    """Deletes what a killed `replacing` left. The caller holds the lock on those files."""
+    for scratch in folder.rglob(f".{name}.*.partial"):
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, content: Any, indent: int | None = 1) -> None:
+    write_text(path, json.dumps(content, indent=indent, ensure_ascii=False) + "\n")
+
+
+def digest(content: Any) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def file_digest(path: Path) -> str:
+    hasher = hashlib.sha256()
+    with path.open("rb") as stream:
+        while block := stream.read(1 << 20):
+            hasher.update(block)
+    return hasher.hexdigest()[:16]
+
+
+def lock(path: Path) -> filelock.BaseFileLock:
+    """A lock held by the operating system, so it ends with its process."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return filelock.FileLock(path)
+
+
+def cache_folder() -> Path:
+    base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("HIERATTN_CACHE") or base / "hierattn").absolute()

@@ -1,0 +1,1 @@
+"""Caption scores, through pycocoevalcap. No TensorFlow here."""

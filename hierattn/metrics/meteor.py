@@ -1,0 +1,73 @@
+"""METEOR 1.5, from pycocoevalcap's jar.
+
+We talk to the jar ourselves: the package's wrapper hangs when Java fails or a caption holds `|||`,
+and cannot set the locale.
+"""
+
+import atexit
+import functools
+import shutil
+import subprocess
+import threading
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import pycocoevalcap.meteor.meteor
+
+from hierattn.console import say
+
+#: Seconds to wait for any one answer, the first of which loads a 60 MB paraphrase table.
+PATIENCE = 300
+NO_JAVA = "Java was not found, so METEOR is skipped; the other scores need no Java."
+
+
+def has_java() -> bool:
+    return shutil.which("java") is not None
+
+
+@functools.cache
+def _jar() -> subprocess.Popen[str]:
+    jar = Path(pycocoevalcap.meteor.meteor.__file__).with_name("meteor-1.5.jar")
+    # The jar finds its table through a URL, which breaks on a path with spaces, so we name the table.
+    command = ["java", "-Xmx2G", "-XX:+UseSerialGC", "-Duser.language=en", "-Duser.country=US", "-Dfile.encoding=UTF-8",
+               "-jar", jar.name, "-", "-", "-stdio", "-l", "en", "-norm", "-a", "data/paraphrase-en.gz"]  # fmt: skip
+    process = subprocess.Popen(
+        command, cwd=jar.parent, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, encoding="utf-8"
+    )
+    atexit.register(process.kill)
+    return process
+
+
+def _ask(fields: Sequence[str], answers: int = 1) -> list[str]:
+    process = _jar()
+    assert process.stdin and process.stdout
+    watchdog = threading.Timer(PATIENCE, process.kill)
+    watchdog.daemon = True
+    watchdog.start()
+    try:
+        process.stdin.write(" ||| ".join(" ".join(field.replace("|||", " ").split()) for field in fields) + "\n")
+        process.stdin.flush()
+        return [process.stdout.readline().strip() for _ in range(answers)]
+    finally:
+        watchdog.cancel()
+
+
+def statistics(references: Mapping[str, list[str]], candidates: Mapping[str, str]) -> list[str]:
+    """Each image's match counts."""
+    return [_ask(["SCORE", *references[image], caption])[0] for image, caption in candidates.items()]
+
+
+def combine(counts: Sequence[str]) -> float:
+    return float(_ask(["EVAL", *counts], len(counts) + 1)[-1])
+
+
+def meteor(references: Mapping[str, list[str]], candidates: Mapping[str, str]) -> float | None:
+    """From 0 to 1, or None if Java is absent or fails."""
+    if not has_java():
+        return None
+    try:
+        return combine(statistics(references, candidates))
+    except (OSError, ValueError):
+        say("Java stopped or gave no answer, so METEOR is skipped. It needs a working `java` and 2 GB of memory.")
+        _jar.cache_clear()
+        return None

@@ -1,0 +1,59 @@
+"""BLEU, METEOR, ROUGE-L and CIDEr, under the `standard` and `original` protocols."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from pycocoevalcap.bleu.bleu import Bleu
+from pycocoevalcap.cider.cider import Cider
+from pycocoevalcap.rouge.rouge import Rouge
+
+from hierattn.console import listing, table
+from hierattn.data.vocabulary import space_out, split_words
+from hierattn.errors import UserError
+from hierattn.metrics import meteor as meteor_jar
+from hierattn.metrics.ptb import tokenize
+
+TITLES = {"bleu_1": "BLEU-1", "bleu_2": "BLEU-2", "bleu_3": "BLEU-3", "bleu_4": "BLEU-4", "meteor": "METEOR",
+          "rouge_l": "ROUGE-L", "cider": "CIDEr"}  # fmt: skip
+ONE_IMAGE = "CIDEr is 0 for a single image: it weighs words by how few of the scored images' references use them."
+
+Scores = dict[str, float | None]
+References = Mapping[str, Sequence[str]]
+
+
+def apply_protocol(
+    references: References, candidates: Mapping[str, str], protocol: str, unfinished: Collection[str] = ()
+) -> tuple[dict[str, list[str]], dict[str, str]]:
+    """The candidates and their references, tokenised. `tokenized` only tidies white space."""
+    if unknown := [image for image in candidates if not references.get(image)]:
+        raise UserError(f"no references for the image ids {listing(unknown)}; are both from the same data set?")
+    if protocol != "original":
+        split = (lambda text: tokenize(space_out(text))) if protocol == "standard" else str.split
+        return (
+            {image: [" ".join(split(text)) for text in references[image]] for image in candidates},
+            {image: " ".join(split(text)) for image, text in candidates.items()},
+        )
+    cleaned = {image: [split_words(text, "original") for text in references[image]] for image in candidates}
+    kept = {image: [" ".join([*words, "."]) for words in found if len(words) <= 20] for image, found in cleaned.items()}
+    kept = {image: texts for image, texts in kept.items() if texts}
+    return kept, {
+        image: " ".join(split_words(candidates[image], "original") + ["."] * (image not in unfinished)) for image in kept
+    }
+
+
+def score(references: Mapping[str, list[str]], candidates: Mapping[str, str], meteor: bool = True) -> Scores:
+    """Of tokenised text, times 100."""
+    if not any(text for texts in references.values() for text in texts):
+        raise UserError("there is nothing to score: no image has a reference with any words")
+    wrapped = {image: [candidates[image]] for image in references}
+    values = [
+        *Bleu(4).compute_score(references, wrapped, verbose=0)[0],
+        meteor_jar.meteor(references, candidates) if meteor else None,
+        Rouge().compute_score(references, wrapped)[0],
+        Cider().compute_score(references, wrapped)[0],
+    ]
+    return {name: None if value is None else 100 * float(value) for name, value in zip(TITLES, values, strict=True)}
+
+
+def score_table(rows: Mapping[str, Scores], corner: str) -> str:
+    body = [[name, *("-" if row[key] is None else f"{row[key]:.1f}" for key in TITLES)] for name, row in rows.items()]
+    return table([[f"{corner} (x100)", *TITLES.values()], *body])

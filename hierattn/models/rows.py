@@ -1,0 +1,95 @@
+"""Which image each flat row belongs to.
+
+Products with weights want all rows in one matrix; attention wants them beside their image. A layout's
+`per_image` lends rows to a function in the shape `[image, slot, ...]` and takes its results back flat.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import tensorflow as tf
+
+from hierattn.models.ops import sizes, take
+
+Size = int | tf.Tensor
+PerImage = Callable[..., Sequence[tf.Tensor]]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """`width` slots for each image. `slots` lists the occupied ones in row order; None means all."""
+
+    images: Size
+    width: Size
+    slots: tf.Tensor | None = None
+
+    @property
+    def image(self) -> tf.Tensor:
+        return (tf.range(self.images * self.width) if self.slots is None else self.slots) // self.width
+
+    def group(self, x: tf.Tensor) -> tf.Tensor:
+        rest = sizes(x)[1:]
+        if self.slots is not None:
+            x = tf.scatter_nd(self.slots[:, None], x, [self.images * self.width, *rest])
+        return tf.reshape(x, [self.images, self.width, *rest])
+
+    def flatten(self, x: tf.Tensor) -> tf.Tensor:
+        x = tf.reshape(x, [self.images * self.width, *sizes(x)[2:]])
+        return x if self.slots is None else take(x, self.slots)
+
+    def per_image(self, function: PerImage, shared: Sequence[tf.Tensor], rows: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+        return [self.flatten(result) for result in function(*shared, *map(self.group, rows))]
+
+    def select(self, rows: tf.Tensor) -> "Grid":
+        return Grid(self.images, self.width, rows if self.slots is None else tf.gather(self.slots, rows))
+
+
+class Tiles:
+    """Any number of rows for each image, sorted by image, as roll-outs leave them. Not differentiable.
+
+    Rows go through in tiles of one image and a fixed size: temporaries stay in the cache, and XLA
+    sees one shape.
+    """
+
+    SIZE = 32
+
+    def __init__(self, image: tf.Tensor) -> None:
+        self.image = image
+        row = tf.range(tf.size(image))
+        rank = row - tf.searchsorted(image, image)
+        opens_tile = tf.equal(rank % self.SIZE, 0)
+        self.first = tf.boolean_mask(row, opens_tile)
+        self.place = (tf.cumsum(tf.cast(opens_tile, tf.int32)) - 1) * self.SIZE + rank % self.SIZE
+
+    def per_image(self, function: PerImage, shared: Sequence[tf.Tensor], rows: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+        count, last = tf.size(self.first), tf.size(self.image) - 1
+        shared_specs = [tf.TensorSpec([1, *x.shape[1:]], x.dtype) for x in shared]
+        row_specs = [tf.TensorSpec([1, self.SIZE, *x.shape[1:]], x.dtype) for x in rows]
+        traced = tf.function(function, autograph=False).get_concrete_function(*shared_specs, *row_specs)
+        shapes = [result.shape for result in traced.structured_outputs]
+
+        def tile(index: tf.Tensor, results: list[tf.TensorArray]) -> tuple[tf.Tensor, list[tf.TensorArray]]:
+            image = self.image[self.first[index]]
+            members = tf.minimum(self.first[index] + tf.range(self.SIZE), last)  # Spare slots are ignored.
+            inputs = [x[image][None] for x in shared] + [tf.gather(x, members)[None] for x in rows]
+            return index + 1, [a.write(index, y[0]) for a, y in zip(results, function(*inputs), strict=True)]
+
+        arrays = [tf.TensorArray(tf.float32, count, element_shape=shape[1:]) for shape in shapes]
+        _, arrays = tf.while_loop(lambda index, _: index < count, tile, (0, arrays))
+        return [tf.gather(array.concat(), self.place) for array in arrays]
+
+    def select(self, rows: tf.Tensor) -> "Tiles":
+        return Tiles(tf.gather(self.image, rows))
+
+
+Rows = Grid | Tiles
+
+
+def gather_rows(nest: Any, rows: tf.Tensor) -> Any:
+    return tf.nest.map_structure(lambda x: tf.gather(x, rows), nest)
+
+
+def any_rows(nest: Any) -> Any:
+    """Loop shape invariants that let the number of rows change."""
+    return tf.nest.map_structure(lambda x: tf.TensorShape([None, *x.shape[1:]]), nest)

@@ -1,0 +1,1 @@
+"""Pictures, drawn with matplotlib from plain arrays."""

@@ -1,0 +1,1 @@
+"""One loop, and one small loss function for each objective."""

@@ -1,0 +1,78 @@
+"""The state of a phase in progress, and the signals that ask for it to be saved."""
+
+import contextlib
+import dataclasses
+import json
+import signal
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from hierattn.errors import Stopped
+from hierattn.run import load_arrays, save_arrays
+
+#: Saving takes at most about this share of the time, however short the interval asked for.
+SAVING_SHARE = 0.03
+
+
+@dataclass
+class Progress:
+    """With the weights and Adam's slots, all that the next step depends on."""
+
+    step: int = 0
+    seconds: float = 0.0
+    best: dict[str, float] | None = None
+    recent: list[dict[str, float]] = field(default_factory=list)  # Steps not yet averaged into `training`.
+    training: list[dict[str, float]] = field(default_factory=list)
+    validation: list[dict[str, float]] = field(default_factory=list)
+
+
+class Checkpoint:
+    """One file, replaced whole."""
+
+    def __init__(self, path: Path, groups: Mapping[str, Mapping[str, tf.Variable]], interval: float) -> None:
+        self.path, self.interval = path, interval
+        self.variables = {f"{group}/{name}": v for group, named in groups.items() for name, v in named.items()}
+        self.due = time.monotonic() + interval
+
+    def restore(self) -> Progress:
+        if not self.path.exists():
+            return Progress()
+        arrays, note = load_arrays(self.path)
+        for name, variable in self.variables.items():
+            variable.assign(arrays[name])
+        return Progress(**json.loads(note))
+
+    def is_due(self) -> bool:
+        return time.monotonic() >= self.due
+
+    def save(self, progress: Progress) -> None:
+        began = time.monotonic()
+        arrays = {name: variable.numpy() for name, variable in self.variables.items()}
+        save_arrays(self.path, arrays, json.dumps(dataclasses.asdict(progress)))
+        now = time.monotonic()
+        self.due = now + (self.interval and max(self.interval, (now - began) / SAVING_SHARE))
+
+
+@contextlib.contextmanager
+def deferred_signals() -> Iterator[list[int]]:
+    """Collects Ctrl-C and SIGTERM in a list for the loop to act on. A second Ctrl-C stops at once."""
+    received: list[int] = []
+
+    def note(number: int, _: Any) -> None:
+        if number == signal.SIGINT and number in received:
+            raise Stopped(number)
+        received.append(number)
+
+    before = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield received
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+    if received:
+        raise Stopped(received[0])

@@ -1,0 +1,64 @@
+"""One compiled update: an objective's gradients on every replica, summed, clipped and applied."""
+
+from collections.abc import Callable
+
+import tensorflow as tf
+
+from hierattn.data.batches import Batch
+from hierattn.models.network import Network, Tensors
+from hierattn.models.ops import arithmetic, fold
+from hierattn.tokens import NULL
+from hierattn.training.adam import Adam
+from hierattn.training.objectives import OBJECTIVES, Setup
+
+
+def weigh(batch: Batch) -> Batch:
+    """Adds each caption's share of the batch, and another image's captions as mismatches."""
+
+    def shares(present: tf.Tensor) -> tf.Tensor:
+        present = tf.cast(present, tf.float32)
+        return present / tf.maximum(tf.reduce_sum(present), 1.0)
+
+    present = tf.not_equal(batch["captions"][..., 0], NULL)
+    differs = tf.not_equal(batch["image"], tf.roll(batch["image"], 1, 0))[:, None]
+    return batch | {
+        "weight": shares(present),
+        "other_captions": tf.roll(batch["captions"], 1, 0),
+        "other_weight": shares(tf.roll(present, 1, 0) & differs),
+    }
+
+
+class Update:
+    def __init__(self, setup: Setup, objective: str, strategy: tf.distribute.Strategy | None = None) -> None:
+        self.setup, self.objective = setup, OBJECTIVES[objective]
+        self.strategy = strategy or tf.distribute.get_strategy()
+        self.network: Network = setup.judge if objective == "discriminator" else setup.captioner
+        with self.strategy.scope():
+            self.adam = Adam(self.network)
+        self.compiled: Callable[..., Tensors] = tf.function(self._update, autograph=False)
+
+    def __call__(self, batch: Batch, seed: int, number: int, rate: float) -> Tensors:
+        """Update `number`, counted from 1. All its randomness derives from that and `seed`."""
+        return self.compiled(batch, tf.constant([seed, number], tf.int64), tf.constant(rate, tf.float32))
+
+    def _replica(self, batch: Batch, seed: tf.Tensor) -> tuple[list[tf.Tensor], Tensors]:
+        context = tf.distribute.get_replica_context()
+        if (replicas := context.num_replicas_in_sync) > 1:
+            index = context.replica_id_in_sync_group
+            batch = {k: tf.reshape(x, [replicas, x.shape[0] // replicas, *x.shape[1:]])[index] for k, x in batch.items()}
+            seed = fold(seed, index)
+        return self.objective(self.setup, batch, seed)
+
+    def _update(self, batch: Batch, seed: tf.Tensor, rate: tf.Tensor) -> Tensors:
+        runtime, strategy = self.setup.config.runtime, self.strategy
+        with strategy.scope(), arithmetic(runtime.precision == "bfloat16", runtime.xla):
+            gradients, figures = strategy.run(self._replica, (weigh(batch), fold(seed, 0)))
+            # One reduction for everything, so that workers cannot order theirs differently.
+            pairs = [*zip(gradients, self.adam.weights, strict=True), *((x, self.adam.weights[0]) for x in figures.values())]
+            summed = [strategy.experimental_local_results(x)[0] for x in strategy.extended.batch_reduce_to("SUM", pairs)]
+            gradients, figures = summed[: len(gradients)], dict(zip(figures, summed[len(gradients) :], strict=True))
+            norm = tf.sqrt(2 * tf.reduce_sum([tf.nn.l2_loss(gradient) for gradient in gradients]))
+            if limit := self.setup.phase.clip_norm:
+                gradients = [gradient * (limit / tf.maximum(norm, limit)) for gradient in gradients]
+            self.adam.apply(gradients, rate, seed[1])
+        return figures | {"gradient_norm": norm}

@@ -1,0 +1,80 @@
+"""What is measured and drawn on the validation split while a run trains."""
+
+import functools
+import io
+import math
+from collections.abc import Callable
+
+import numpy as np
+import tensorflow as tf
+from PIL import Image
+
+from hierattn.config.checks import needed_branches
+from hierattn.data.batches import Batch, CaptionedImages, in_order, regions_of
+from hierattn.data.records import Records
+from hierattn.inference import Captioned, Decoder, caption_split, training_captions
+from hierattn.models.discriminators import Discriminator
+from hierattn.models.interface import CaptionModel
+from hierattn.models.network import Tensors
+from hierattn.models.rows import Grid
+from hierattn.plots.attention import attention_figures, co_attention, grid_side, grid_view
+from hierattn.run import Run
+from hierattn.training import objectives
+from hierattn.training.board import Board
+from hierattn.training.step import weigh
+
+PICTURES, SAMPLES = 2, 8
+
+
+class Validation:
+    def __init__(self, run: Run, records: Records, captioner: CaptionModel, discriminator: Discriminator | None) -> None:
+        self.run, self.records, self.captioner, self.discriminator = run, records, captioner, discriminator
+        self.decoder = Decoder(run, captioner, run.config.decoding)
+        self.branches = needed_branches(run.config)
+
+    @functools.cached_property
+    def training_captions(self) -> set[tuple[str, ...]]:
+        return training_captions(self.run, self.records)
+
+    def caption(self, split: str) -> Captioned:
+        return caption_split(self.run, self.decoder, self.records, split)
+
+    def of_captioner(self, board: Board, phase: str, step: int) -> dict[str, float]:
+        captioned = self.caption("val")
+        references = self.records.captions["val"]
+        samples = list(captioned.captions.items())[:SAMPLES]
+        board.lines(f"{phase}/captions", [f"{image}: {text}  (reference: {references[image][0]})" for image, text in samples], step)
+        scores = captioned.scores(self.run.config.evaluation.protocol, meteor=False)
+        return {name: value for name, value in scores.items() if value is not None} | captioned.statistics(self.training_captions)
+
+    @functools.cached_property
+    def _judging(self) -> tuple[tf.data.Dataset, Callable[[Batch, tf.Tensor], Tensors]]:
+        config = self.run.config
+        images = CaptionedImages(self.records, "val", self.run.vocabulary)
+        size = max(2, min(config.evaluation.batch_size, images.images))
+        setup = objectives.Setup(config, next(iter(config.phases.values())), self.captioner, self.discriminator)
+        judge = tf.function(lambda batch, seed: objectives.judge_batch(setup, weigh(batch), seed), autograph=False)
+        return images.batches(self.branches, size, 1, 0).take(math.ceil(images.images / size)), judge
+
+    def of_discriminator(self) -> dict[str, float]:
+        """On one real and one sampled caption of each image, always with the same random numbers."""
+        batches, judge = self._judging
+        figures = [judge(batch, tf.constant([0, number], tf.int64)) for number, batch in enumerate(batches)]
+        return {f"discriminator_{name}": float(np.mean([f[name] for f in figures])) for name in figures[0]}
+
+    def draw(self, board: Board, phase: str, step: int, judged: bool) -> None:
+        batch = next(iter(in_order(self.records, "val", self.branches, PICTURES, pictures=True)))
+        for row, output in enumerate(self.decoder(batch)):
+            if not (thumbnail := batch["thumbnail"][row].numpy()):
+                continue
+            photo = np.asarray(Image.open(io.BytesIO(thumbnail)).convert("RGB"))
+            words, view = [self.run.vocabulary.words[t] for t in output["tokens"]], grid_view(self.run.encoders, photo)
+            figures = attention_figures(photo, words, output, batch["local/boxes"][row].numpy(), view)
+            if judged and self.discriminator and self.run.config.discriminator.kind == "co_attention":
+                memory = self.discriminator.encode({k: x[row : row + 1] for k, x in regions_of(batch).items()})
+                verdict = self.discriminator.judge(memory, tf.constant(output["tokens"][None]), Grid(1, 1))
+                weights = {name: x[0].numpy() for name, x in verdict.attention.items()}
+                if grid_side(len(weights["regions"])):
+                    figures["co_attention"] = co_attention(photo, words, weights, view, float(tf.sigmoid(verdict.logit[0])))
+            for name, figure in figures.items():
+                board.figure(f"{phase}/{name}/{row}", figure, step)

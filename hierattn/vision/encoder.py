@@ -1,0 +1,81 @@
+"""What all encoders share: the interface, resizing, grid pooling and pretrained weights."""
+
+from pathlib import Path
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from hierattn.errors import UserError
+
+Tensors = dict[str, tf.Tensor]
+Weights = dict[str, np.ndarray]
+
+
+class Encoder(keras.Model):
+    """A frozen network from pictures to regions.
+
+    `call` takes a batch of preprocessed pictures and returns `features` `[batch, region, width]`.
+    An object encoder adds `boxes` (left, top, right, bottom, from 0 to 1), `scores` and `labels`,
+    best first, with all-zero rows where it found nothing.
+    """
+
+    #: False where `preprocess` keeps each picture's own size.
+    batched = True
+    #: Regions per picture, and their width.
+    feature_shape: tuple[int, int]
+
+    def preprocess(self, image: tf.Tensor) -> tf.Tensor:
+        """One `[height, width, 3]` uint8 picture as the network's input."""
+        raise NotImplementedError
+
+    def stored(self) -> list[tf.Variable]:
+        """Every variable that `call` reads, for a SavedModel."""
+        return [weight if isinstance(weight, tf.Variable) else weight.value for weight in self.weights]
+
+    def frozen(self, value: np.ndarray) -> tf.Variable:
+        weight = self.add_weight(shape=value.shape, initializer="zeros", trainable=False)
+        weight.assign(value.astype(np.float32))
+        return weight if isinstance(weight, tf.Variable) else weight.value  # Keras 3 wraps it.
+
+
+def resize(image: tf.Tensor, size: tuple[int, int] | tf.Tensor) -> tf.Tensor:
+    """Bilinear with antialiasing, as Pillow does it; values stay between 0 and 255."""
+    return tf.image.resize(image, size, antialias=True)
+
+
+def standardize(image: tf.Tensor) -> tf.Tensor:
+    """By ImageNet's channel means and deviations."""
+    return (image / 255.0 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+
+
+def adaptive_max_pool(maps: tf.Tensor, grid: int) -> tf.Tensor:
+    """`[batch, height, width, channel]` to `[batch, grid * grid, channel]`, with PyTorch's bins."""
+    channels = maps.shape[-1]
+    for axis in (1, 2):
+        if maps.shape[axis] == grid:
+            continue
+        size = tf.shape(maps)[axis]
+        first = tf.range(grid) * size // grid
+        last = (tf.range(1, grid + 1) * size - 1) // grid
+        members = tf.minimum(first[:, None] + tf.range(tf.reduce_max(last - first) + 1), last[:, None])
+        maps = tf.reduce_max(tf.gather(maps, members, axis=axis), axis + 1)
+    return tf.reshape(maps, [-1, grid * grid, channels])
+
+
+def pretrained_weights(repository: str, revision: str, local_file: str | None, setting: str) -> Weights:
+    import huggingface_hub
+    import safetensors.numpy
+
+    if local_file is None:
+        try:
+            local_file = huggingface_hub.hf_hub_download(repository, "model.safetensors", revision=revision)
+        except Exception as error:
+            raise UserError(
+                f"cannot download {repository} from huggingface.co ({type(error).__name__}); fetch its "
+                f"model.safetensors elsewhere and pass --set {setting}.weights=FILE"
+            ) from error
+    try:
+        return safetensors.numpy.load_file(Path(local_file))
+    except (OSError, safetensors.SafetensorError) as error:
+        raise UserError(f"cannot read {local_file} as safetensors weights: {error}") from None

@@ -1,0 +1,137 @@
+"""Builds a data set's encoders, and runs pictures through them while the next ones are decoded."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+
+from hierattn import files
+from hierattn.config.schema import Data, GlobalEncoder, LocalEncoder
+from hierattn.errors import UserError
+from hierattn.vision import detr, resnet, toy
+from hierattn.vision.encoder import Encoder, pretrained_weights
+from hierattn.vision.images import Picture, load_image
+
+Spec = GlobalEncoder | LocalEncoder
+
+
+def specs(data: Data) -> dict[str, Spec]:
+    both: dict[str, Spec] = {"global": data.global_encoder, "local": data.local_encoder}
+    return {branch: spec for branch, spec in both.items() if spec.kind != "none"}
+
+
+def identities(data: Data) -> dict[str, dict[str, Any]]:
+    """All that decides each branch's features. Records and runs store it, and compare it."""
+    result = {}
+    for branch, spec in specs(data).items():
+        identity: dict[str, Any] = {"kind": spec.kind}
+        if isinstance(spec, GlobalEncoder):
+            identity["grid"] = spec.grid
+        else:
+            identity |= {"objects": spec.objects} | ({"size": spec.size} if spec.kind == "detr" else {})
+        if spec.weights:
+            path = Path(spec.weights)
+            parts = [path] if path.is_file() else sorted(path.glob("**/variables/variables.data-*"))
+            if not parts:
+                raise UserError(f"data.{branch}_encoder.weights: there are no weights at {path}")
+            identity["weights"] = files.digest([files.file_digest(part) for part in parts])
+        result[branch] = identity
+    return result
+
+
+def describe(encoders: dict[str, dict[str, Any]]) -> str:
+    return "; ".join(
+        " ".join([branch, identity["kind"], *(f"{key}={value}" for key, value in identity.items() if key != "kind")])
+        for branch, identity in encoders.items()
+    )
+
+
+def build_encoder(spec: Spec) -> Encoder:
+    if spec.kind == "imported":
+        raise UserError("these features were imported, so there is no encoder to run on photographs")
+    try:
+        if isinstance(spec, GlobalEncoder):
+            if spec.kind == "toy":
+                return toy.ToyGrid(spec.grid)
+            weights = pretrained_weights(resnet.REPOSITORY, resnet.REVISION, spec.weights, "data.global_encoder")
+            return resnet.ResNet50(weights, spec.grid)
+        if spec.kind == "toy":
+            return toy.ToyObjects(spec.objects)
+        weights = pretrained_weights(detr.REPOSITORY, detr.REVISION, spec.weights, "data.local_encoder")
+        return detr.Detr(weights, spec.size, spec.objects)
+    except KeyError as error:
+        raise UserError(f"{spec.weights} is not a {spec.kind} checkpoint: it lacks {error}") from None
+
+
+@dataclass(frozen=True)
+class Extracted:
+    pixels: np.ndarray
+    regions: dict[str, Any]  # The feature and box fields of a records.Example.
+
+
+class Extractor:
+    def __init__(self, data: Data, branches: Iterable[str] = ("global", "local")) -> None:
+        self.encoders = {branch: build_encoder(spec) for branch, spec in specs(data).items() if branch in branches}
+        if not self.encoders:
+            raise UserError("data.global_encoder and data.local_encoder cannot both be none")
+        self.bytes_per_image = sum(2 * int(np.prod(e.feature_shape)) for e in self.encoders.values())
+        # A CPU is fastest on a few pictures, whose activations stay in its cache.
+        small = all(spec.kind == "toy" for spec in specs(data).values())
+        self.batch_size = 16 if small or tf.config.list_logical_devices("GPU") else 2
+        picture = tf.TensorSpec([None, None, 3], tf.uint8)
+        self.preprocess = {b: tf.function(e.preprocess).get_concrete_function(picture) for b, e in self.encoders.items()}
+        self.networks = {branch: self._compile(branch) for branch in self.encoders}
+
+    def _compile(self, branch: str) -> Callable[[tf.Tensor], dict[str, tf.Tensor]]:
+        encoder = self.encoders[branch]
+        shape = [self.batch_size if encoder.batched else 1, *self.preprocess[branch].output_shapes]
+        function = tf.function(encoder.call).get_concrete_function(tf.TensorSpec(shape))
+        if not isinstance(encoder, resnet.ResNet50 | detr.Detr):
+            return function
+        # With constant weights, oneDNN lays each kernel out once instead of at every call.
+        frozen, names = convert_variables_to_constants_v2(function), sorted(function.structured_outputs)
+        return lambda images: dict(zip(names, frozen(images), strict=True))
+
+    def _decode(self, source: Picture) -> tuple[np.ndarray, dict[str, tf.Tensor]] | UserError:
+        try:
+            pixels = load_image(source)
+        except UserError as error:
+            return error
+        return pixels, {branch: preprocess(tf.constant(pixels)) for branch, preprocess in self.preprocess.items()}
+
+    def _infer(self, branch: str, inputs: list[tf.Tensor]) -> Iterator[dict[str, np.ndarray]]:
+        size = self.batch_size if self.encoders[branch].batched else 1
+        for start in range(0, len(inputs), size):
+            group = inputs[start : start + size]
+            # Always a full batch, so that a picture's features do not depend on its neighbours' count.
+            outputs = self.networks[branch](tf.stack(group + group[-1:] * (size - len(group))))
+            arrays = {name: value.numpy() for name, value in outputs.items()}
+            for row in range(len(group)):
+                found = {name: value[row] for name, value in arrays.items()}
+                found[f"{branch}_features"] = found.pop("features")
+                yield found
+
+    def stream(self, sources: Iterable[Picture]) -> Iterator[Extracted | UserError]:
+        """One result for each source, in order; a picture that cannot be read gives its error."""
+        remaining = iter(sources)
+        with ThreadPoolExecutor(min(self.batch_size, 8)) as pool:
+
+            def submit() -> list[Any]:
+                return [pool.submit(self._decode, s) for s in itertools.islice(remaining, self.batch_size)]
+
+            ahead = submit()
+            while ahead:
+                decoded, ahead = [future.result() for future in ahead], submit()
+                good = [item for item in decoded if not isinstance(item, UserError)]
+                outputs = [self._infer(branch, [inputs[branch] for _, inputs in good]) for branch in self.encoders]
+                for item in decoded:
+                    if isinstance(item, UserError):
+                        yield item
+                    else:
+                        yield Extracted(item[0], {k: v for output in outputs for k, v in next(output).items()})

@@ -1,0 +1,93 @@
+"""The one image loader, for training and for inference."""
+
+import io
+import warnings
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from hierattn.errors import UserError
+
+MAX_PIXELS = 120_000_000
+Picture = str | Path | Image.Image | np.ndarray
+
+
+def load_image(source: Picture) -> np.ndarray:
+    """The upright picture as `[height, width, 3]` uint8, with transparency on white."""
+    name = str(source) if isinstance(source, str | Path) else "the picture"
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Pillow warns of odd EXIF data and of sizes we allow.
+            if isinstance(source, np.ndarray):
+                return _to_rgb(_from_array(source), name)
+            if isinstance(source, Image.Image):
+                return _to_rgb(source, name)
+            with Image.open(source) as image:
+                return _to_rgb(image, name)
+    except Image.DecompressionBombError:
+        raise UserError(f"{name}: more than the limit of {MAX_PIXELS:,} pixels") from None
+    except Image.UnidentifiedImageError:
+        raise UserError(f"{name}: not an image that Pillow can open") from None
+    except (OSError, ValueError, SyntaxError, EOFError) as error:
+        raise UserError(f"{name}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def _from_array(array: np.ndarray) -> Image.Image:
+    if array.ndim == 3 and array.shape[2] == 1:
+        array = array[..., 0]
+    if not array.size or not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (3, 4))):
+        raise ValueError(f"an array must be [height, width] or [height, width, 3 or 4], not {array.shape}")
+    if array.dtype != np.uint8:
+        top = 1 if array.dtype.kind in "fb" else 65535 if array.dtype == np.uint16 else 255
+        if not (array.min() >= 0 and array.max() <= top):
+            raise ValueError(f"{array.dtype} pixels must lie between 0 and {top}")
+        array = np.rint(array * np.float32(255 / top)).astype(np.uint8)
+    return Image.fromarray(array)
+
+
+def _to_rgb(image: Image.Image, name: str) -> np.ndarray:
+    if image.width * image.height > MAX_PIXELS:
+        raise UserError(f"{name}: {image.width} x {image.height} is over the limit of {MAX_PIXELS:,} pixels")
+    if image.format == "EPS":  # Decoding it would run the file as a PostScript program.
+        raise UserError(f"{name}: EPS files are programs and are not run; convert it to PNG")
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I"):  # Pillow's own conversion clips 16-bit values to white.
+        values = np.asarray(image)
+        sixteen_bit = image.mode != "I" or values.max() > 255
+        image = _from_array(values.clip(0, 65535).astype(np.uint16 if sixteen_bit else np.uint8))
+    elif image.mode == "F" and np.asarray(image).max() <= 1:
+        image = _from_array(np.asarray(image).clip(0, 1))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return np.asarray(image.convert("RGB"))
+
+
+def find_images(folder: Path) -> list[Path]:
+    """Every file below `folder` with an extension that Pillow opens, hidden ones aside."""
+    suffixes = {suffix for suffix, kind in Image.registered_extensions().items() if kind in Image.OPEN}
+    suffixes -= {".h5", ".hdf", ".mpg", ".mpeg", ".bufr", ".grib"}  # Identified, but never decoded.
+    found = []
+    seen = set()
+    pending = [folder]
+    while pending:
+        current = pending.pop()
+        if current.resolve() in seen:  # Linked folders are followed, once.
+            continue
+        seen.add(current.resolve())
+        for path in current.iterdir():
+            if path.name.startswith("."):
+                continue
+            if path.is_dir():
+                pending.append(path)
+            elif path.suffix.lower() in suffixes:
+                found.append(path)
+    return sorted(found)
+
+
+def thumbnail(pixels: np.ndarray, size: int = 256) -> bytes:
+    image = Image.fromarray(pixels)
+    image.thumbnail((size, size))
+    buffer = io.BytesIO()
+    image.save(buffer, "JPEG", quality=85)
+    return buffer.getvalue()
