@@ -10,12 +10,12 @@ def say(message: str) -> None:
     tqdm.write(message, file=sys.stderr)
 
 
-def progress(label: str, total: int, done: int = 0, unit: str = "step") -> tqdm:
+def progress(label: str, total: int, done: int = 0, unit: str = "step", shown: bool = True) -> tqdm:
     """A bar with the time left. In a log file it is redrawn only twice a minute."""
     interval = 0.2 if sys.stderr.isatty() else 30
     return tqdm(
         desc=label, total=total, initial=done, unit=unit, file=sys.stderr,
-        mininterval=interval, maxinterval=60, smoothing=0.05, dynamic_ncols=True,
+        mininterval=interval, maxinterval=60, smoothing=0.05, dynamic_ncols=True, disable=not shown,
     )  # fmt: skip
 
 

@@ -98,6 +98,29 @@ def file_digest(path: Path) -> str:
     return hasher.hexdigest()[:16]
 
 
+def status_key(path: Path) -> str:
+    status = path.stat()
+    return digest([str(path.absolute()), status.st_size, status.st_mtime_ns, status.st_ctime_ns])
+
+
+def content_digests(paths: list[Path]) -> dict[Path, str]:
+    """Digests of the files' content, remembered for as long as their sizes and times stay the same."""
+    if not paths:
+        return {}
+    memo = cache_folder() / "digests" / f"{digest(os.path.commonpath(paths))}.json"
+    known = json.loads(memo.read_text(encoding="utf-8")) if memo.exists() else {}
+    current, result = {}, {}
+    for path in paths:
+        try:
+            key = status_key(path)
+            result[path] = current[key] = known.get(key) or file_digest(path)
+        except OSError:
+            result[path] = "unreadable"  # Whoever reads it names it.
+    if current != known:
+        write_json(memo, current, None)
+    return result
+
+
 def lock(path: Path) -> filelock.BaseFileLock:
     """A lock held by the operating system, so it ends with its process."""
     path.parent.mkdir(parents=True, exist_ok=True)

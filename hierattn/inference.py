@@ -1,11 +1,13 @@
 """A run's captioner, applied to records: decoding a split and scoring it."""
 
+import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import tensorflow as tf
 
+from hierattn.config.convert import build
 from hierattn.config.schema import Decoding
 from hierattn.data.batches import Batch, in_order, naming_damage, regions_of
 from hierattn.data.records import Records
@@ -36,6 +38,21 @@ def load_captioner(run: Run, phase: str | None = None) -> CaptionModel:
     model = build_captioner(run.config.model, dimensions(run))
     restore(model, arrays, run.folder)
     return model
+
+
+def choose_decoder(
+    settings: Decoding, *, beam: int | None = None, sample: bool = False, temperature: float | None = None,
+    top_k: int | None = None, top_p: float | None = None,
+) -> tuple[Decoding, Sampling | None]:  # fmt: skip
+    """A user's choices, on top of the run's own settings."""
+    given = {k: v for k, v in {"temperature": temperature, "top_k": top_k, "top_p": top_p}.items() if v is not None}
+    if given and not sample:
+        raise UserError(f"{next(iter(given))} is a setting of sampling, which is off")
+    if sample and beam not in (None, 1):
+        raise UserError("choose either beam search or sampling")
+    if beam is not None:
+        settings = build(Decoding, dataclasses.asdict(settings) | {"beam": beam})
+    return settings, build(Sampling, given) if sample else None
 
 
 class Decoder:

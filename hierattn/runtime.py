@@ -1,34 +1,56 @@
-"""Starting TensorFlow: quietly, and with the settings that must come before its import."""
+"""Starting TensorFlow for a command: quietly, and with the settings that must come before its import."""
 
+import contextlib
+import importlib
 import os
 import sys
 import tempfile
 import warnings
+from collections.abc import Iterator
 
 
-def start_tensorflow() -> None:
-    """For commands. A program that imports hierattn keeps its own logging and environment."""
-    verbose = "TF_CPP_MIN_LOG_LEVEL" in os.environ and os.environ["TF_CPP_MIN_LOG_LEVEL"] != "3"
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-    os.environ["KERAS_BACKEND"] = "tensorflow"
-    if verbose or "tensorflow" in sys.modules:
+@contextlib.contextmanager
+def hushed() -> Iterator[None]:
+    """Drops standard error, since some of TensorFlow's start-up lines ignore its log level.
+
+    Set TF_CPP_MIN_LOG_LEVEL=0 to see everything.
+    """
+    if os.environ.get("TF_CPP_MIN_LOG_LEVEL") != "3":
+        yield
         return
-    warnings.filterwarnings("ignore", module=r"(google|tensorflow|keras|tf_keras|official)")
-    # Some of TensorFlow's start-up lines are written before its log level is read.
     sys.stderr.flush()
     saved = os.dup(2)
     with tempfile.TemporaryFile() as sink:
         os.dup2(sink.fileno(), 2)
         try:
-            import tensorflow as tf
-
-            tf.config.list_physical_devices()
+            yield
         finally:
             sys.stderr.flush()
             os.dup2(saved, 2)
             os.close(saved)
-    import absl.logging
 
-    tf.get_logger().setLevel("ERROR")
-    absl.logging.set_verbosity("error")
+
+def start_tensorflow(*companions: str) -> None:
+    """Also imports `companions`. A program that imports hierattn keeps its own logging and environment."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # TensorFlow 2.15 leaves it off on AMD, where it helps too.
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    warnings.filterwarnings("ignore", module=r"(google|tensorflow|keras|tf_keras|official)")
+    with hushed():
+        import absl.logging
+        import tensorflow as tf
+
+        if os.environ["TF_CPP_MIN_LOG_LEVEL"] == "3":
+            tf.get_logger().setLevel("ERROR")
+            absl.logging.set_verbosity("error")
+        tf.config.list_physical_devices()
+        for name in companions:
+            importlib.import_module(name)
+
+
+def start_xla() -> None:
+    """XLA announces its first compilation, so let that be a trivial one."""
+    import tensorflow as tf
+
+    with hushed():
+        tf.function(tf.negative, jit_compile=True, autograph=False)(tf.ones([1]))

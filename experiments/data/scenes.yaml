@@ -5,9 +5,12 @@ data:
   global_encoder: {kind: toy, grid: 7}
   local_encoder: {kind: toy, objects: 6}
 model: {embedding: 48, units: 48, local_units: 96, projection: 48, dropout: 0.1}
-discriminator: {units: 48, learning_rate: 1.0e-3}
+discriminator: {units: 32, learning_rate: 1.0e-3}
 phases:
-  mle: {epochs: 20, captions_per_image: 5, batch_size: 16, learning_rate: 5.0e-3, validations: 4}
-  discriminator: {steps: 200, validations: 2}
-  policy_gradient: {steps: 30, batch_size: 16, validations: 3}
+  mle: {epochs: 6, batch_size: 16, captions_per_image: 5, learning_rate: 8.0e-3, decay: 0.3, decay_epochs: 4, clip_norm: 5, validations: 3}
+  discriminator: {steps: 100, validations: 1}
+  policy_gradient: &brief {steps: 16, batch_size: 8, learning_rate: 3.0e-4, validations: 2}
+  further_mle: *brief
+  scst: *brief
+  gumbel: *brief
 runtime: {xla: false}  # Compiling would take longer than it saves.

@@ -17,6 +17,7 @@ COMMANDS = {
     "evaluate": "score a run on a split",
     "export": "write a SavedModel that takes JPEG or PNG bytes",
     "score": "score a file of captions against references",
+    "train_detector": "train the Faster R-CNN that gives the paper's local features",
     "import_original": "turn a checkpoint of Yan et al.'s code into a run",
     "benchmark": "time training and decoding beside the original graph",
 }

@@ -1,17 +1,7 @@
 """Flags that several commands share."""
 
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Callable
+from argparse import ArgumentParser, Namespace
 from typing import Any
-
-
-def within(kind: type, least: float, most: float) -> Callable[[str], Any]:
-    def number(text: str) -> Any:
-        if not least <= (value := kind(text)) <= most:
-            raise ArgumentTypeError(f"must be from {least:g} to {most:g}, not {text}")
-        return value
-
-    return number
 
 
 def add_data(parser: ArgumentParser, default: str = "scenes, a demo") -> None:
@@ -34,17 +24,17 @@ def add_run(parser: ArgumentParser) -> None:
 
 
 def add_beam(parser: Any) -> None:
-    parser.add_argument("--beam", type=within(int, 1, 1000), metavar="N", help="beam search of width N; 1 is greedy")
+    parser.add_argument("--beam", type=int, metavar="N", help="beam search of width N; 1 is greedy")
 
 
 def add_decoder(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("decoding (default: as the run was validated)")
     add_beam(group)
     group.add_argument("--sample", action="store_true", help="draw each word at random")
-    group.add_argument("--temperature", type=within(float, 1e-3, 1e3), metavar="T", help="of --sample (default: 1)")
-    group.add_argument("--top-k", type=within(int, 1, 1e9), metavar="K", help="--sample among the K likeliest words")
-    group.add_argument("--top-p", type=within(float, 1e-6, 1), metavar="P", help="--sample among the fewest words that reach P")
-    group.add_argument("--seed", type=within(int, 0, 2**31 - 1), default=0, help="of --sample (default: 0)")
+    group.add_argument("--temperature", type=float, metavar="T", help="of --sample (default: 1)")
+    group.add_argument("--top-k", type=int, metavar="K", help="--sample among the K likeliest words")
+    group.add_argument("--top-p", type=float, metavar="P", help="--sample among the fewest words that reach P")
+    group.add_argument("--seed", type=int, default=0, help="of --sample (default: 0)")
 
 
 def decoder_of(options: Namespace) -> dict[str, Any]:

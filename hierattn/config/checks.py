@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from hierattn.config.schema import Config, Phase
+from hierattn.config.schema import Config, Detector, Phase
 from hierattn.errors import UserError
 
 
@@ -20,6 +20,15 @@ def check(config: Config) -> None:
         check_branches(config, [branch for branch, encoder in encoders.items() if encoder.kind != "none"])
         if "local" in config.model.branches and (config.model.objects or 0) > data.local_encoder.objects:
             raise UserError(f"model.objects is {config.model.objects}, but data.local_encoder.objects keeps only {data.local_encoder.objects}")
+
+
+def check_detector(settings: Detector) -> None:
+    if settings.size % 16:
+        raise UserError(f"detector.size must be a multiple of 16, not {settings.size}")
+    if settings.sampled_regions > 2 * settings.proposals:
+        raise UserError("detector.sampled_regions cannot be more than twice detector.proposals, which is how many training has")
+    if (settings.backbone == "small" and settings.pretrained) or (settings.weights and not settings.pretrained):
+        raise UserError("detector.pretrained must be false for the small backbone, and true for detector.weights to be read")
 
 
 def needed_branches(config: Config) -> tuple[str, ...]:

@@ -6,9 +6,9 @@ from typing import Any
 
 import yaml
 
-from hierattn.config.checks import check
+from hierattn.config.checks import check, check_detector
 from hierattn.config.convert import build, suggest
-from hierattn.config.schema import Config
+from hierattn.config.schema import Config, DetectorConfig
 from hierattn.errors import UserError
 from hierattn.files import read_text
 from hierattn.run import read_description
@@ -17,8 +17,6 @@ MAX_DEPTH, MAX_VALUES, MAX_CHARACTERS = 20, 10_000, 100_000
 PACKAGE = Path(__file__).parents[1]
 #: Inside the package once installed, and beside it in a checkout.
 EXPERIMENTS = PACKAGE / "experiments" if (PACKAGE / "experiments").is_dir() else PACKAGE.parent / "experiments"
-#: Top-level keys of a data file that only one tool reads.
-DETECTOR_SECTION = "detector"
 
 Tree = dict[str, Any]
 
@@ -112,7 +110,7 @@ def apply_settings(tree: Tree, settings: Sequence[str], root: str | None) -> Tre
         if not equals or not all(parts) or len(parts) > MAX_DEPTH:
             raise UserError(f"--set takes key=value, such as phases.mle.epochs=5, not {setting!r:.80}")
         # A path is taken as typed, whatever YAML would make of its # or :.
-        is_path = parts[-1] in ("root", "records", "captions", "weights", "start_from") and text not in ("", "null")
+        is_path = parts[-1] in ("root", "records", "captions", "weights", "features", "annotations", "start_from") and text not in ("", "null")
         value = text if is_path else parse_yaml(text, f"--set {key}")
         if parts[0] == "phases" and len(parts) > 1 and parts[1] not in section(tree, "phases"):
             if not (parts[2:] == ["objective"] or (len(parts) == 2 and isinstance(value, dict) and "objective" in value)):
@@ -123,17 +121,33 @@ def apply_settings(tree: Tree, settings: Sequence[str], root: str | None) -> Tre
     return merge(tree, {"data": {"root": root}}) if root is not None else tree
 
 
-def load_config(
-    experiment: str | None, data: str | None = None, root: str | None = None, settings: Sequence[str] = ()
-) -> Config:
-    """With no experiment, only the data set's own settings."""
+def _three_trees(experiment: str | None, data: str | None, root: str | None) -> tuple[Tree, Tree, Tree]:
+    """The method, the data set, and what the method says for that data set."""
     method = read_tree(locate(experiment, [Path(), EXPERIMENTS], "experiment"), EXPERIMENTS) if experiment else {}
     if root is not None and data is None:
         raise UserError("--root needs --data, such as --data flickr8k, or --data custom for your own photographs")
     data_tree = read_data_file(data or "scenes")
-    data_tree.pop(DETECTOR_SECTION, None)
     special = section(section(method, "for_data"), str(data_tree["data"]["name"]))
     method.pop("for_data", None)
+    return method, data_tree, special
+
+
+def load_detector_config(experiment: str, data: str | None, root: str | None, settings: Sequence[str]) -> DetectorConfig:
+    method, data_tree, special = _three_trees(experiment, data, root)
+    if "phases" in method:
+        raise UserError(f"{experiment} is a captioning experiment; run it with train")
+    config = build(DetectorConfig, apply_settings(merge(merge(method, {"data": data_tree["data"]}), special), settings, root))
+    check_detector(config.detector)
+    return config
+
+
+def load_config(
+    experiment: str | None, data: str | None = None, root: str | None = None, settings: Sequence[str] = ()
+) -> Config:
+    """With no experiment, only the data set's own settings."""
+    method, data_tree, special = _three_trees(experiment, data, root)
+    if "detector" in method:
+        raise UserError(f"{experiment} is a detector experiment; run it with train_detector")
     # A data file scales the phases that the experiment has, and adds none.
     wanted = section(method, "phases")
     data_tree["phases"] = {name: phase for name, phase in section(data_tree, "phases").items() if wanted.get(name)}

@@ -20,6 +20,7 @@ ADVERSARIAL = ("policy_gradient", "scst", "gumbel")
 class GlobalEncoder:
     kind: Literal["toy", "resnet50", "resnet101", "resnet152", "imported", "none"] = "resnet50"
     weights: Location | None = None
+    features: Location | None = None
     grid: Annotated[int, 1, 64] = 7
 
 
@@ -27,6 +28,7 @@ class GlobalEncoder:
 class LocalEncoder:
     kind: Literal["toy", "detr", "detector", "imported", "none"] = "detr"
     weights: Location | None = None
+    features: Location | None = None
     size: Annotated[int, 64, 1344] = 384
     objects: Annotated[int, 1, 100] = 30
 
@@ -45,6 +47,11 @@ class Data:
     shard_size: Count = 128
     global_encoder: GlobalEncoder = GlobalEncoder()
     local_encoder: LocalEncoder = LocalEncoder()
+
+    @property
+    def is_imported(self) -> bool:
+        """No branch is computed from pixels."""
+        return {self.global_encoder.kind, self.local_encoder.kind} <= {"imported", "none"}
 
 
 @dataclass(frozen=True)
@@ -162,3 +169,33 @@ class Config:
     decoding: Decoding = Decoding()
     evaluation: Evaluation = Evaluation()
     runtime: Runtime = Runtime()
+
+
+@dataclass(frozen=True)
+class Detector:
+    backbone: Literal["vgg16", "small"] = "vgg16"
+    pretrained: bool = True
+    weights: Location | None = None
+    annotations: Location | None = None
+    size: Annotated[int, 64, 2048] = 800
+    smallest_anchor: Annotated[int, 4, 1024] = 64
+    anchor_octaves: Annotated[int, 1, 8] = 4
+    proposals: Annotated[int, 1, 2000] = 300
+    sampled_regions: Annotated[int, 4, 1024] = 128
+    score_threshold: Share = 0.0
+    steps: Count = 240_000
+    warmup_steps: Natural = 500
+    batch_size: Annotated[int, 1, 256] = 2
+    learning_rate: Positive = 1e-3
+    momentum: Share = 0.9
+    weight_decay: Weight = 5e-4
+    clip_norm: Positive = 10.0
+    validations: Natural = 20
+    checkpoint_seconds: Weight = 5.0
+
+
+@dataclass(frozen=True)
+class DetectorConfig:
+    seed: Natural = 0
+    data: Data = Data()
+    detector: Detector = Detector()

@@ -117,10 +117,10 @@ def _read_json(content: Any, path: Path) -> list[Entry]:
     if not isinstance(content, list):
         raise UserError(f"{path}: expected COCO or Karpathy JSON, a list of objects, or {{image: [captions]}}")
     rows = [_object_row(item, f"{path}, item {n}") for n, item in enumerate(content, 1)]
-    ids = {clean_name(row[0]): str(item["cocoid"]) for row, item in zip(rows, content, strict=True) if "cocoid" in item}
+    ids = {clean_name(row[0]): item.get("cocoid", item.get("imgid")) for row, item in zip(rows, content, strict=True)}
     entries = _gather(iter(rows))
     for entry in entries:
-        entry.id = ids.get(entry.name)
+        entry.id = None if ids[entry.name] is None else str(ids[entry.name])
     return entries
 
 

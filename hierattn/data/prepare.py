@@ -1,7 +1,6 @@
 """Photographs to records, a shard at a time, so that interrupted work is kept."""
 
 import contextlib
-import json
 import os
 import shutil
 from collections.abc import Iterator
@@ -16,8 +15,8 @@ from hierattn.data import records
 from hierattn.data.records import MANIFEST, Example, Records
 from hierattn.data.sources import Photo, read_source
 from hierattn.errors import UserError
-from hierattn.vision.extractor import Extractor, describe, identities
-from hierattn.vision.images import thumbnail
+from hierattn.vision.extractor import describe, identities
+from hierattn.data.examples import ExampleMaker
 
 
 @dataclass(frozen=True)
@@ -37,18 +36,19 @@ class Plan:
     folder: Path
     shards: list[Shard]  # Empty for records that were made elsewhere.
     missing: list[str]
+    maker: ExampleMaker | None = None
 
 
 def plan(data: Data) -> Plan:
     if data.layout == "records" or (data.records and not data.root and data.layout != "scenes"):
         existing = _open_existing(data)
         return Plan(data, existing.fingerprint, existing.folder, [], [])
-    source = read_source(data)
-    shards = _shards(source.splits, identities(data), data.shard_size)
+    source, maker = read_source(data, pictures_needed=not data.is_imported), ExampleMaker(data)
+    shards = _shards(source.splits, maker)
     # The folder's name follows its content, so new data never overwrites what a run was trained on.
     content = files.digest([shard.source for shard in shards])
     folder = Path(data.records) if data.records else files.cache_folder() / "records" / f"{data.name}-{content}"
-    return Plan(data, content, folder, shards, source.missing)
+    return Plan(data, content, folder, shards, source.missing, maker)
 
 
 def prepare(planned: Plan, strict: bool = False) -> Records:
@@ -62,7 +62,7 @@ def prepare(planned: Plan, strict: bool = False) -> Records:
 def prepare_part(planned: Plan, strict: bool, part: tuple[int, int]) -> Records | None:
     """Makes every `part[1]`-th shard, from number `part[0]`. None while other parts are unfinished."""
     data, folder, shards, missing = planned.data, planned.folder, planned.shards, planned.missing
-    if not shards:
+    if planned.maker is None:
         return Records(folder)
     if strict and missing:
         raise UserError(f"{len(missing)} captioned images are missing: {listing(missing)}")
@@ -72,7 +72,7 @@ def prepare_part(planned: Plan, strict: bool, part: tuple[int, int]) -> Records 
     if data.records:
         _check_folder(folder, encoders)
     if pending := [shard for shard in shards[part[0] :: part[1]] if not _is_finished(folder, shard)]:
-        _extract(pending, folder, data, encoders)
+        _extract(pending, folder, planned.maker, encoders)
     indexes = [records.shard_index(folder, shard.name) or {} for shard in shards]
     skipped = [reason for index in indexes for reason in index.get("skipped", [])]
     if strict and skipped:
@@ -119,32 +119,16 @@ def _check_folder(folder: Path, encoders: dict[str, Any]) -> None:
                 )
 
 
-def _shards(splits: dict[str, list[Photo]], encoders: dict[str, Any], size: int) -> list[Shard]:
-    digests = _image_digests([photo.path for photos in splits.values() for photo in photos])
+def _shards(splits: dict[str, list[Photo]], maker: ExampleMaker) -> list[Shard]:
+    encoders, size = identities(maker.data), maker.data.shard_size
+    sources = maker.sources([photo for photos in splits.values() for photo in photos])
     shards = []
     for split, photos in splits.items():
         for number, start in enumerate(range(0, len(photos), size)):
             members = photos[start : start + size]
-            source = files.digest([encoders, [[p.id, p.captions, digests[p.path]] for p in members]])
+            source = files.digest([encoders, [sources[photo.id] for photo in members]])
             shards.append(Shard(records.shard_name(split, number), split, members, source))
     return shards
-
-
-def _image_digests(paths: list[Path]) -> dict[Path, str]:
-    """Digests of the files' content, remembered for as long as their sizes and times stay the same."""
-    memo = files.cache_folder() / "digests" / f"{files.digest(os.path.commonpath(paths))}.json"
-    known = json.loads(memo.read_text(encoding="utf-8")) if memo.exists() else {}
-    current, result = {}, {}
-    for path in paths:
-        try:
-            status = path.stat()
-            key = files.digest([str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns])
-            result[path] = current[key] = known.get(key) or files.file_digest(path)
-        except OSError:
-            result[path] = "unreadable"  # Extraction names it.
-    if current != known:
-        files.write_json(memo, current, None)
-    return result
 
 
 def _is_finished(folder: Path, shard: Shard) -> bool:
@@ -167,7 +151,7 @@ def _borrow(folder: Path, shard: Shard) -> bool:
     return False
 
 
-def _extract(shards: list[Shard], folder: Path, data: Data, encoders: dict[str, Any]) -> None:
+def _extract(shards: list[Shard], folder: Path, maker: ExampleMaker, encoders: dict[str, Any]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     if stale := sum(records.shard_index(folder, shard.name) is not None for shard in shards):
         say(f"Images or captions have changed since {folder} was made: remaking {stale} shards.")
@@ -175,24 +159,21 @@ def _extract(shards: list[Shard], folder: Path, data: Data, encoders: dict[str, 
     shards = [shard for shard in shards if not _borrow(folder, shard)]
     if not shards:
         return
-    extractor = Extractor(data)
     count = sum(len(shard.photos) for shard in shards)
-    size, free = count * extractor.bytes_per_image, shutil.disk_usage(folder).free
+    size, free = count * maker.bytes_per_image(shards[0].photos), shutil.disk_usage(folder).free
     say(f"Extracting {count:,} images with {describe(encoders)}: about {size / 1e9:.2f} GB in {folder}")
     if size > free:
         raise UserError(f"{folder} has only {free / 1e9:.2f} GB free; set HIERATTN_CACHE to a larger disk")
     with progress("extract", count, unit="image") as bar:
 
         def examples(shard: Shard, skipped: list[str]) -> Iterator[Example]:
-            results = extractor.stream(photo.path for photo in shard.photos)
-            for photo, result in zip(shard.photos, results, strict=True):
+            for photo, result in zip(shard.photos, maker.examples(shard.photos, shard.split != "train"), strict=True):
                 bar.update()
                 if isinstance(result, UserError):
                     say(f"Skipped {result}")
                     skipped.append(photo.id)
                 else:
-                    picture = None if shard.split == "train" else thumbnail(result.pixels)
-                    yield Example(photo.id, photo.captions, **result.regions, thumbnail=picture)
+                    yield result
 
         for shard in shards:
             with files.lock(folder / ".locks" / shard.name):  # Another process may be making the same records.

@@ -22,7 +22,8 @@ SPLIT_LIST = re.compile(r"(?:flickr_?\d+k\.)?(train|val|dev|validation|test)(?:_
 @dataclass(frozen=True)
 class Photo:
     id: str
-    path: Path
+    name: str  # As in the caption file.
+    path: Path | None  # Imported features need no picture.
     captions: tuple[str, ...]
 
 
@@ -42,7 +43,7 @@ def data_root(data: Data) -> Path:
     return Path(data.root)
 
 
-def read_source(data: Data) -> Source:
+def read_source(data: Data, pictures_needed: bool = True) -> Source:
     root = data_root(data)
     if data.captions:
         beside = Path(data.captions)
@@ -59,7 +60,7 @@ def read_source(data: Data) -> Source:
         for entry in entries
         if entry.captions and (entry.split or not listed) and (data.restval or entry.split != "restval")
     ]
-    found, missing = _locate(entries, root)
+    found, missing = _locate(entries, root, pictures_needed)
     splits: dict[str, list[Photo]] = {split: [] for split in SPLITS}
     for photo, split in found:
         splits[split or "train"].append(photo)
@@ -69,7 +70,7 @@ def read_source(data: Data) -> Source:
     return Source(splits, missing)
 
 
-def _files(root: Path) -> list[Path]:
+def text_files(root: Path) -> list[Path]:
     """Files in `root` and one folder down, which is where downloads unpack their text."""
     tops = [path for path in root.iterdir() if not path.name.startswith((".", "__MACOSX"))]
     below = [path for top in tops if top.is_dir() for path in top.iterdir() if not path.name.startswith(".")]
@@ -77,7 +78,7 @@ def _files(root: Path) -> list[Path]:
 
 
 def _coco_entries(root: Path) -> list[Entry]:
-    files = {path.name: path for path in _files(root)}
+    files = {path.name: path for path in text_files(root)}
     if "dataset_coco.json" in files:
         return read_captions(files["dataset_coco.json"])
     for year in ("2014", "2017"):
@@ -96,7 +97,7 @@ def _coco_entries(root: Path) -> list[Entry]:
 
 
 def _folder_entries(root: Path, layout: str) -> list[Entry]:
-    files = [path for path in _files(root) if not SPLIT_LIST.fullmatch(path.name)]
+    files = [path for path in text_files(root) if not SPLIT_LIST.fullmatch(path.name)]
     per_split = [p for p in files if p.stem == "metadata" and SPLIT_LIST.fullmatch(f"{p.parent.name}.txt") and p.parent != root]
     if per_split:  # Hugging Face's image folders: train/metadata.jsonl, test/metadata.jsonl.
         return [
@@ -129,7 +130,7 @@ def _apply_split_lists(entries: list[Entry], root: Path) -> None:
         for key in {str(name), name.name, name.stem} if name.stem.count(".") == 0 else {str(name), name.name}:
             by_key[key].append(entry)
     listed = set()
-    for path in _files(root):
+    for path in text_files(root):
         if split := _split_of(path.name):
             names = [clean_name(line).casefold() for line in read_text(path).split("\n") if line.strip()]
             members = [e for name in names for e in by_key.get(name) or by_key.get(PurePosixPath(name).name, [])]
@@ -145,17 +146,17 @@ def _apply_split_lists(entries: list[Entry], root: Path) -> None:
             entry.split = entry.split or "train"
 
 
-def _locate(entries: list[Entry], root: Path) -> tuple[list[tuple[Photo, str | None]], list[str]]:
+def _locate(entries: list[Entry], root: Path, needed: bool) -> tuple[list[tuple[Photo, str | None]], list[str]]:
     """Matches names to files: by path, else by the end of the path, else in any case or by stem."""
     images = find_images(root)
-    if not images:
+    if needed and not images:
         raise UserError(f"found no images in {root}, where the captions name {entries[0].name}")
     by_name = defaultdict(list)
     for path in images:
         relative = clean_name(path.relative_to(root).as_posix())
         for key in (PurePosixPath(relative).name, PurePosixPath(relative).stem):
             by_name[key.casefold()].append((relative, path))
-    found: dict[Path, tuple[Photo, str | None]] = {}
+    found: dict[str, tuple[Photo, str | None]] = {}
     missing = []
     for entry in entries:
         named = by_name.get(PurePosixPath(entry.name).name.casefold(), [])
@@ -168,14 +169,14 @@ def _locate(entries: list[Entry], root: Path) -> tuple[list[tuple[Photo, str | N
         )
         if len(matches) > 1:
             raise UserError(f"{entry.name} could be {matches[0][0]} or {matches[1][0]}; give its folder in the caption file")
-        if not matches:
+        if needed and not matches:
             missing.append(entry.name)
             continue
-        relative, path = matches[0]
-        photo, split = found.get(path, (Photo(entry.id or relative, path, ()), entry.split))
+        relative, file = matches[0] if matches else (entry.name, None)
+        photo, split = found.get(relative, (Photo(entry.id or relative, entry.name, file, ()), entry.split))
         if split != entry.split:
             raise UserError(f"{relative} is in two splits, {split} and {entry.split}")
-        found[path] = dataclasses.replace(photo, captions=photo.captions + tuple(entry.captions)), split
+        found[relative] = dataclasses.replace(photo, captions=photo.captions + tuple(entry.captions)), split
     if not found:
         raise UserError(
             f"no caption matches an image in {root}: the captions name {entries[0].name}, "

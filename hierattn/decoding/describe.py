@@ -1,10 +1,11 @@
 """Regions in, captions and attention out: the one entry that validation, captioning and export share."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import tensorflow as tf
 
-from hierattn.config.schema import Decoding
+from hierattn.config.schema import Count, Decoding
 from hierattn.decoding import sampling
 from hierattn.decoding.beam import beam_search
 from hierattn.decoding.decode import decode
@@ -16,9 +17,9 @@ from hierattn.models.rows import Grid
 
 @dataclass(frozen=True)
 class Sampling:
-    temperature: float = 1.0
-    top_k: int | None = None
-    top_p: float | None = None
+    temperature: Annotated[float, 1e-3, 1e3] = 1.0
+    top_k: Count | None = None
+    top_p: Annotated[float, 1e-6, 1] | None = None
 
 
 def describe(

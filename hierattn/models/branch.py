@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from hierattn.models import relu_attention
 from hierattn.models.network import Network
-from hierattn.models.ops import dense, lstm_cell, masked_softmax, matmul, region_mask, region_mean
+from hierattn.models.ops import LoopKernel, dense, lstm_cell, masked_softmax, region_mask, region_mean
 from hierattn.models.rows import Rows
 
 
@@ -92,24 +92,30 @@ class Branch:
         return memory._replace(values=dense(memory.features, self.recurrent.w_context))
 
 
-def advance(
-    weights: Recurrent, memory: BranchMemory, hidden: tf.Tensor, cell: tf.Tensor, inputs: tf.Tensor, rows: Rows
-) -> Advanced:
-    """One step. `inputs` `[rows, 4U]` is the part of the LSTM's gates that the recurrence does not touch."""
-    threshold = -dense(hidden, weights.w_a, weights.b_a)
-    if weights.w_s is None:
-        gate = tf.ones_like(hidden[:, :1])
-    else:
-        gate = tf.sigmoid(tf.matmul(hidden, weights.w_s) + weights.b_s)
+class Stepper:
+    """A branch's step, for one batch of images."""
 
-    def attend(
-        keys: tf.Tensor, values: tf.Tensor, mask: tf.Tensor, threshold: tf.Tensor, gate: tf.Tensor
-    ) -> tuple[tf.Tensor, tf.Tensor]:
-        alpha = masked_softmax(relu_attention.scores(keys, threshold, weights.w_att), mask[:, None])
-        return alpha, tf.matmul(alpha * gate, values)
+    def __init__(self, weights: Recurrent, memory: BranchMemory) -> None:
+        self.weights, self.memory = weights, memory
+        self.query, self.recur = LoopKernel(weights.w_a), LoopKernel(weights.w_hidden)
+        self.admit = LoopKernel(weights.w_context) if memory.values is None else lambda context: context
 
-    values = memory.features if memory.values is None else memory.values
-    alpha, context = rows.per_image(attend, [memory.keys, values, memory.mask], [threshold, gate])
-    gates = inputs + matmul(hidden, weights.w_hidden)
-    gates += matmul(context, weights.w_context) if memory.values is None else context
-    return Advanced(*lstm_cell(gates, cell), alpha, gate, threshold, context, gates)
+    def __call__(self, hidden: tf.Tensor, cell: tf.Tensor, inputs: tf.Tensor, rows: Rows) -> Advanced:
+        """One step. `inputs` `[rows, 4U]` is the part of the LSTM's gates that the recurrence does not touch."""
+        weights, memory = self.weights, self.memory
+        threshold = -weights.b_a - self.query(hidden)
+        if weights.w_s is None:
+            gate = tf.ones_like(hidden[:, :1])
+        else:
+            gate = tf.sigmoid(tf.matmul(hidden, weights.w_s) + weights.b_s)
+
+        def attend(
+            keys: tf.Tensor, values: tf.Tensor, mask: tf.Tensor, threshold: tf.Tensor, gate: tf.Tensor
+        ) -> tuple[tf.Tensor, tf.Tensor]:
+            alpha = masked_softmax(relu_attention.scores(keys, threshold, weights.w_att), mask[:, None])
+            return alpha, tf.matmul(alpha * gate, values)
+
+        values = memory.features if memory.values is None else memory.values
+        alpha, context = rows.per_image(attend, [memory.keys, values, memory.mask], [threshold, gate])
+        gates = inputs + self.recur(hidden) + self.admit(context)
+        return Advanced(*lstm_cell(gates, cell), alpha, gate, threshold, context, gates)

@@ -10,7 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from hierattn.models import relu_attention
-from hierattn.models.branch import Advanced, BranchMemory, Recurrent, advance
+from hierattn.models.branch import Advanced, BranchMemory, Recurrent, Stepper
 from hierattn.models.ops import matmul, sizes
 from hierattn.models.packing import Packing
 from hierattn.models.rows import Grid, any_rows
@@ -56,14 +56,14 @@ def _forward(
     weights: Recurrent, memory: BranchMemory, inputs: tf.Tensor, packing: Packing, rows: Grid
 ) -> tuple[Advanced, list[tf.TensorArray]]:
     """Every step's results, and the `h` and `c` that it started from."""
-    pieces = packing.split(inputs)
+    pieces, advance = packing.split(inputs), Stepper(weights, memory)
     units, (_, regions, width) = memory.hidden.shape[1], memory.keys.shape
     widths = Advanced(units, units, regions, 1, width, width if memory.values is None else 4 * units, 4 * units)
 
     def body(step: tf.Tensor, state: list[tf.Tensor], arrays: list[tf.TensorArray]) -> Any:
         count = packing.counts[step]
         before = [x[:count] for x in state]
-        after = advance(weights, memory, before[0], before[1], pieces.read(step), rows.select(packing.order[:count]))
+        after = advance(before[0], before[1], pieces.read(step), rows.select(packing.order[:count]))
         return step + 1, [after.hidden, after.cell], [a.write(step, x) for a, x in zip(arrays, [*after, *before], strict=True)]
 
     state = [tf.gather(x, packing.order // rows.width) for x in (memory.hidden, memory.cell)]

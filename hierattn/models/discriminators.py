@@ -7,7 +7,7 @@ import tensorflow as tf
 from hierattn.models.interface import Dimensions
 from hierattn.models.network import Network, Tensors
 from hierattn.models.ops import (
-    dense, lstm_cell, masked_softmax, matmul, project_words, region_mask, region_mean, sizes, take,
+    LoopKernel, dense, lstm_cell, masked_softmax, matmul, project_words, region_mask, region_mean, sizes, take,
 )  # fmt: skip
 from hierattn.models.packing import Packing, caption_lengths
 from hierattn.models.rows import Rows
@@ -75,8 +75,10 @@ class Discriminator(Network):
         else:
             (inputs,) = project_words(packing.pack(words), self.embedding, self.word)
 
+        recur = LoopKernel(self.w_hidden)
+
         def advance(state: list[tf.Tensor], x: tf.Tensor, _: tf.Tensor) -> tuple[tf.Tensor, list[tf.Tensor]]:
-            state = list(lstm_cell(x + matmul(state[0], self.w_hidden), state[1]))
+            state = list(lstm_cell(x + recur(state[0]), state[1]))
             return tf.concat(state, 1), state
 
         return packing.scan(advance, tf.split(state, 2, 1), inputs, 2 * self.units), packing

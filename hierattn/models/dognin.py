@@ -6,7 +6,7 @@ from hierattn.config.schema import Model
 from hierattn.models.interface import CaptionModel, Dimensions, Forced, forcing_inputs
 from hierattn.models.network import Tensors
 from hierattn.models.ops import (
-    NEVER, dense, dropout, lstm_cell, masked_softmax, matmul, mean_weights, project_words, region_mask,
+    NEVER, LoopKernel, dense, dropout, lstm_cell, masked_softmax, matmul, mean_weights, project_words, region_mask,
     region_mean, sizes, take,
 )  # fmt: skip
 from hierattn.models.rows import Rows
@@ -31,6 +31,12 @@ class GridCaptioner(CaptionModel):
 
     def layer(self, name: str, inputs: int, outputs: int) -> tuple[tf.Variable, tf.Variable]:
         return self.matrix(f"{name}/w", inputs, outputs), self.bias(f"{name}/b", outputs)
+
+    def encode(self, regions: Tensors) -> Tensors:
+        return self.look(regions["global"]) | {"recur": LoopKernel(self.w_hidden), "admit": LoopKernel(self.w_context)}
+
+    def look(self, features: tf.Tensor) -> Tensors:
+        raise NotImplementedError
 
     def advance(self, memory: Tensors, state: State, inputs: tf.Tensor, rows: Rows) -> tuple[tf.Tensor, State, Tensors]:
         """From the word's share of the gates to the output layer's input, the state and the attention."""
@@ -71,13 +77,13 @@ class NonAttentional(GridCaptioner):
         super().__init__(config, dimensions, seed, 4 * config.units, config.units, config.units)
         self.summary_layer = self.layer("mean", dimensions.widths["global"], config.units)
 
-    def encode(self, regions: Tensors) -> Tensors:
-        mask = region_mask(regions["global"])
-        mean = tf.nn.relu(dense(region_mean(regions["global"], mask), *self.summary_layer))
+    def look(self, features: tf.Tensor) -> Tensors:
+        mask = region_mask(features)
+        mean = tf.nn.relu(dense(region_mean(features, mask), *self.summary_layer))
         return {"gates": matmul(mean, self.w_context), "weights": mean_weights(mask)}
 
     def advance(self, memory: Tensors, state: State, inputs: tf.Tensor, rows: Rows) -> tuple[tf.Tensor, State, Tensors]:
-        hidden, cell = lstm_cell(inputs + take(memory["gates"], rows.image) + matmul(state[0], self.w_hidden), state[1])
+        hidden, cell = lstm_cell(inputs + take(memory["gates"], rows.image) + memory["recur"](state[0]), state[1])
         return hidden, (hidden, cell), {"global_attention": tf.gather(memory["weights"], rows.image)}
 
 
@@ -92,11 +98,11 @@ class Att2All(GridCaptioner):
         self.w_query = self.matrix("attention/w_query", config.units, config.units)
         self.w_att = self.matrix("attention/w_att", config.units, 1)
 
-    def encode(self, regions: Tensors) -> Tensors:
-        values = regions["global"]
+    def look(self, features: tf.Tensor) -> Tensors:
+        values = features
         if self.projection:
             values = tf.nn.relu(dense(values, *self.projection))
-        return {"values": values, "keys": dense(values, *self.key), "mask": region_mask(regions["global"])}
+        return {"values": values, "keys": dense(values, *self.key), "mask": region_mask(features)}
 
     def advance(self, memory: Tensors, state: State, inputs: tf.Tensor, rows: Rows) -> tuple[tf.Tensor, State, Tensors]:
         def attend(keys: tf.Tensor, values: tf.Tensor, mask: tf.Tensor, query: tf.Tensor) -> State:
@@ -106,7 +112,7 @@ class Att2All(GridCaptioner):
         hidden, cell = state
         shared = [memory["keys"], memory["values"], memory["mask"]]
         alpha, context = rows.per_image(attend, shared, [matmul(hidden, self.w_query)])
-        gates = inputs + matmul(context, self.w_context) + matmul(hidden, self.w_hidden)
+        gates = inputs + memory["admit"](context) + memory["recur"](hidden)
         admit, first, second, forget, emit = tf.split(gates, 5, 1)
         cell = cell * tf.sigmoid(forget + 1.0) + tf.sigmoid(admit) * tf.maximum(first, second)
         hidden = tf.sigmoid(emit) * tf.tanh(cell)
@@ -128,10 +134,10 @@ class Sentinel(GridCaptioner):
         self.w_query = self.matrix("attention/w_query", units, units)
         self.w_att = self.matrix("attention/w_att", units, 1)
 
-    def encode(self, regions: Tensors) -> Tensors:
-        mask = region_mask(regions["global"])
-        values = tf.nn.relu(dense(regions["global"], *self.projection))
-        mean = tf.nn.relu(dense(region_mean(regions["global"], mask), *self.summary_layer))
+    def look(self, features: tf.Tensor) -> Tensors:
+        mask = region_mask(features)
+        values = tf.nn.relu(dense(features, *self.projection))
+        mean = tf.nn.relu(dense(region_mean(features, mask), *self.summary_layer))
         memory = {"values": values, "keys": dense(values, *self.key), "mask": mask, "mean": mean}
         return memory if self.context_aware else memory | {"gates": matmul(mean, self.w_context)}
 
@@ -145,8 +151,8 @@ class Sentinel(GridCaptioner):
             pi = tf.nn.softmax(tf.concat([scores + (1.0 - mask[:, None]) * NEVER, own], 2))  # [B, S, R + 1]
             return masked_softmax(scores, mask[:, None]), pi[..., -1:], tf.matmul(pi[..., :-1], values)
 
-        seen = matmul(state[2], self.w_context) if self.context_aware else take(memory["gates"], rows.image)
-        gates, sentinel_gate = tf.split(inputs + seen + matmul(state[0], self.w_hidden), [4 * self.units, self.units], 1)
+        seen = memory["admit"](state[2]) if self.context_aware else take(memory["gates"], rows.image)
+        gates, sentinel_gate = tf.split(inputs + seen + memory["recur"](state[0]), [4 * self.units, self.units], 1)
         hidden, cell = lstm_cell(gates, state[1])
         sentinel = tf.sigmoid(sentinel_gate) * tf.tanh(cell)
         query = matmul(hidden, self.w_query)

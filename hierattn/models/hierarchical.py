@@ -5,11 +5,11 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from hierattn.config.schema import Model
-from hierattn.models.branch import Branch, BranchMemory, advance
+from hierattn.models.branch import Branch, BranchMemory, Stepper
 from hierattn.models.branch_unroll import token_grid, unroll
 from hierattn.models.interface import CaptionModel, Dimensions, Forced, forcing_inputs
 from hierattn.models.network import Tensors
-from hierattn.models.ops import dense, dropout, matmul, project_words, take
+from hierattn.models.ops import LoopKernel, dense, dropout, matmul, project_words, take
 from hierattn.models.packing import Packing
 from hierattn.models.rows import Rows
 
@@ -23,6 +23,8 @@ State = dict[str, tuple[tf.Tensor, tf.Tensor]]
 
 class Memory(NamedTuple):
     branches: dict[str, BranchMemory]
+    steppers: dict[str, Stepper]
+    from_global: LoopKernel | None
     outputs: tf.Tensor | None = None  # [B, R, embedding]: the top branch's features times W_ctx2out
     tables: list[tf.Tensor] | None = None  # [V, 4U] for each branch: every word's share of the gates
 
@@ -54,14 +56,19 @@ class HierarchicalCaptioner(CaptionModel):
         features = dict(regions)
         if "local" in self.branches and self.settings.objects:
             features["local"] = features["local"][:, : self.settings.objects]
-        return Memory({name: self.lstms[name].encode(features[name]) for name in self.branches})
+        branches = {name: self.lstms[name].encode(features[name]) for name in self.branches}
+        w_below = self.lstms[self.top].w_below
+        return Memory(branches, self._steppers(branches), None if w_below is None else LoopKernel(w_below))
+
+    def _steppers(self, branches: dict[str, BranchMemory]) -> dict[str, Stepper]:
+        return {name: Stepper(self.lstms[name].recurrent, memory) for name, memory in branches.items()}
 
     def specialize(self, memory: Memory, steps: int) -> Memory:
         branches = {name: self.lstms[name].specialize(memory.branches[name], steps) for name in self.branches}
         tables = None
         if steps * 32 >= self.words:  # A batch of 32 then looks up more words than the vocabulary has.
             tables = [dense(self.embedding, *self.lstms[name].word) for name in self.branches]
-        return self._project_outputs(memory, steps)._replace(branches=branches, tables=tables)
+        return self._project_outputs(memory, steps)._replace(branches=branches, steppers=self._steppers(branches), tables=tables)
 
     def _project_outputs(self, memory: Memory, steps: float) -> Memory:
         features = memory.branches[self.top].features
@@ -80,10 +87,10 @@ class HierarchicalCaptioner(CaptionModel):
         after: State = {}
         attention = {}
         for name, gates in zip(self.branches, inputs, strict=True):
-            if after:
+            if after and memory.from_global:
                 below = after if self.settings.global_state == "current" else state
-                gates += matmul(below["global"][0], self.lstms[name].w_below)
-            result = advance(self.lstms[name].recurrent, memory.branches[name], *state[name], gates, rows)
+                gates += memory.from_global(below["global"][0])
+            result = memory.steppers[name](*state[name], gates, rows)
             after[name] = (result.hidden, result.cell)
             attention |= {f"{name}_attention": result.alpha, f"{name}_gate": result.gate[:, 0]}
         hidden = [after[name][0] for name in self.branches]

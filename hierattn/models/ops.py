@@ -36,6 +36,23 @@ def matmul(a: tf.Tensor, b: tf.Tensor, **transposes: bool) -> tf.Tensor:
     return tf.matmul(a, b, **transposes)
 
 
+class LoopKernel:
+    """A matrix that a time loop multiplies by a few rows at each step.
+
+    Rows that lie a large power of two apart compete for the same few lines of a CPU's cache. Sixteen
+    spare columns, added once before the loop, make such products about 1.6 times as fast.
+    """
+
+    def __init__(self, kernel: tf.Tensor) -> None:
+        height, self.width = kernel.shape
+        crowded = height >= 512 and self.width >= 1024 and self.width % 256 == 0
+        self.kernel = tf.pad(kernel, [[0, 0], [0, 16]]) if crowded else kernel
+
+    def __call__(self, x: tf.Tensor) -> tf.Tensor:
+        product = matmul(x, self.kernel)
+        return product if self.kernel.shape[1] == self.width else product[:, : self.width]
+
+
 def dense(x: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor | None = None) -> tf.Tensor:
     """`x W + b` over the last axis, as one flat product."""
     y = matmul(x if x.shape.rank == 2 else tf.reshape(x, [-1, kernel.shape[0]]), kernel)

@@ -4,21 +4,32 @@
 So these take the negated query as a threshold, and save a pass over `[B, S, R, D]`.
 
 The XLA forms never store that tensor. XLA vectorises elementwise loops but not fused reductions,
-so they spell out their sums term by term.
+so they spell out their sums term by term, and leave the last, short one to TensorFlow.
 """
 
 import tensorflow as tf
 
 from hierattn.models.ops import ARITHMETIC, sizes
+from hierattn.models.rows import Tiles
+
+#: Roll-outs have a varying number of tiles. Scoring this many at a time gives XLA one shape to compile.
+GROUP = 4
 
 
 def scores(keys: tf.Tensor, threshold: tf.Tensor, w: tf.Tensor) -> tf.Tensor:
     """`[B, R, D]`, `[B, S, D]` and `[D, 1]` to `[B, S, R]`."""
+    (images, regions, width), slots, w = sizes(keys), sizes(threshold)[1], tf.convert_to_tensor(w)
+    if keys.shape[0] is None and threshold.shape[1] == Tiles.SIZE:
+        members = tf.minimum(tf.range(0, images, GROUP)[:, None] + tf.range(GROUP), images - 1)
+        flat = tf.map_fn(
+            lambda group: scores(tf.gather(keys, group), tf.gather(threshold, group), w), members, fn_output_signature=tf.float32
+        )
+        return tf.reshape(flat, [-1, slots, regions])[:images]
     if ARITHMETIC.xla:
-        return _fused_scores(keys, threshold, tf.convert_to_tensor(w))
-    images, regions, width = sizes(keys)
-    clipped = tf.maximum(keys[:, None], threshold[:, :, None])
-    return tf.reshape(tf.matmul(tf.reshape(clipped, [-1, width]), w), [images, sizes(threshold)[1], regions])
+        flat = tf.reduce_sum(_partial_scores(keys, threshold, w), 3)
+    else:
+        flat = tf.matmul(tf.reshape(tf.maximum(keys[:, None], threshold[:, :, None]), [-1, width]), w)
+    return tf.reshape(flat, [images, slots, regions])
 
 
 def routed(keys: tf.Tensor, threshold: tf.Tensor, upstream: tf.Tensor, total: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -33,12 +44,11 @@ def routed(keys: tf.Tensor, threshold: tf.Tensor, upstream: tf.Tensor, total: tf
 
 
 @tf.function(jit_compile=True, autograph=False)
-def _fused_scores(keys: tf.Tensor, threshold: tf.Tensor, w: tf.Tensor) -> tf.Tensor:
+def _partial_scores(keys: tf.Tensor, threshold: tf.Tensor, w: tf.Tensor) -> tf.Tensor:
     width = keys.shape[2]
-    lane = width // next(n for n in (32, 16, 8, 4, 2, 1) if width % n == 0 and (width >= 16 * n or n == 1))
+    lane = width // next(n for n in (16, 8, 4, 2, 1) if width % n == 0 and (width >= 16 * n or n == 1))
     parts = [slice(start, start + lane) for start in range(0, width, lane)]
-    partial = sum(tf.maximum(keys[:, None, :, p], threshold[:, :, None, p]) * w[p, 0] for p in parts)
-    return tf.reshape(tf.matmul(tf.reshape(partial, [-1, lane]), tf.ones([lane, 1])), sizes(partial)[:3])
+    return sum(tf.maximum(keys[:, None, :, p], threshold[:, :, None, p]) * w[p, 0] for p in parts)
 
 
 @tf.function(jit_compile=True, autograph=False)

@@ -48,8 +48,7 @@ class Grid:
 class Tiles:
     """Any number of rows for each image, sorted by image, as roll-outs leave them. Not differentiable.
 
-    Rows go through in tiles of one image and a fixed size: temporaries stay in the cache, and XLA
-    sees one shape.
+    A grid would be as wide as the busiest image. Here an image takes as many fixed-size tiles as it needs.
     """
 
     SIZE = 32
@@ -59,25 +58,14 @@ class Tiles:
         row = tf.range(tf.size(image))
         rank = row - tf.searchsorted(image, image)
         opens_tile = tf.equal(rank % self.SIZE, 0)
-        self.first = tf.boolean_mask(row, opens_tile)
+        first = tf.boolean_mask(row, opens_tile)
+        self.owner = tf.gather(image, first)
+        self.members = tf.minimum(first[:, None] + tf.range(self.SIZE), tf.size(image) - 1)  # Spare slots are ignored.
         self.place = (tf.cumsum(tf.cast(opens_tile, tf.int32)) - 1) * self.SIZE + rank % self.SIZE
 
     def per_image(self, function: PerImage, shared: Sequence[tf.Tensor], rows: Sequence[tf.Tensor]) -> list[tf.Tensor]:
-        count, last = tf.size(self.first), tf.size(self.image) - 1
-        shared_specs = [tf.TensorSpec([1, *x.shape[1:]], x.dtype) for x in shared]
-        row_specs = [tf.TensorSpec([1, self.SIZE, *x.shape[1:]], x.dtype) for x in rows]
-        traced = tf.function(function, autograph=False).get_concrete_function(*shared_specs, *row_specs)
-        shapes = [result.shape for result in traced.structured_outputs]
-
-        def tile(index: tf.Tensor, results: list[tf.TensorArray]) -> tuple[tf.Tensor, list[tf.TensorArray]]:
-            image = self.image[self.first[index]]
-            members = tf.minimum(self.first[index] + tf.range(self.SIZE), last)  # Spare slots are ignored.
-            inputs = [x[image][None] for x in shared] + [tf.gather(x, members)[None] for x in rows]
-            return index + 1, [a.write(index, y[0]) for a, y in zip(results, function(*inputs), strict=True)]
-
-        arrays = [tf.TensorArray(tf.float32, count, element_shape=shape[1:]) for shape in shapes]
-        _, arrays = tf.while_loop(lambda index, _: index < count, tile, (0, arrays))
-        return [tf.gather(array.concat(), self.place) for array in arrays]
+        results = function(*(tf.gather(x, self.owner) for x in shared), *(tf.gather(x, self.members) for x in rows))
+        return [tf.gather(tf.reshape(x, [-1, *sizes(x)[2:]]), self.place) for x in results]
 
     def select(self, rows: tf.Tensor) -> "Tiles":
         return Tiles(tf.gather(self.image, rows))

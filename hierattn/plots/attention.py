@@ -67,11 +67,11 @@ def word_maps(
     return figure
 
 
-def _box(axes: Axes, box: np.ndarray, weight: float, strength: float) -> None:
+def _box(axes: Axes, box: np.ndarray, label: str, strength: float) -> None:
     left, top, right, bottom = box
     axes.add_patch(Rectangle((left, top), right - left, bottom - top, fill=False, color="blue", lw=0.4 + 2.2 * strength))
     backing = {"facecolor": "blue", "pad": 1, "lw": 0}
-    axes.text(min(left, 0.82), top, f"{weight:.2f}", color="white", fontsize=7, va="top", bbox=backing)
+    axes.text(min(left, 0.82), top, label, parse_math=False, color="white", fontsize=7, va="top", bbox=backing)
 
 
 def object_weights(photo: np.ndarray, words: Sequence[str], attention: np.ndarray, boxes: np.ndarray) -> Figure:
@@ -85,7 +85,7 @@ def object_weights(photo: np.ndarray, words: Sequence[str], attention: np.ndarra
     _show(axes, photo, textwrap.fill(" ".join(words), 60) + "\n(top boxes, mean weight)")
     mean = attention.mean(0)
     for index in sorted(real[:TOP_BOXES], key=lambda index: mean[index]):
-        _box(axes, boxes[index], mean[index], mean[index] / mean.max())
+        _box(axes, boxes[index], f"{mean[index]:.2f}", mean[index] / mean.max())
     detail.subplots_adjust(0.01, 0.02, 0.99, 0.93, 0.05, 0.25)
     for step, word in enumerate(words):
         axes = detail.add_subplot(rows, columns, step + 1)
@@ -93,7 +93,7 @@ def object_weights(photo: np.ndarray, words: Sequence[str], attention: np.ndarra
         for index in sorted(real, key=lambda index: attention[step, index])[-3:]:
             weight = attention[step, index]
             if weight >= 0.25 * attention[step].max():
-                _box(axes, boxes[index], weight, weight)
+                _box(axes, boxes[index], f"{weight:.2f}", weight)
     return figure
 
 
@@ -125,3 +125,14 @@ def grid_view(encoders: Mapping[str, Mapping[str, object]], photo: np.ndarray) -
         return 0, 0, 1, 1
     height, width = (224 / 256 * min(photo.shape[:2]) / size for size in photo.shape[:2])
     return 0.5 - width / 2, 0.5 - height / 2, 0.5 + width / 2, 0.5 + height / 2
+
+
+def detections(images: Sequence[tuple[np.ndarray, np.ndarray, Sequence[str]]]) -> Figure:
+    """Each photograph with its boxes and their labels."""
+    figure = Figure(figsize=(3.5 * max(len(images), 1), 3.6), layout="constrained")
+    for index, (photo, boxes, labels) in enumerate(images, 1):
+        axes = figure.add_subplot(1, len(images), index)
+        _show(axes, photo, "")
+        for box, label in zip(boxes, labels, strict=True):
+            _box(axes, box, label, 0.5)
+    return figure

@@ -25,6 +25,7 @@ class Progress:
 
     step: int = 0
     seconds: float = 0.0
+    seconds_waiting: float = 0.0  # For tf.data.
     best: dict[str, float] | None = None
     recent: list[dict[str, float]] = field(default_factory=list)  # Steps not yet averaged into `training`.
     training: list[dict[str, float]] = field(default_factory=list)

@@ -18,6 +18,7 @@ from hierattn.metrics.meteor import NO_JAVA, has_java
 from hierattn.metrics.scores import ONE_IMAGE
 from hierattn.models.build import build_captioner, build_discriminator
 from hierattn.run import FORMAT_VERSION, Run
+from hierattn.runtime import hushed, start_xla
 from hierattn.training import opening
 from hierattn.training.board import Board
 from hierattn.training.cider_reward import CiderReward
@@ -29,7 +30,10 @@ from hierattn.training.validation import Validation
 
 def train(config: Config, folder: Path, reuse: Sequence[Path] = (), strict: bool = False) -> Run | None:
     """Does whatever is left of the run in `folder`. Only the chief gets the run back."""
-    cluster = Cluster(config)
+    with hushed():
+        cluster = Cluster(config)
+    if config.runtime.xla:
+        start_xla()
     others = [Run.open(other) for other in reuse]
     with contextlib.ExitStack() as stack:
         began = cluster.is_chief and opening.existing_run(folder, config)

@@ -114,7 +114,10 @@ class PhaseLoop:
             rate = phase.learning_rate * phase.decay ** ((step - 1) // (phase.decay_epochs * self.per_epoch))
             rate = config.discriminator.learning_rate if objective == "discriminator" else rate
             for turn in range(turns):
-                figures = self.updates[objective](next(batches), seed, (step - 1) * turns + turn + 1, rate)
+                asked = time.monotonic()
+                batch = next(batches)
+                self.progress.seconds_waiting += time.monotonic() - asked
+                figures = self.updates[objective](batch, seed, (step - 1) * turns + turn + 1, rate)
             return {prefix + name: value for name, value in figures.items()}
 
         return take

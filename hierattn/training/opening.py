@@ -23,7 +23,8 @@ from hierattn.vision.extractor import describe
 
 #: Settings that leave the weights' course alone. The data's paths may move; its content may not.
 FREE = ("runtime.", "evaluation.test", "evaluation.meteor", "data.root", "data.records", "data.captions",
-        "data.global_encoder.weights", "data.local_encoder.weights")  # fmt: skip
+        "data.global_encoder.weights", "data.local_encoder.weights", "data.global_encoder.features",
+        "data.local_encoder.features")  # fmt: skip
 OURS = ("vocabulary.json", "metrics.json", "phases", "saved_model", "tensorboard")
 
 

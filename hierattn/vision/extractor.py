@@ -1,7 +1,7 @@
 """Builds a data set's encoders, and runs pictures through them while the next ones are decoded."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,28 +14,37 @@ from tensorflow.python.framework.convert_to_constants import convert_variables_t
 from hierattn import files
 from hierattn.config.schema import Data, GlobalEncoder, LocalEncoder
 from hierattn.errors import UserError
-from hierattn.vision import detr, resnet, toy
+from hierattn.vision import applications, detr, resnet, toy
+from hierattn.vision.detector import TrainedDetector
 from hierattn.vision.encoder import Encoder, pretrained_weights
 from hierattn.vision.images import Picture, load_image
 
 Spec = GlobalEncoder | LocalEncoder
+BOTH = ("global", "local")
 
 
-def specs(data: Data) -> dict[str, Spec]:
+def specs(data: Data, branches: Collection[str] = BOTH) -> dict[str, Spec]:
     both: dict[str, Spec] = {"global": data.global_encoder, "local": data.local_encoder}
-    return {branch: spec for branch, spec in both.items() if spec.kind != "none"}
+    return {branch: spec for branch, spec in both.items() if spec.kind != "none" and branch in branches}
 
 
-def identities(data: Data) -> dict[str, dict[str, Any]]:
+def identities(data: Data, branches: Collection[str] = BOTH) -> dict[str, dict[str, Any]]:
     """All that decides each branch's features. Records and runs store it, and compare it."""
     result = {}
-    for branch, spec in specs(data).items():
+    for branch, spec in specs(data, branches).items():
         identity: dict[str, Any] = {"kind": spec.kind}
         if isinstance(spec, GlobalEncoder):
             identity["grid"] = spec.grid
         else:
             identity |= {"objects": spec.objects} | ({"size": spec.size} if spec.kind == "detr" else {})
-        if spec.weights:
+        if spec.kind == "imported":
+            identity = {"kind": spec.kind, "name": Path(spec.features or "").name}
+        elif spec.kind == "detector" and not spec.weights:
+            raise UserError(
+                "the local features come from a trained detector: run train_detector, and pass its run with --set "
+                "data.local_encoder.weights=RUN; or use the pretrained DETR, with --set data.local_encoder.kind=detr"
+            )
+        elif spec.weights:
             path = Path(spec.weights)
             parts = [path] if path.is_file() else sorted(path.glob("**/variables/variables.data-*"))
             if not parts:
@@ -59,10 +68,14 @@ def build_encoder(spec: Spec) -> Encoder:
         if isinstance(spec, GlobalEncoder):
             if spec.kind == "toy":
                 return toy.ToyGrid(spec.grid)
+            if spec.kind != "resnet50":
+                return (applications.ResNet101 if spec.kind == "resnet101" else applications.ResNet152)(spec.weights, spec.grid)
             weights = pretrained_weights(resnet.REPOSITORY, resnet.REVISION, spec.weights, "data.global_encoder")
             return resnet.ResNet50(weights, spec.grid)
         if spec.kind == "toy":
             return toy.ToyObjects(spec.objects)
+        if spec.kind == "detector":
+            return TrainedDetector(str(spec.weights), spec.objects)
         weights = pretrained_weights(detr.REPOSITORY, detr.REVISION, spec.weights, "data.local_encoder")
         return detr.Detr(weights, spec.size, spec.objects)
     except KeyError as error:
@@ -76,10 +89,8 @@ class Extracted:
 
 
 class Extractor:
-    def __init__(self, data: Data, branches: Iterable[str] = ("global", "local")) -> None:
-        self.encoders = {branch: build_encoder(spec) for branch, spec in specs(data).items() if branch in branches}
-        if not self.encoders:
-            raise UserError("data.global_encoder and data.local_encoder cannot both be none")
+    def __init__(self, data: Data, branches: Collection[str] = BOTH) -> None:
+        self.encoders = {branch: build_encoder(spec) for branch, spec in specs(data, branches).items()}
         self.bytes_per_image = sum(2 * int(np.prod(e.feature_shape)) for e in self.encoders.values())
         # A CPU is fastest on a few pictures, whose activations stay in its cache.
         small = all(spec.kind == "toy" for spec in specs(data).values())

@@ -85,9 +85,13 @@ def find_images(folder: Path) -> list[Path]:
     return sorted(found)
 
 
-def thumbnail(pixels: np.ndarray, size: int = 256) -> bytes:
+def shrink(pixels: np.ndarray, size: int) -> np.ndarray:
     image = Image.fromarray(pixels)
     image.thumbnail((size, size))
+    return np.asarray(image)
+
+
+def thumbnail(pixels: np.ndarray, size: int = 256) -> bytes:
     buffer = io.BytesIO()
-    image.save(buffer, "JPEG", quality=85)
+    Image.fromarray(shrink(pixels, size)).save(buffer, "JPEG", quality=85)
     return buffer.getvalue()

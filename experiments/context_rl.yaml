@@ -1,0 +1,10 @@
+# Dognin et al., Table 1 "Context Aware, RL" and Table 2 "CIDEr-RL".
+#   python tools/train.py experiments/context_rl.yaml
+extends: context_ce
+phases:
+  scst:
+    objective: scst
+    reward: none
+    cider_weight: 1
+    epochs: 10              # ours
+    learning_rate: 5.0e-5   # ours

@@ -1,0 +1,16 @@
+# Dognin et al., Table 2, GAN 1: SCST on log D, with the co-attention discriminator.
+#   python tools/train.py experiments/gan1_scst_coatt.yaml
+extends: context_ce
+discriminator:
+  kind: co_attention
+  units: 512                # paper
+  mismatched: true          # paper
+  learning_rate: 1.0e-4     # ours
+phases:
+  discriminator: {objective: discriminator, steps: 2500, validations: 5}  # ours
+  scst:
+    objective: scst
+    reward: log_discriminator
+    discriminator_steps: 1  # ours
+    epochs: 2               # ours
+    learning_rate: 5.0e-5   # ours

@@ -1,0 +1,1 @@
+"""Timing our steps beside the authors' graph."""

@@ -1,0 +1,163 @@
+"""The work that is timed."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from hierattn.benchmark.baseline import PlainDiscriminator, PlainGenerator
+from hierattn.config import schema
+from hierattn.data.batches import Batch, regions_of
+from hierattn.decoding.describe import describe
+from hierattn.models.build import build_captioner, build_discriminator
+from hierattn.models.hierarchical import HierarchicalCaptioner
+from hierattn.models.interface import Dimensions
+from hierattn.models.network import Network, Tensors
+from hierattn.models.ops import NEVER, arithmetic
+from hierattn.models.rows import Grid, Rows
+from hierattn.tokens import END, NULL, START
+from hierattn.training.adam import Adam
+from hierattn.training.objectives import Setup
+from hierattn.training.step import Update
+
+SHORTEST, LONGEST, STEPS, ROLLOUTS = 8, 16, 21, 16
+#: Callables, and how many calls of each make one unit of work.
+Parts = list[tuple[Callable[[], Any], int]]
+
+
+@dataclass(frozen=True)
+class Scale:
+    model: schema.Model
+    dimensions: Dimensions
+    discriminator_units: int = 512
+    images: int = 32
+
+
+SCALES = {
+    "released": Scale(schema.Model(), Dimensions(10_000, {"global": 2048, "local": 4096})),
+    "narrow": Scale(
+        schema.Model(embedding=256, units=256, local_units=256, projection=256), Dimensions(2500, {"global": 2048, "local": 256}), 256
+    ),
+    "compact": Scale(schema.Model("context_aware"), Dimensions(2500, {"global": 2048}), images=10),
+}
+
+
+class Scripted(HierarchicalCaptioner):
+    """Untrained weights never stop, so this ends captions at lengths uniform from 8 to 16.
+
+    Every step draws afresh, with the chance that keeps the lengths uniform, so roll-outs differ in
+    length as real ones do.
+    """
+
+    def initial_state(self, memory: Any, rows: Rows) -> Any:
+        return super().initial_state(memory, rows), tf.zeros([tf.size(rows.image)])
+
+    def step(self, memory: Any, state: Any, words: tf.Tensor, rows: Rows) -> tuple[tf.Tensor, Any, Tensors]:
+        logits, inner, attention = super().step(memory, state[0], words, rows)
+        length = state[1] + 1
+        ends = (length >= SHORTEST) & (tf.random.uniform(tf.shape(length)) * (LONGEST + 1 - length) < 1)
+        places = tf.stack([tf.range(tf.size(length)), tf.fill(tf.shape(length), END)], 1)
+        return tf.tensor_scatter_nd_update(logits, places, tf.where(ends, 1e4, NEVER)), (inner, length), attention
+
+
+def random_batch(scale: Scale, per_image: int) -> Batch:
+    """Words are uniform over the vocabulary, which is the worst case for sharing repeated ones."""
+    random, rows = np.random.default_rng(0), scale.images * per_image
+    lengths = random.permutation(np.linspace(SHORTEST - 0.499, LONGEST + 0.499, rows).round())[:, None]
+    place, words = np.arange(1, STEPS + 1), random.integers(END + 1, scale.dimensions.words, (rows, STEPS))
+    captions = np.where(place < lengths, words, np.where(place == lengths, END, NULL)).astype(np.int32)
+    batch = {"captions": captions.reshape(scale.images, per_image, STEPS), "image": np.arange(scale.images, dtype=np.int32)}
+    for branch, width in scale.dimensions.widths.items():
+        batch[branch] = random.random((scale.images, 49 if branch == "global" else 30, width)).astype(np.float16)
+    return {name: tf.constant(values) for name, values in batch.items()}
+
+
+def _discriminator(scale: Scale) -> Any:
+    return build_discriminator(schema.Discriminator("global_local_coherence", scale.discriminator_units), scale.dimensions)
+
+
+def ours(case: str, scale: Scale, runtime: schema.Runtime) -> Parts:
+    """The same `Update` that training runs."""
+    batch = random_batch(scale, 5 if case in ("mle_grouped", "mle_compact") else 1)
+    config = schema.Config(model=scale.model, runtime=runtime)
+    if case.startswith("mle"):
+        update = Update(Setup(config, schema.Phase(), build_captioner(scale.model, scale.dimensions)), "mle")
+    elif case == "policy_gradient":
+        setup = Setup(config, schema.Phase(case, rollouts=ROLLOUTS), Scripted(scale.model, scale.dimensions), _discriminator(scale))
+        update = Update(setup, case)
+    else:
+        model = Scripted(scale.model, scale.dimensions)
+        with arithmetic(runtime.precision == "bfloat16", runtime.xla):
+            greedy = tf.function(lambda b: describe(model, regions_of(b), config.decoding), autograph=False).get_concrete_function(batch)
+        return [(lambda: greedy(batch), 1)]
+    numbers = itertools.count(1)
+    return [(lambda: update(batch, 0, next(numbers), 1e-5), 1)]
+
+
+def _descent(network: Network, loss: Callable[..., tf.Tensor]) -> Callable[..., tf.Tensor]:
+    adam = Adam(network)
+
+    def update(*inputs: Any) -> tf.Tensor:
+        with tf.GradientTape() as tape:
+            value = loss(*inputs)
+        adam.apply([tf.convert_to_tensor(g) for g in tape.gradient(value, adam.weights)], 1e-5, 1)
+        return value
+
+    return tf.function(update, autograph=False)
+
+
+class _ProjectingPlain(PlainGenerator):
+    """The authors' graph has no input projection, so at narrow sizes ours goes in front of it."""
+
+    def project(self, regions: Tensors) -> Tensors:
+        if "global/input/w" not in self.named:
+            return regions
+        return {
+            b: tf.reshape(tf.nn.relu(tf.reshape(x, [-1, x.shape[2]]) @ self.named[f"{b}/input/w"] + self.named[f"{b}/input/b"]), [*x.shape[:2], -1])
+            for b, x in regions.items()
+        }
+
+
+def baseline(case: str, scale: Scale) -> Parts:
+    if case == "mle_compact":
+        return _compact_baseline(scale)
+    batch = random_batch(scale, 1)
+    regions, captions = regions_of(batch), batch["captions"][:, 0]
+    model = _ProjectingPlain(build_captioner(scale.model, scale.dimensions).arrays())
+    if case == "greedy":
+        greedy = tf.function(lambda regions: model.generate(model.project(regions), 30), autograph=False)
+        return [(lambda: greedy(regions), 1)]
+    if case == "mle":
+        update = _descent(model, lambda regions, captions: model.loss(model.project(regions), captions, 0.5))
+        return [(lambda: update(regions, captions), 1)]
+    judge = PlainDiscriminator(_discriminator(scale).arrays())
+    one_pass = tf.function(
+        lambda regions, given, kept: judge.score(regions, model.generate(model.project(regions), STEPS, given, kept)), autograph=False
+    )
+    update = _descent(model, lambda regions, captions, values: model.loss(model.project(regions), captions, values=values))
+    return [
+        (lambda: one_pass(regions, captions, tf.constant(10)), 1 + (STEPS - 1) * ROLLOUTS),
+        (lambda: update(regions, captions, tf.ones(captions.shape)), 1),
+    ]
+
+
+def _compact_baseline(scale: Scale) -> Parts:
+    """Dognin et al. released no graph. This is our model unrolled over 21 steps, with an image copied for each caption."""
+    model = build_captioner(scale.model, scale.dimensions)
+    batch = random_batch(dataclasses.replace(scale, images=5 * scale.images), 1)
+
+    def loss(regions: Tensors, captions: tf.Tensor) -> tf.Tensor:
+        memory, rows = model.encode(regions), Grid(captions.shape[0], 1)
+        state, words, total = model.initial_state(memory, rows), tf.fill(captions.shape[:1], START), 0.0
+        for target in tf.unstack(captions, axis=1):
+            logits, state, _ = model.step(memory, state, words, rows)
+            total += tf.nn.sparse_softmax_cross_entropy_with_logits(target, logits) * tf.cast(target != NULL, tf.float32)
+            words = target
+        return tf.reduce_mean(total)
+
+    update = _descent(model, loss)
+    return [(lambda: update(regions_of(batch), batch["captions"][:, 0]), 1)]

@@ -1,0 +1,90 @@
+"""One measurement. Each runs in a process of its own, so that peak memory is its alone."""
+
+import resource
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from hierattn.config import schema
+from hierattn.runtime import start_tensorflow, start_xla
+
+
+def seconds_per_call(work: Callable[[], Any], budget: float, least: int) -> float:
+    """The median after a warm-up call, over at least `least` calls and `budget` seconds."""
+    import tensorflow as tf
+
+    def timed() -> float:
+        began = time.perf_counter()
+        work()
+        tf.test.experimental.sync_devices()
+        return time.perf_counter() - began
+
+    timed()
+    times: list[float] = []
+    while len(times) < least or sum(times) < budget:
+        times.append(timed())
+    return statistics.median(times)
+
+
+def large_product() -> float:
+    """GFLOP/s on a 2048 x 2048 float32 product."""
+    start_tensorflow()
+    import tensorflow as tf
+
+    matrix = tf.random.normal([2048, 2048])
+    return 2 * 2048**3 / 1e9 / seconds_per_call(lambda: tf.matmul(matrix, matrix), 1.0, 5)
+
+
+def measure(case: str, size: str, runtime: schema.Runtime | None, quick: bool) -> tuple[float, float]:
+    """Items per second and peak gigabytes. Without a `runtime`, of the baseline."""
+    start_tensorflow()
+    import tensorflow as tf
+
+    from hierattn.benchmark import cases
+
+    start_xla()
+    tf.random.set_seed(0)
+    scale = cases.SCALES["compact" if case == "mle_compact" else size]
+    parts = cases.ours(case, scale, runtime) if runtime else cases.baseline(case, scale)
+    seconds = sum(times * seconds_per_call(work, *((1, 1) if quick else (6, 3))) for work, times in parts)
+    items = scale.images * (5 if case in ("mle_grouped", "mle_compact") else 1)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return items / seconds, peak / 1e9
+
+
+def measure_encoder(kind: str, size: int) -> tuple[float, float]:
+    """Images per second from 640 x 480 JPEG files, decoding included, and GFLOP for each image."""
+    start_tensorflow()
+    import tempfile
+    from pathlib import Path
+
+    from PIL import Image
+
+    from hierattn.vision.extractor import Extractor
+
+    branch = "local" if kind == "detr" else "global"
+    extractor = Extractor(schema.Data(local_encoder=schema.LocalEncoder(size=size)), [branch])
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "picture.jpg"
+        Image.fromarray(np.random.default_rng(0).integers(0, 256, (60, 80, 3), np.uint8)).resize((640, 480)).save(path)
+        count = 8 * extractor.batch_size
+        rate = count / seconds_per_call(lambda: list(extractor.stream([path] * count)), 4, 2)
+    return rate, _operations(extractor.encoders[branch]) / 1e9
+
+
+def _operations(encoder: Any) -> float:
+    """Twice the multiplications in the convolutions and products of one picture."""
+    import tensorflow as tf
+
+    picture = encoder.preprocess(tf.zeros([8, 8, 3], tf.uint8))[None]
+    total = 0.0
+    for op in tf.function(encoder.call).get_concrete_function(picture).graph.get_operations():
+        if op.type == "Conv2D":
+            total += op.outputs[0].shape.num_elements() * op.inputs[1].shape[:3].num_elements()
+        elif "MatMul" in op.type:
+            total += op.outputs[0].shape.num_elements() * op.inputs[0].shape[-1]
+    return 2 * total

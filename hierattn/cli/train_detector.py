@@ -1,0 +1,38 @@
+import importlib.util
+import shlex
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from hierattn.cli.options import add_data
+from hierattn.errors import UserError
+
+PACKAGES = {"official": "tf-models-official", "keras_cv": "keras-cv", "tensorflow_addons": "tensorflow-addons"}
+
+
+def arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("experiment", help="an experiment file, or the name of ours: faster_rcnn")
+    add_data(parser)
+    parser.add_argument("--out", metavar="RUN", type=Path, help="the run directory (default: runs/EXPERIMENT-DATA)")
+
+
+def run(options: Namespace) -> None:
+    from hierattn.config.loading import load_detector_config
+    from hierattn.runtime import start_tensorflow
+
+    if absent := [name for module, name in PACKAGES.items() if importlib.util.find_spec(module) is None]:
+        raise UserError(
+            f"detector training needs {', '.join(absent)}, which work only on Python 3.11 or 3.10; install hierattn "
+            "there. The detector that it writes, and every other command, work on any Python"
+        )
+    config = load_detector_config(options.experiment, options.data, options.root, options.settings)
+    folder = (options.out or Path("runs") / f"{Path(options.experiment).stem}-{config.data.name}").expanduser()
+    start_tensorflow(*PACKAGES)
+    from hierattn.detection.training import train_detector
+
+    scores = train_detector(config, folder)
+    print(
+        f"Test AP {scores['ap']:.3f}, AP50 {scores['ap50']:.3f} (from 0 to 1).\n"
+        "To caption with its objects, add to train or prepare:\n"
+        f"  --set data.local_encoder.kind=detector {shlex.quote(f'data.local_encoder.weights={folder}/saved_model')}\n"
+        f"Curves and boxes:\n  tensorboard --logdir {shlex.quote(str(folder / 'tensorboard'))}"
+    )

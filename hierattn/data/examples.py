@@ -1,0 +1,89 @@
+"""Photographs to `Example`s, with each branch's features from its encoder or from imported files."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hierattn import files
+from hierattn.config.schema import Data
+from hierattn.data.imported import FeatureFiles
+from hierattn.data.records import Example
+from hierattn.data.sources import Photo
+from hierattn.errors import UserError
+from hierattn.vision.extractor import Extracted, Extractor, specs
+from hierattn.vision.images import load_image, thumbnail
+
+
+class ExampleMaker:
+    def __init__(self, data: Data) -> None:
+        self.data = data
+        self.imported = {}
+        for branch, spec in specs(data).items():
+            if spec.kind == "imported":
+                if spec.features is None:
+                    raise UserError(f"data.{branch}_encoder.features must name the TSV file or the folder to import")
+                self.imported[branch] = FeatureFiles(Path(spec.features))
+        self.encoded = [branch for branch in specs(data) if branch not in self.imported]
+        if not specs(data):
+            raise UserError("data.global_encoder and data.local_encoder cannot both be none")
+
+    @functools.cached_property
+    def extractor(self) -> Extractor | None:
+        return Extractor(self.data, self.encoded) if self.encoded else None
+
+    def sources(self, photos: Sequence[Photo]) -> dict[str, list[Any]]:
+        """For each id, all that its record is made from, the encoders aside."""
+        pixels = files.content_digests([photo.path for photo in photos if photo.path])
+        for store in self.imported.values():
+            if not any(map(store.digest, photos)):
+                raise UserError(
+                    f"no features in {store.location} match a captioned image: they have the id "
+                    f"{next(iter(store.places))}, and the captions {photos[0].id}"
+                )
+        return {
+            p.id: [p.id, p.captions, p.path and pixels[p.path], *(store.digest(p) for store in self.imported.values())]
+            for p in photos
+        }
+
+    def bytes_per_image(self, photos: Sequence[Photo]) -> int:
+        samples = [self._imported(photo, None) for photo in photos[:8]]
+        sizes = [sum(2 * x.size for x in sample.values()) for sample in samples if not isinstance(sample, UserError)]
+        return int(np.mean(sizes or [0])) + (self.extractor.bytes_per_image if self.extractor else 0)
+
+    def examples(self, photos: Sequence[Photo], thumbnails: bool) -> Iterator[Example | UserError]:
+        """One result for each photograph, in order."""
+        extracted = self.extractor.stream(Path(photo.path or photo.name) for photo in photos) if self.extractor else None
+        for photo in photos:
+            result = next(extracted) if extracted else self._picture(photo, thumbnails)
+            if isinstance(result, UserError):
+                yield result
+                continue
+            imported = self._imported(photo, result and result.pixels)
+            if isinstance(imported, UserError):
+                yield imported
+                continue
+            picture = thumbnail(result.pixels) if thumbnails and result else None
+            yield Example(photo.id, photo.captions, **(result.regions if result else {}), **imported, thumbnail=picture)
+
+    def _picture(self, photo: Photo, wanted: bool) -> Extracted | UserError | None:
+        try:
+            return Extracted(load_image(photo.path), {}) if wanted and photo.path else None
+        except UserError as error:
+            return error
+
+    def _imported(self, photo: Photo, pixels: np.ndarray | None) -> dict[str, Any] | UserError:
+        fields = {}
+        for branch, store in self.imported.items():
+            try:
+                features, boxes, size = store.load(photo)
+            except UserError as error:
+                return error
+            kept = self.data.local_encoder.objects if branch == "local" else None
+            fields[f"{branch}_features"] = features[:kept]
+            size = size or (None if pixels is None else (pixels.shape[1], pixels.shape[0]))
+            if branch == "local" and boxes is not None and size:
+                fields["boxes"] = (boxes[:kept] / np.tile(size, 2)).clip(0, 1)
+        return fields

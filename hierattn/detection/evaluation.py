@@ -1,0 +1,65 @@
+"""Average precision by pycocotools, and pictures of detections."""
+
+import contextlib
+import io
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+import tensorflow as tf
+from matplotlib.figure import Figure
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+from hierattn.console import progress, say
+from hierattn.detection.boxes import Boxed
+from hierattn.errors import UserError
+from hierattn.models.network import Tensors
+from hierattn.plots.attention import detections
+from hierattn.vision.images import load_image, shrink
+
+PICTURES = 4
+
+
+def evaluate(
+    detect: Callable[[tf.Tensor], Tensors], images: Sequence[Boxed], categories: Mapping[int, str]
+) -> tuple[dict[str, float], Figure]:
+    """`ap` and `ap50`, from 0 to 1, and the first few images with their boxes."""
+    truth, found, shown = [], [], []
+    with progress("detect", len(images), unit="image", shown=len(images) > 500) as bar:
+        for number, image in enumerate(images):
+            bar.update()
+            try:
+                pixels = load_image(image.path)
+            except UserError as error:
+                say(f"Skipped {error}")
+                continue
+            output = {name: x.numpy() for name, x in detect(tf.constant(pixels)).items()}
+            truth += [annotation | {"image_id": number} for annotation in image.annotations]
+            corners = output["boxes"] * np.tile(pixels.shape[1::-1], 2)
+            for box, score, label in zip(corners, output["scores"], output["labels"], strict=True):
+                if score > 0:
+                    found.append({"image_id": number, "category_id": int(label), "score": float(score), "bbox": [*box[:2], *box[2:] - box[:2]]})
+            if len(shown) < PICTURES:
+                sure = output["scores"] > 0.3
+                names = [f"{categories[label]} {score:.2f}" for label, score in zip(output["labels"][sure], output["scores"][sure], strict=True)]
+                shown.append((shrink(pixels, 480), output["boxes"][sure], names))
+    return average_precision(truth, found, len(images), list(categories)), detections(shown)
+
+
+def average_precision(truth: list[dict], found: list[dict], images: int, categories: list[int]) -> dict[str, float]:
+    def index(annotations: list[dict]) -> COCO:
+        coco = COCO()
+        coco.dataset = {
+            "images": [{"id": number} for number in range(images)],
+            "categories": [{"id": category} for category in categories],
+            "annotations": [{"iscrowd": 0, **a, "id": n, "area": a["bbox"][2] * a["bbox"][3]} for n, a in enumerate(annotations, 1)],
+        }
+        coco.createIndex()
+        return coco
+
+    with contextlib.redirect_stdout(io.StringIO()):
+        scorer = COCOeval(index(truth), index(found), "bbox")
+        scorer.evaluate()
+        scorer.accumulate()
+        scorer.summarize()
+    return {"ap": max(float(scorer.stats[0]), 0.0), "ap50": max(float(scorer.stats[1]), 0.0)}

@@ -1,0 +1,103 @@
+"""The NumPy versions see no padding, so agreeing with them also shows that padding changes nothing."""
+
+import numpy as np
+import pytest
+import reference
+import tensorflow as tf
+import tiny
+
+from hierattn.config.schema import Config, Decoding, Phase, Text
+from hierattn.decoding.describe import describe
+from hierattn.models.discriminators import Prefix
+from hierattn.models.rows import Grid, Tiles
+from hierattn.training import objectives
+from hierattn.training.step import weigh
+
+MODELS = {
+    "hierarchical": tiny.settings(),
+    "paper": tiny.settings(global_state="previous", output="linear", gate=False, attention_penalty=0.0),
+    "projected": tiny.settings(projection=3),
+    "global": tiny.settings("global"),
+    "local": tiny.settings("local"),
+    **{kind: tiny.settings(kind) for kind in ("non_attentional", "att2all", "sentinel", "context_aware")},
+}
+DISCRIMINATORS = ["sentence", "global_coherence", "global_local_coherence", "joint_embedding", "co_attention"]
+CAPTIONS = [(4, 5, 2), (8, 3, 3, 7, 6, 2), (2,), (), (6, 6, 4, 2), (7, 2)]  # Two for each image; one slot is empty.
+PICTURES = tiny.images(3)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_loss_and_the_gradient_of_each_weight(name):
+    settings, limit = MODELS[name], 7
+    model = tiny.captioner(settings)
+
+    def loss(w):
+        total = 0
+        for row, caption in enumerate(CAPTIONS):
+            if caption:
+                steps = reference.steps(w, settings, PICTURES[row // 2], [*caption, *[0] * (limit - len(caption))])
+                total -= sum(np.log(reference.softmax(logits)[y]) for y, (logits, _) in zip(caption, steps, strict=False))
+                if settings.kind in ("hierarchical", "global"):
+                    total += settings.attention_penalty * np.sum((16 / 196 - sum(a["global"] for _, a in steps)) ** 2)
+        return total / 5
+
+    setup = objectives.Setup(Config(text=Text(max_words=limit - 1)), Phase(), model)
+    batch = tiny.regions(PICTURES) | {"captions": tf.reshape(tiny.tokens(CAPTIONS, limit), [3, 2, limit]), "image": tf.range(3)}
+    gradients, figures = objectives.mle(setup, weigh(batch), None)
+    w, random = tiny.weights(model), np.random.default_rng(0)
+    assert figures["loss"].numpy() == pytest.approx(loss(w), rel=1e-5)
+    for weight, gradient in zip(w, gradients, strict=True):
+        direction = random.normal(size=gradient.shape)
+        expected = tiny.slope(loss, w, {weight: direction})
+        assert np.sum(gradient * direction) == pytest.approx(expected, rel=1e-3, abs=1e-4), weight
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("fast", [False, True], ids=["plain", "specialized"])
+def test_single_steps_and_attention(name, fast):
+    model, caption = tiny.captioner(MODELS[name]), (4, 8, 3, 2)
+    memory = model.encode(tiny.regions(PICTURES))
+    memory = model.specialize(memory, 1000) if fast else memory
+    rows = Tiles(tf.constant([0] * 35 + [2] * 2)) if fast else Grid(3, 2)
+    state, owners = model.initial_state(memory, rows), rows.image.numpy()
+    expected = [reference.steps(tiny.weights(model), MODELS[name], picture, caption) for picture in PICTURES]
+    for step, word in enumerate((1, *caption[:-1])):
+        logits, state, attention = model.step(memory, state, tf.fill([len(owners)], word), rows)
+        np.testing.assert_allclose(logits, [expected[image][step][0] for image in owners], atol=2e-5)
+        for branch in model.branches:
+            alphas = tiny.padded([expected[image][step][1][branch] for image in owners], 5)
+            np.testing.assert_allclose(attention[f"{branch}_attention"], alphas, atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", DISCRIMINATORS)
+def test_discriminator_on_ids_one_hots_and_from_a_prefix(kind):
+    judge, captions = tiny.discriminator(kind), [c or (5, 2) for c in CAPTIONS]
+    expected = [reference.discriminator_logit(tiny.weights(judge), kind, PICTURES[row // 2], c) for row, c in enumerate(captions)]
+    memory, tokens, rows = judge.encode(tiny.regions(PICTURES)), tiny.tokens(captions, 8), Grid(3, 2)
+    lengths = tf.constant(list(map(len, captions)))
+    np.testing.assert_allclose(judge.judge(memory, tokens, rows).logit, expected, atol=2e-5)
+    junk_after_end = tf.one_hot(tf.where(tokens == 0, 4, tokens), 9)
+    np.testing.assert_allclose(judge.judge(memory, junk_after_end, rows, lengths).logit, expected, atol=2e-5)
+    chosen = tf.constant([0, 1, 4])
+    states, packing = judge.read(memory, tokens, lengths)
+    prefix = Prefix(tf.constant([2, 2, 2]), tf.gather(states, packing.position(chosen, tf.constant([1, 1, 1]))))
+    resumed = judge.judge(judge.specialize(memory), tf.gather(tokens, chosen), Tiles(chosen // 2), prefix=prefix)
+    np.testing.assert_allclose(resumed.logit, np.take(expected, chosen), atol=2e-5)
+
+
+def test_an_image_without_objects_trains_and_decodes():
+    model, regions = tiny.captioner(tiny.settings(projection=3)), tiny.regions(PICTURES)
+    regions["local"] *= [[[1.0]], [[0.0]], [[1.0]]]
+    batch = regions | {"captions": tiny.tokens([(4, 2)] * 3, 21)[:, None], "image": tf.range(3)}
+    gradients, _ = objectives.mle(objectives.Setup(Config(), Phase(), model), weigh(batch), None)
+    assert all(np.isfinite(gradient).all() for gradient in gradients)
+    output = describe(model, regions, Decoding())
+    assert not output["local_attention"][1].numpy().any() and np.isfinite(output["global_attention"]).all()
+
+
+def test_released_size_has_the_authors_parameter_count():
+    from hierattn.benchmark.cases import SCALES
+    from hierattn.models.build import build_captioner
+
+    model = build_captioner(SCALES["released"].model, SCALES["released"].dimensions)
+    assert round(sum(np.prod(v.shape) for v in model.named.values()) / 1e6, 1) == 81.3

@@ -1,0 +1,117 @@
+"""Monte Carlo estimates against exact sums over every caption of a two-word language."""
+
+import numpy as np
+import pytest
+import reference
+import tensorflow as tf
+import tiny
+
+from hierattn.config.schema import Config, Decoding, Discriminator, Phase, Runtime, Text
+from hierattn.decoding import sampling
+from hierattn.decoding.decode import decode
+from hierattn.decoding.describe import describe
+from hierattn.decoding.rollouts import rollout_values
+from hierattn.models.ops import arithmetic
+from hierattn.models.rows import Grid
+from hierattn.training import objectives
+from hierattn.training.rewards import Reward
+from hierattn.training.step import weigh
+
+WORDS, LIMIT = 5, 4
+CAPTIONS = reference.all_captions(WORDS, LIMIT)
+PICTURES = tiny.images(2)
+CONFIG = Config(text=Text(max_words=LIMIT - 1), runtime=Runtime(rollout_rows=3000))
+SEED = tf.constant([1, 2], tf.int64)
+
+
+def probabilities(w, settings, picture):
+    return np.exp([reference.log_probability(w, settings, picture, caption, LIMIT) for caption in CAPTIONS])
+
+
+def verdicts(judge, kind, picture):
+    return reference.sigmoid(np.array([reference.discriminator_logit(tiny.weights(judge), kind, picture, c) for c in CAPTIONS]))
+
+
+@pytest.mark.parametrize(("model_kind", "kind"), [("hierarchical", "global_local_coherence"), ("context_aware", "co_attention")])
+def test_rollout_values(model_kind, kind):
+    settings = tiny.settings(model_kind)
+    model, judge = tiny.captioner(settings, WORDS), tiny.discriminator(kind, WORDS)
+    given = [(3, 4, 3, 2), (2,), (4, 2), (4, 4, 2)]
+    tokens, regions, rows = tiny.tokens(given, LIMIT), tiny.regions(PICTURES), Grid(2, 2)
+
+    @tf.function(autograph=False)
+    def estimate():
+        memory = model.specialize(model.encode(regions), 1000)
+        sample = decode(model, memory, rows, sampling.replay(tokens), LIMIT, keep_states=True)
+        score = Reward(Phase("policy_gradient"), judge, None, regions, tf.range(2)).of_completions(tokens)
+        return rollout_values(model, memory, sample, rows.image, score, count=4000, limit=LIMIT, chunk=3500, seed=SEED)
+
+    with arithmetic(xla=True):
+        values = estimate().numpy()
+    for row, caption in enumerate(given):
+        p, d = probabilities(tiny.weights(model), settings, PICTURES[row // 2]), verdicts(judge, kind, PICTURES[row // 2])
+        assert p.sum() == pytest.approx(1)
+        for kept in range(1, len(caption)):
+            q = p * [other[:kept] == caption[:kept] for other in CAPTIONS]
+            exact, variance = q @ d / q.sum(), q @ d**2 / q.sum() - (q @ d / q.sum()) ** 2
+            assert values[row, kept - 1] == pytest.approx(exact, abs=4 * np.sqrt(abs(variance) / 4000) + 1e-4)
+        assert not values[row, len(caption) - 1 :].any()
+
+
+@pytest.mark.parametrize(
+    ("model_kind", "kind", "phase"),
+    [
+        ("hierarchical", "global_local_coherence", Phase("policy_gradient", rollouts=2)),
+        ("global", "sentence", Phase("policy_gradient", rollouts=1, baseline="batch_mean")),
+        ("context_aware", "co_attention", Phase("scst", reward="log_discriminator")),
+    ],
+)
+def test_mean_gradient_is_that_of_the_expected_reward(model_kind, kind, phase):
+    settings = tiny.settings(model_kind)
+    model, judge = tiny.captioner(settings, WORDS), tiny.discriminator(kind, WORDS)
+    rewards = [verdicts(judge, kind, picture) for picture in PICTURES]
+    rewards = np.log(rewards) if phase.objective == "scst" else rewards
+    batch = weigh(tiny.regions(PICTURES) | {"captions": tf.fill([2, 2000, LIMIT], 2), "image": tf.range(2)})
+    setup = objectives.Setup(CONFIG, phase, model, judge)
+    step = tf.function(lambda seed: objectives.OBJECTIVES[phase.objective](setup, batch, seed)[0], autograph=False)
+    draws = [dict(zip(model.named, (g.numpy() for g in step(SEED + n)), strict=True)) for n in range(16)]
+
+    def expected_loss(w):
+        return -np.mean([probabilities(w, settings, picture) @ r for picture, r in zip(PICTURES, rewards, strict=True)])
+
+    w, random = tiny.weights(model), np.random.default_rng(0)
+    # Random directions test every weight; the estimate's own direction makes the test sharp.
+    directions = [{name: random.normal(size=w[name].shape) for name in w} for _ in range(3)]
+    directions.append({name: np.mean([draw[name] for draw in draws[:4]], 0) for name in w})
+    for direction in directions:
+        along = [sum(np.sum(draw[name] * direction[name]) for name in w) for draw in draws[4:]]
+        exact, error = tiny.slope(expected_loss, w, direction), np.std(along, ddof=1) / np.sqrt(len(along))
+        assert np.mean(along) == pytest.approx(exact, abs=4.5 * error)
+    assert exact > 15 * error
+
+
+@pytest.mark.parametrize("kind", ["hierarchical", "context_aware"])
+@pytest.mark.parametrize("penalty", [0.0, 1.0])
+def test_a_wide_beam_finds_the_best_caption(kind, penalty):
+    settings, pictures = tiny.settings(kind), tiny.images(6)
+    model = tiny.captioner(settings, WORDS, seed=3)
+    found = describe(model, tiny.regions(pictures), Decoding(30, penalty, LIMIT))["tokens"].numpy()
+    for picture, tokens in zip(pictures, found, strict=True):
+        best = max(CAPTIONS, key=lambda c, p=picture: reference.log_probability(tiny.weights(model), settings, p, c) / len(c) ** penalty)
+        assert tuple(tokens[tokens > 0]) == best
+
+
+def test_three_part_discriminator_loss():
+    kind, settings = "co_attention", tiny.settings("sentinel")
+    model, judge = tiny.captioner(settings, WORDS), tiny.discriminator(kind, WORDS)
+    real = [(3, 4, 2), (4, 2)]
+    captions = tf.tile(tiny.tokens(real, LIMIT)[:, None], [1, 3000, 1])
+    config = Config(text=CONFIG.text, discriminator=Discriminator(kind, mismatched=True))
+    batch = weigh(tiny.regions(PICTURES) | {"captions": captions, "image": tf.range(2)})
+    figures = objectives.judge_batch(objectives.Setup(config, Phase(), model, judge), batch, SEED)
+    exact = 0
+    for image, picture in enumerate(PICTURES):
+        d = verdicts(judge, kind, picture)
+        own, other = d[CAPTIONS.index(real[image])], d[CAPTIONS.index(real[1 - image])]
+        exact -= np.log(own) + probabilities(tiny.weights(model), settings, picture) @ np.log(1 - d) / 2 + np.log(1 - other) / 2
+    assert figures["loss"].numpy() == pytest.approx(exact / 2, abs=0.01)
