@@ -88,7 +88,12 @@ class CaptionedImages:
             serialized = tf.data.Dataset.from_tensor_slices(tf.gather(paths, order)).interleave(
                 lambda path: tf.data.TFRecordDataset(path, buffer_size=1 << 18), cycle_length=16
             )
-            shuffled = serialized.shuffle(buffer, seed + number + 1, reshuffle_each_iteration=False)
+            # `Dataset.shuffle` mixes in any global seed, and then cannot take a tensor as its own.
+            variant = tf.raw_ops.ShuffleDataset(
+                input_dataset=tf.data.experimental.to_variant(serialized), buffer_size=buffer, seed=seed,
+                seed2=number + 1, reshuffle_each_iteration=False, output_types=[tf.string], output_shapes=[[]],
+            )  # fmt: skip
+            shuffled = tf.data.experimental.from_variant(variant, serialized.element_spec)
             return tf.data.Dataset.zip((shuffled, tf.data.Dataset.from_tensors(number).repeat()))
 
         def finish(serialized: tf.Tensor, passes: tf.Tensor) -> Batch:

@@ -203,7 +203,7 @@ def _delimited_rows(
                 raise UserError(f"{where}: expected an image name and a caption, separated by {delimiter!r}")
             cells += [""] * (len(header) - len(cells))
             if any(re.search(rf"\n{IMAGE_NAME}{re.escape(delimiter)}", cells[i], re.IGNORECASE) for i in captions):
-                raise csv.Error("a quote runs on into the next row")
+                raise UserError(f"{where}: check the double quotes here, since one runs on into the next row")
             yield cells[image], [cells[i] for i in captions], None if split is None else cells[split], where
     except csv.Error as error:
         raise UserError(f"{path}, line {number}: check the double quotes and the length here ({error})") from None

@@ -130,11 +130,11 @@ def _scan(path: Path) -> Iterator[tuple[str, int, int, str]]:
 def _read_row(path: Path, offset: int) -> Regions:
     with path.open("rb") as stream:
         stream.seek(offset)
-        fields = [field.strip(b' "') for field in stream.readline().strip().split(b"\t")]
-    if len(fields) != 6:
+        fields = [field.strip(b' "') for field in stream.readline().rstrip(b"\r\n").split(b"\t")]
+    if len(fields) < 6 or any(fields[6:]):
         raise ValueError(f"it has {len(fields)} fields, not image_id, image_w, image_h, num_boxes, boxes, features")
     # Python 3 ports of the extractor wrote the bytes as b'...'.
-    encoded = (field.removeprefix(b"b'").removesuffix(b"'") for field in fields[4:])
+    encoded = (field.removeprefix(b"b'").removesuffix(b"'") for field in fields[4:6])
     boxes, features = (np.frombuffer(base64.b64decode(text, validate=True), "<f4") for text in encoded)
     count, size = int(fields[3]), (float(fields[1]), float(fields[2]))
     if min(size) <= 0:

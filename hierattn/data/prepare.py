@@ -77,8 +77,8 @@ def prepare_part(planned: Plan, strict: bool, part: tuple[int, int]) -> Records 
     skipped = [reason for index in indexes for reason in index.get("skipped", [])]
     if strict and skipped:
         raise UserError(f"{len(skipped)} images cannot be read: {listing(skipped)}")
-    if skipped:
-        say(f"Left out as unreadable: {listing(skipped, 20)}")
+    if skipped and not pending:
+        say(f"Left out as unreadable: {listing(skipped)}")
     if left := sum(index.get("source") != shard.source for index, shard in zip(indexes, shards, strict=True)):
         say(f"This part is finished; {left} shards of other parts are still to come in {folder}.")
         return None
@@ -167,11 +167,11 @@ def _extract(shards: list[Shard], folder: Path, maker: ExampleMaker, encoders: d
     with progress("extract", count, unit="image") as bar:
 
         def examples(shard: Shard, skipped: list[str]) -> Iterator[Example]:
-            for photo, result in zip(shard.photos, maker.examples(shard.photos, shard.split != "train"), strict=True):
+            for result in maker.examples(shard.photos, thumbnails=shard.split != "train"):
                 bar.update()
                 if isinstance(result, UserError):
                     say(f"Skipped {result}")
-                    skipped.append(photo.id)
+                    skipped.append(str(result))
                 else:
                     yield result
 

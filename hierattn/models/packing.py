@@ -45,7 +45,7 @@ class Packing:
         return tf.gather(starts, step) + tf.gather(tf.math.invert_permutation(self.order), row)
 
     def by_step(self, width: int | None) -> tf.TensorArray:
-        return tf.TensorArray(tf.float32, self.steps, infer_shape=False, element_shape=[None, width])
+        return tf.TensorArray(tf.float32, self.steps, clear_after_read=False, infer_shape=False, element_shape=[None, width])
 
     def split(self, x: tf.Tensor) -> tf.TensorArray:
         return self.by_step(x.shape[1]).split(x, self.counts)

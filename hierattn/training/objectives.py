@@ -116,7 +116,7 @@ def policy_gradient(setup: Setup, batch: Batch, seed: tf.Tensor) -> Outcome:
             mean = tf.reduce_sum(values, 1) / tf.cast(lengths, tf.float32)
             spread = tf.reduce_sum(tf.square(values - mean[:, None]) * tf.sequence_mask(lengths, setup.limit, tf.float32), 1)
             if phase.baseline == "batch_mean":  # Of the other captions, which keeps the gradient unbiased.
-                values -= ((tf.reduce_sum(mean) - mean) / tf.maximum(tf.size(mean, tf.float32) - 1, 1.0))[:, None]
+                values -= ((tf.reduce_sum(mean) - mean) / tf.cast(tf.maximum(tf.size(mean) - 1, 1), tf.float32))[:, None]
         loss = _reinforce(setup, memory, tokens, values * weight[:, None], rows)
     figures = {"reward": final, "length": lengths - 1, "value_spread": tf.sqrt(spread / tf.cast(lengths, tf.float32))}
     return _gradients(tape, loss, model), {"loss": loss, **_means(figures, weight)}

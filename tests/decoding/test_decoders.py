@@ -108,7 +108,7 @@ def test_soft_gumbel_gradient_matches_finite_differences(kind):
     model, judge = tiny.captioner(tiny.settings(kind)), tiny.discriminator("co_attention")
     setup = objectives.Setup(Config(text=Text(max_words=3)), Phase("gumbel", temperature=2.0, feature_matching=1.0), model, judge)
     batch = weigh(tiny.regions(tiny.images(2)) | {"captions": tiny.tokens([(4, 2), (5, 6, 2)], 4)[:, None], "image": tf.range(2)})
-    step = tf.function(lambda: objectives.gumbel(setup, batch, SEED), autograph=False)
+    step = tf.function(lambda: objectives.gumbel(setup, batch, SEED + 2), autograph=False)
     direction = dict(zip(model.named, (g.numpy() for g in step()[0]), strict=True))
     squared = sum(np.sum(g**2) for g in direction.values())
 

@@ -8,6 +8,7 @@ import pytest
 import tensorflow as tf
 
 from hierattn import original
+from hierattn.benchmark.baseline import PlainGenerator
 from hierattn.config.schema import Config, Decoding, Phase, Runtime
 from hierattn.decoding.describe import describe
 from hierattn.models.build import build_captioner
@@ -77,3 +78,9 @@ def test_greedy_tokens_attention_and_gates():
         for branch in REGIONS:
             assert_close(ours[f"{branch}_attention"][row, :length], EXPECTED[f"greedy_{branch}_alpha"][row, :length])
             assert_close(ours[f"{branch}_gate"][row, :length], EXPECTED[f"greedy_{branch}_gate"][row, :length])
+
+
+def test_the_benchmarks_baseline_is_the_authors_graph():
+    plain = PlainGenerator(load().captioner.arrays())
+    assert_close(plain.loss(REGIONS, tf.constant(CAPTIONS[:, 0])).numpy(), EXPECTED["loss"])
+    np.testing.assert_array_equal(plain.generate(REGIONS, 30), EXPECTED["greedy_tokens"])

@@ -69,6 +69,7 @@ def test_rollout_values(model_kind, kind):
 def test_mean_gradient_is_that_of_the_expected_reward(model_kind, kind, phase):
     settings = tiny.settings(model_kind)
     model, judge = tiny.captioner(settings, WORDS), tiny.discriminator(kind, WORDS)
+    judge.assign({name: 2 * value for name, value in judge.arrays().items()})  # Rewards that differ more.
     rewards = [verdicts(judge, kind, picture) for picture in PICTURES]
     rewards = np.log(rewards) if phase.objective == "scst" else rewards
     batch = weigh(tiny.regions(PICTURES) | {"captions": tf.fill([2, 2000, LIMIT], 2), "image": tf.range(2)})

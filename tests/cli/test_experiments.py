@@ -1,0 +1,54 @@
+import json
+
+import pytest
+import tensorflow as tf
+from commands import SMALL, assert_same_weights, brief, here, weights
+
+from hierattn.config.loading import EXPERIMENTS, load_config
+from hierattn.training import experiment
+from hierattn.training.validation import Validation
+
+METHODS = sorted((path.stem for path in EXPERIMENTS.glob("*.yaml") if path.stem != "faster_rcnn"), key=lambda m: (len(load_config(m).phases), m))
+#: These draw their pictures and export. For the others that would only repeat the same code, slowly.
+IN_FULL = {"gan1_scst_coatt", "local_mle", "nonatt_ce", "att2all_ce"}
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    return tmp_path_factory.mktemp("experiments")
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_few_steps_of_every_experiment(method, runs, monkeypatch):
+    if method not in IN_FULL:
+        monkeypatch.setattr(experiment, "export_captioner", lambda *_: None)
+        monkeypatch.setattr(Validation, "draw", lambda *_: None)
+    config, run = load_config(method), runs / method
+    earlier = [flag for folder in runs.glob("*/metrics.json") for flag in ("--reuse", folder.parent)]
+    assert here("train", method, "--out", run, *earlier, "--set", *SMALL, *brief(**dict.fromkeys(config.phases, 2))) == 0
+    trained = [name for name, phase in config.phases.items() if phase.trains_captioner]
+    assert list(json.loads((run / "metrics.json").read_text())) == trained
+    found = weights(run)
+    assert len({found[f"{phase}/captioner/output/w_out"].tobytes() for phase in trained}) == len(trained)
+    if method in IN_FULL:
+        signature = tf.saved_model.load(str(run / "saved_model")).signatures["from_features"]
+        (branch,) = config.model.branches
+        assert list(signature.structured_input_signature[1]) == [f"{branch}_features"]
+        assert [name for name in signature.structured_outputs if "attention" in name] == [f"{branch}_attention"]
+    if method == "gan1_scst_coatt":
+        events = (e for path in (run / "tensorboard").iterdir() for e in tf.compat.v1.train.summary_iterator(str(path)))
+        assert {value.tag for event in events for value in event.summary.value} >= {
+            "scst/discriminator_score_real", "scst/discriminator_score_generated", "scst/discriminator_score_mismatched",
+            "scst/gradient_norm", "scst/co_attention/0", "scst/global_attention/0",
+        }  # fmt: skip
+
+
+def test_a_reused_phase_equals_one_trained_again(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(experiment, "export_captioner", lambda *_: None)
+    monkeypatch.setattr(Validation, "draw", lambda *_: None)
+    settings = ["nonatt_rl", "--set", *SMALL, *brief(mle=2, scst=2)]
+    here("train", "nonatt_ce", "--out", tmp_path / "first", "--set", *SMALL, *brief(mle=2))
+    here("train", "--out", tmp_path / "alone", *settings)
+    here("train", "--out", tmp_path / "shared", "--reuse", tmp_path / "first", *settings)
+    assert "Reusing mle" in capsys.readouterr().err
+    assert_same_weights(weights(tmp_path / "shared"), weights(tmp_path / "alone"))

@@ -1,0 +1,113 @@
+"""Interrupted, failing and distributed runs, against one plain run."""
+
+import json
+import resource
+import signal
+import socket
+import time
+
+import pytest
+from commands import SMALL, assert_same_weights, brief, finish, here, refusal, start, weights
+from safetensors import safe_open
+
+
+SETTINGS = ["hier_pg", "--set", *SMALL, *brief(mle=30, discriminator=20, policy_gradient=10), "runtime.checkpoint_seconds=0"]
+
+
+def saved_step(path):
+    with safe_open(path, "np") as stored:
+        return json.loads(stored.metadata()["note"])["step"]
+
+
+def wait_for(path, process):
+    deadline = time.monotonic() + 500
+    while not path.exists():
+        assert process.poll() is None and time.monotonic() < deadline, process.stderr.read()
+        time.sleep(0.005)
+
+
+def test_a_run_that_is_killed_again_and_again_ends_like_an_uninterrupted_one(tmp_path, capsys):
+    plain, run = tmp_path / "plain", tmp_path / "run"
+    assert here("train", "--out", plain, *SETTINGS) == 0
+
+    def checkpoint(phase):
+        return run / "phases" / phase / "checkpoint.safetensors"
+
+    process = start("train", "--out", run, *SETTINGS)
+    wait_for(run / "phases/mle/captioner.safetensors", process)
+    process.send_signal(signal.SIGSTOP)
+    assert "another process is writing" in refusal(capsys, "train", "--out", run, *SETTINGS)
+    process.kill()
+    finish(process, -signal.SIGKILL)
+
+    before = checkpoint("mle").read_bytes()
+    limit = len(before) // 2  # Like a disk that fills while the checkpoint is written.
+    full = start("train", "--out", run, *SETTINGS, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)))
+    assert "error: " in finish(full, 1)[1] and checkpoint("mle").read_bytes() == before
+
+    for phase, number in (("discriminator", signal.SIGTERM), ("policy_gradient", signal.SIGINT)):
+        process = start("train", "--out", run, *SETTINGS)
+        wait_for(checkpoint(phase), process)
+        process.send_signal(number)
+        errors = finish(process, 128 + number)[1]
+        assert f"Saved {phase} at step {saved_step(checkpoint(phase))}." in errors
+
+    assert here("train", "--out", run, *SETTINGS) == 0 and "Resuming policy_gradient" in capsys.readouterr().err
+    assert_same_weights(weights(run), weights(plain))
+    assert (run / "metrics.json").read_text() == (plain / "metrics.json").read_text()
+    assert not list(run.rglob("*.partial"))
+
+
+def test_nan_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path, capsys, monkeypatch):
+    from hierattn.training.step import Update
+
+    update = Update.__call__
+
+    def poisoned(self, batch, seed, number, rate):
+        return update(self, batch | {"global": batch["global"] * (float("nan") if number == 4 else 1)}, seed, number, rate)
+
+    monkeypatch.setattr(Update, "__call__", poisoned)
+    message = refusal(capsys, "train", "global_mle", "--out", tmp_path, "--set", *SMALL, *brief(mle=20), "runtime.checkpoint_seconds=0")
+    assert "nan at step 4 of mle" in message and saved_step(tmp_path / "phases/mle/checkpoint.safetensors") == 3
+
+
+@pytest.fixture(scope="module")
+def every_objective(tmp_path_factory):
+    """An experiment that mixes the two papers, and its first phase's weights on one device."""
+    folder = tmp_path_factory.mktemp("distributed")
+    (folder / "all.yaml").write_text(
+        "extends: hier_pg\nmodel: {kind: global}\ndiscriminator: {kind: co_attention, mismatched: true}\n"
+        "phases: {scst: {objective: scst, reward: log_discriminator, cider_weight: 5, discriminator_steps: 0},\n"
+        "         gumbel: {objective: gumbel, discriminator_steps: 0}, policy_gradient: {discriminator_steps: 0}}\n"
+    )
+    settings = ["--set", *SMALL, "model.dropout=0", "evaluation.test=false", *brief(mle=3)]
+    assert here("train", "global_mle", "--out", folder / "plain", *settings) == 0
+    return [folder / "all.yaml", *settings, *brief(discriminator=2, policy_gradient=2, scst=2, gumbel=2)], weights(folder / "plain")
+
+
+def test_two_logical_devices(every_objective, tmp_path):
+    settings, plain = every_objective
+    finish(start("train", "--out", tmp_path, *settings, "runtime.distribute=mirrored", "runtime.cpu_devices=2"))
+    assert_same_weights(weights(tmp_path, "mle"), plain, 2e-5)
+    assert (tmp_path / "phases/gumbel/result.json").exists() and (tmp_path / "saved_model").exists()
+
+
+def test_two_workers_on_loopback(every_objective, tmp_path):
+    settings, plain = every_objective
+    with socket.socket() as first, socket.socket() as second:
+        for reserved in (first, second):
+            reserved.bind(("127.0.0.1", 0))
+        cluster = {"worker": [f"127.0.0.1:{reserved.getsockname()[1]}" for reserved in (first, second)]}
+    workers = [
+        start("train", "--out", tmp_path, *settings, "runtime.distribute=multi_worker",
+              environment={"TF_CONFIG": json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}})})
+        for index in range(2)
+    ]  # fmt: skip
+    try:
+        outputs = [finish(worker)[0] for worker in workers]
+    finally:
+        for worker in workers:
+            worker.kill()
+    assert "tensorboard" in outputs[0] and not outputs[1]
+    assert_same_weights(weights(tmp_path, "mle"), plain, 2e-5)
+    assert (tmp_path / "phases/gumbel/result.json").exists() and (tmp_path / "saved_model").exists()

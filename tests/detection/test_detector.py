@@ -1,0 +1,86 @@
+import importlib.util
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from commands import SMALL, brief, finish, here, refusal, start
+from PIL import Image
+
+import hierattn
+from hierattn.config.loading import load_config
+from hierattn.config.schema import Detector
+from hierattn.data import scenes
+from hierattn.data.sources import read_source
+
+needs_packages = pytest.mark.skipif(not importlib.util.find_spec("tensorflow_addons"), reason="detector training needs Python 3.11 or older")
+
+
+def test_without_the_packages_it_says_which_python_to_use(monkeypatch, capsys):
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
+    assert "Python 3.11" in refusal(capsys, "train_detector", "faster_rcnn")
+
+
+@needs_packages
+def test_decoupled_decay_shrinks_weights_as_the_papers_l2_term_would():
+    import tensorflow_addons as tfa
+
+    from hierattn.detection.training import decoupled_decay
+
+    ours, theirs, velocity = tf.Variable(1.0, dtype=tf.float64), 1.0, 0.0
+    optimizer = tfa.optimizers.SGDW(decoupled_decay(1e-3, Detector()), 1e-3, 0.9)
+    step = tf.function(lambda: optimizer.apply_gradients([(tf.zeros_like(ours), ours)]))
+    for _ in range(1000):
+        step()
+        velocity = 0.9 * velocity - 1e-3 * 5e-4 * theirs
+        theirs += velocity
+    assert 1 - ours.numpy() == pytest.approx(1 - theirs, rel=0.02)
+
+
+@needs_packages
+def test_boxes_follow_the_caption_splits_and_the_flips():
+    from hierattn.detection.boxes import batches, read_boxes
+    from hierattn.detection.evaluation import average_precision
+
+    data = load_config(None, settings=["data.scenes=60"]).data
+    boxed = read_boxes(data, None)
+    assert {s: [i.path for i in found] for s, found in boxed.splits.items()} == {s: [p.path for p in found] for s, found in read_source(data).splits.items()}
+    batch = next(iter(batches(boxed.splits["train"][:1], list(boxed.categories), Detector(size=64, batch_size=16), 0, 0)))
+    assert len({image.tobytes() for image in batch["images"].numpy()}) == 2
+    for image, boxes in zip(batch["images"].numpy(), batch["boxes"].numpy(), strict=True):
+        for top, left, bottom, right in boxes[boxes[:, 0] >= 0]:
+            assert np.ptp(image[int(top + bottom) // 2, int(left + right) // 2]) > 100
+    truth = [{"image_id": 0, "category_id": 1, "bbox": [0, 0, 10, 10]}]
+    assert average_precision(truth, [truth[0] | {"score": 1, "bbox": [0, 0, 10, 7.2]}], 1, [1]) == pytest.approx({"ap": 0.5, "ap50": 1})
+    assert average_precision(truth, [], 1, [1]) == {"ap": 0, "ap50": 0}
+
+
+@needs_packages
+def test_from_an_interrupted_detector_to_an_exported_captioner(tmp_path):
+    detector = tmp_path / "detector"
+    settings = ["data.scenes=60", "detector.steps=150", "detector.validations=1", "detector.checkpoint_seconds=0.5", "detector.score_threshold=0.1"]
+    command = ["train_detector", "faster_rcnn", "--out", detector, "--set", *settings]
+    process = start(*command)
+    while process.poll() is None and not (detector / "checkpoint.safetensors").exists():
+        time.sleep(0.01)
+    process.terminate()
+    finish(process, 128 + signal.SIGTERM)
+    assert "Resuming at step" in finish(start(*command))[1]
+    scores = json.loads((detector / "metrics.json").read_text())
+    assert list(scores) == ["ap", "ap50"] and 0.05 < scores["ap50"] <= 1
+
+    encoder = ["data.local_encoder.kind=detector", f"data.local_encoder.weights={detector}"]
+    script = "import sys; sys.modules.update(official=None, keras_cv=None, tensorflow_addons=None); from hierattn.cli.main import main; sys.exit(main())"
+    subprocess.run([sys.executable, "-c", script, "prepare", "--set", *SMALL, *encoder], check=True, cwd=hierattn.__path__[0] + "/..")
+    assert here("train", "local_mle", "--out", tmp_path / "run", "--set", *SMALL, *brief(mle=2), *encoder) == 0
+    captioner = hierattn.Captioner.load(tmp_path / "run")
+    assert np.isfinite(captioner.describe(Image.new("RGB", (50, 80), "white")).local_attention).all()
+    scenes.draw(0).save(tmp_path / "a.png")
+    assert here("export", tmp_path / "run") == 0
+    exported = tf.saved_model.load(str(tmp_path / "run/export"))
+    found = exported.signatures["serving_default"](tf.constant([(tmp_path / "a.png").read_bytes()]))
+    np.testing.assert_allclose(found["boxes"][0], captioner.describe(tmp_path / "a.png").boxes, atol=1e-4)

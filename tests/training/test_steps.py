@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+import tiny
+
+from hierattn.benchmark import cases
+from hierattn.config.schema import Config, Phase, Runtime, Text
+from hierattn.decoding.decode import decode
+from hierattn.decoding.sampling import greedy
+from hierattn.models.interface import Dimensions
+from hierattn.models.ops import LoopKernel
+from hierattn.models.rows import Grid
+from hierattn.training.objectives import Setup
+from hierattn.training.step import Update
+
+
+def batch_of(length):
+    captions = tiny.tokens([[4] * (length - row) + [2] for row in range(2)], 8)[:, None]
+    return tiny.regions(tiny.images(2)) | {"captions": captions, "image": tf.range(2)}
+
+
+def update_of(objective, **runtime):
+    config = Config(text=Text(max_words=7), runtime=Runtime(xla=False, **runtime))
+    setup = Setup(config, Phase(objective, rollouts=4), tiny.captioner(tiny.settings()), tiny.discriminator("sentence"))
+    return Update(setup, objective)
+
+
+def test_policy_gradient_raises_a_frozen_discriminators_reward_without_retracing():
+    update, batch = update_of("policy_gradient"), batch_of(3)
+    batch["captions"] = tf.tile(batch["captions"], [1, 16, 1])
+    judge = update.setup.judge  # Spread its verdicts out around a half.
+    judge.named["output/w"].assign(10 * judge.named["output/w"])
+    logits = judge.judge({}, tiny.tokens([(word, 2) for word in range(3, 9)], 8), Grid(6, 1)).logit
+    judge.named["output/b"].assign_sub([0, np.median(logits)])
+    rewards = [float(update(batch, 0, number, 0.05)["reward"]) for number in range(1, 41)]
+    assert np.mean(rewards[-10:]) > np.mean(rewards[:5]) + 0.1
+    assert update.compiled.experimental_get_tracing_count() == 1
+    graph = update.compiled.get_concrete_function(batch, tf.zeros([2], tf.int64), tf.zeros([])).graph.as_graph_def()
+    assert "PyFunc" not in str(graph)
+
+
+def test_lengths_cause_no_retracing_and_bfloat16_stays_close():
+    exact, rough = update_of("mle"), update_of("mle", precision="bfloat16")
+    for number, length in enumerate((1, 7, 3), 1):
+        losses = [float(update(batch_of(length), 0, number, 1e-3)["loss"]) for update in (exact, rough)]
+        assert losses[1] == pytest.approx(losses[0], rel=0.03) and losses[0] != losses[1]
+    assert exact.compiled.experimental_get_tracing_count() == 1
+
+
+def test_a_padded_kernel_gives_the_same_product():
+    x, w = np.random.default_rng(0).normal(size=(2, 512, 1024)).astype(np.float32)
+    kernel = LoopKernel(tf.constant(w))
+    assert kernel.kernel.shape[1] > 1024
+    np.testing.assert_allclose(kernel(x[:3, :512]), x[:3, :512] @ w, atol=1e-3)
+
+
+def test_the_benchmark_scripts_lengths_uniformly_and_runs_both_sides():
+    scale = cases.Scale(tiny.settings(projection=3), Dimensions(9, tiny.WIDTHS), 4, images=2)
+    model = cases.Scripted(scale.model, scale.dimensions)
+    tf.random.set_seed(0)
+    tokens = decode(model, model.encode(tiny.regions(tiny.images(1))), Grid(1, 4500), greedy, 30).tokens
+    np.testing.assert_allclose(np.bincount(np.count_nonzero(tokens, 1)), [0] * 8 + [500] * 9, rtol=0.15)
+    tf.config.run_functions_eagerly(True)  # Tracing 21 unrolled steps takes longer than running them.
+    try:
+        (one_pass, passes), (descend, _) = cases.baseline("policy_gradient", scale)
+        assert passes == 1 + 20 * 16 and one_pass().shape == (2,) and np.isfinite(descend())
+    finally:
+        tf.config.run_functions_eagerly(False)
