@@ -11,7 +11,12 @@ if TYPE_CHECKING:
 
 __all__ = ["Captioner", "Description", "Example", "UserError", "write_records"]
 
-_MODULES = {"Captioner": "captioner", "Description": "captioner", "Example": "data.records", "write_records": "data.records"}
+_MODULES = {
+    "Captioner": "captioner",
+    "Description": "captioner",
+    "Example": "data.records",
+    "write_records": "data.records",
+}
 
 
 def __getattr__(name: str) -> Any:

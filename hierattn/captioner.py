@@ -41,7 +41,9 @@ def check_encoders_available(run: Run) -> None:
         )
     present = identities(run.config.data, run.encoders)
     if present != run.encoders:
-        raise UserError(f"{run.folder} was trained with the encoders ({describe(run.encoders)}), and finds ({describe(present)})")
+        raise UserError(
+            f"{run.folder} was trained with the encoders ({describe(run.encoders)}), and finds ({describe(present)})"
+        )
 
 
 class Captioner:
@@ -71,11 +73,20 @@ class Captioner:
     __call__ = caption
 
     def describe(
-        self, image: Picture, *, beam: int | None = None, sample: bool = False, temperature: float | None = None,
-        top_k: int | None = None, top_p: float | None = None, seed: int = 0,
-    ) -> Description:  # fmt: skip
+        self,
+        image: Picture,
+        *,
+        beam: int | None = None,
+        sample: bool = False,
+        temperature: float | None = None,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        seed: int = 0,
+    ) -> Description:
         """One picture's caption with its attention. A picture that cannot be read raises `UserError`."""
-        results = self._stream([image], beam=beam, sample=sample, temperature=temperature, top_k=top_k, top_p=top_p, seed=seed)
+        results = self._stream(
+            [image], beam=beam, sample=sample, temperature=temperature, top_k=top_k, top_p=top_p, seed=seed
+        )
         return _raising(next(results))
 
     def _stream(self, images: Iterable[Picture], seed: int = 0, **decoding: Any) -> Iterator[Description | UserError]:
@@ -97,11 +108,16 @@ class Captioner:
 
     def _description(self, item: Extracted, output: dict[str, np.ndarray]) -> Description:
         vocabulary, boxes = self._run.vocabulary, item.regions.get("boxes")
-        attention = {field.name: output[field.name] for field in dataclasses.fields(Description) if field.name in output}
+        attention = {
+            field.name: output[field.name] for field in dataclasses.fields(Description) if field.name in output
+        }
         return Description(
-            vocabulary.decode(output["tokens"]), [vocabulary.words[token] for token in output["tokens"]], item.pixels,
-            boxes=None if boxes is None else boxes[: self._run.config.model.objects], **attention,
-        )  # fmt: skip
+            vocabulary.decode(output["tokens"]),
+            [vocabulary.words[token] for token in output["tokens"]],
+            item.pixels,
+            boxes=None if boxes is None else boxes[: self._run.config.model.objects],
+            **attention,
+        )
 
 
 def _raising(result: Description | UserError) -> Description:

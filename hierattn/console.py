@@ -14,9 +14,17 @@ def progress(label: str, total: int, done: int = 0, unit: str = "step", shown: b
     """A bar with the time left. In a log file it is redrawn only twice a minute."""
     interval = 0.2 if sys.stderr.isatty() else 30
     return tqdm(
-        desc=label, total=total, initial=done, unit=unit, file=sys.stderr,
-        mininterval=interval, maxinterval=60, smoothing=0.05, dynamic_ncols=True, disable=not shown,
-    )  # fmt: skip
+        desc=label,
+        total=total,
+        initial=done,
+        unit=unit,
+        file=sys.stderr,
+        mininterval=interval,
+        maxinterval=60,
+        smoothing=0.05,
+        dynamic_ncols=True,
+        disable=not shown,
+    )
 
 
 def listing(names: Sequence[str], most: int = 5) -> str:
@@ -27,6 +35,4 @@ def listing(names: Sequence[str], most: int = 5) -> str:
 def table(rows: Sequence[Sequence[str]]) -> str:
     """Aligned columns: the first to the left, the others to the right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
-    )
+    return "\n".join("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows)

@@ -51,7 +51,9 @@ def decode_picture(encoded: tf.Tensor) -> tf.Tensor:
     return tf.ensure_shape(tf.cond(tf.io.is_jpeg(encoded), jpeg, png), [None, None, 3])
 
 
-def _from_pictures(run: Run, model: CaptionModel, encoders: Mapping[str, Encoder], settings: Decoding) -> Callable[..., Tensors]:
+def _from_pictures(
+    run: Run, model: CaptionModel, encoders: Mapping[str, Encoder], settings: Decoding
+) -> Callable[..., Tensors]:
     def encode(encoded: tf.Tensor) -> Tensors:
         pixels, regions = decode_picture(encoded), {}
         for branch, encoder in encoders.items():
@@ -94,7 +96,12 @@ def export_captioner(run: Run, model: CaptionModel) -> None:
     save(run.folder / "saved_model", list(model.named.values()), {"from_features": _from_features(run, model)})
 
 
-def export_with_encoders(run: Run, model: CaptionModel, encoders: Mapping[str, Encoder], settings: Decoding, folder: Path) -> None:
+def export_with_encoders(
+    run: Run, model: CaptionModel, encoders: Mapping[str, Encoder], settings: Decoding, folder: Path
+) -> None:
     weights = [*model.named.values(), *(weight for encoder in encoders.values() for weight in encoder.stored())]
-    signatures = {"serving_default": _from_pictures(run, model, encoders, settings), "from_features": _from_features(run, model)}
+    signatures = {
+        "serving_default": _from_pictures(run, model, encoders, settings),
+        "from_features": _from_features(run, model),
+    }
     save(folder, weights, signatures)

@@ -41,9 +41,14 @@ def load_captioner(run: Run, phase: str | None = None) -> CaptionModel:
 
 
 def choose_decoder(
-    settings: Decoding, *, beam: int | None = None, sample: bool = False, temperature: float | None = None,
-    top_k: int | None = None, top_p: float | None = None,
-) -> tuple[Decoding, Sampling | None]:  # fmt: skip
+    settings: Decoding,
+    *,
+    beam: int | None = None,
+    sample: bool = False,
+    temperature: float | None = None,
+    top_k: int | None = None,
+    top_p: float | None = None,
+) -> tuple[Decoding, Sampling | None]:
     """A user's choices, on top of the run's own settings."""
     given = {k: v for k, v in {"temperature": temperature, "top_k": top_k, "top_p": top_p}.items() if v is not None}
     if given and not sample:
@@ -63,8 +68,9 @@ class Decoder:
         regions = {branch: tf.TensorSpec([None, None, run.widths[branch]]) for branch in self.branches}
         self.compiled = tf.function(
             lambda regions, seed: describe(model, regions, settings, sample, seed),
-            input_signature=[regions, tf.TensorSpec([2], tf.int64)], autograph=False,
-        )  # fmt: skip
+            input_signature=[regions, tf.TensorSpec([2], tf.int64)],
+            autograph=False,
+        )
 
     def __call__(self, batch: Batch, seed: tuple[int, int] = (0, 0)) -> Iterator[Arrays]:
         """For each image: its `tokens`, END included, and the attention at each of them."""
@@ -99,7 +105,9 @@ class Captioned:
         ]
 
     def scores(self, protocol: str, meteor: bool) -> Scores:
-        return score(*apply_protocol(self.records.captions[self.split], self.captions, protocol, set(self.unfinished)), meteor)
+        return score(
+            *apply_protocol(self.records.captions[self.split], self.captions, protocol, set(self.unfinished)), meteor
+        )
 
     def statistics(self, training: set[tuple[str, ...]]) -> dict[str, float]:
         vocabulary = self.run.vocabulary

@@ -10,12 +10,12 @@ from hierattn import files
 from hierattn.config.schema import Config, Data, GlobalEncoder, LocalEncoder, Model, Phase, Text
 from hierattn.data.vocabulary import RESERVED, Vocabulary
 from hierattn.errors import UserError
-from hierattn.models.interface import Dimensions
-from hierattn.tokens import UNKNOWN
 from hierattn.export import export_captioner
 from hierattn.inference import restore
 from hierattn.models.build import build_captioner
+from hierattn.models.interface import Dimensions
 from hierattn.run import DESCRIPTION, Run
+from hierattn.tokens import UNKNOWN
 from hierattn.training.opening import exclusive, refuse_foreign
 
 TEXT = Text(cleaning="original", min_count=4)
@@ -33,7 +33,9 @@ def read_checkpoint(prefix: str) -> dict[str, np.ndarray]:
         reader = tf.train.load_checkpoint(prefix)
         return {name: reader.get_tensor(name) for name in reader.get_variable_to_shape_map() if "/Adam" not in name}
     except (tf.errors.OpError, ValueError, RuntimeError, IndexError):
-        raise UserError(f"{prefix} is not a whole TensorFlow checkpoint (it needs {prefix}.index and .data-*)") from None
+        raise UserError(
+            f"{prefix} is not a whole TensorFlow checkpoint (it needs {prefix}.index and .data-*)"
+        ) from None
 
 
 def convert(variables: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -62,7 +64,9 @@ def convert(variables: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 
 def sizes_of(weights: Mapping[str, np.ndarray]) -> tuple[Model, Dimensions]:
-    (units, global_width), (local_units, local_width) = (weights[f"{b}/attention/w_a"].shape for b in ("global", "local"))
+    (units, global_width), (local_units, local_width) = (
+        weights[f"{b}/attention/w_a"].shape for b in ("global", "local")
+    )
     words, embedding = weights["embedding"].shape
     model = Model(embedding=embedding, units=units, local_units=local_units)
     return model, Dimensions(words, {"global": global_width, "local": local_width})
@@ -86,7 +90,9 @@ def read_vocabulary(path: Path | None, size: int) -> Vocabulary:
         raise UserError(f"{path}: expected {{word: id}}, {{id: word}} or a list of words")
     words = [by_id.get(str(index)) for index in range(size)]
     if len(content) != size or not all(isinstance(word, str) for word in words):
-        raise UserError(f"{path} has {len(content)} words, and the checkpoint needs one for each id from 0 to {size - 1}")
+        raise UserError(
+            f"{path} has {len(content)} words, and the checkpoint needs one for each id from 0 to {size - 1}"
+        )
     if [str(word).strip("<>").upper() for word in words[:UNKNOWN]] != ["NULL", "START", "END"]:
         raise UserError(f"{path}: ids 0, 1 and 2 must be <NULL>, <START> and <END>, not {words[:UNKNOWN]}")
     return Vocabulary(RESERVED[:UNKNOWN] + [str(word) for word in words[UNKNOWN:]], TEXT)

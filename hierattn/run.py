@@ -10,7 +10,7 @@ import numpy as np
 import safetensors.numpy
 
 from hierattn import files
-from hierattn.config.convert import build
+from hierattn.config.convert import build, differences
 from hierattn.config.schema import Config
 from hierattn.data.vocabulary import Vocabulary
 from hierattn.errors import UserError
@@ -59,7 +59,9 @@ class Run:
         stored = read_description(folder)
         config = build(Config, stored["config"])
         vocabulary = Vocabulary.load(folder / "vocabulary.json", config.text)
-        return cls(folder, config, vocabulary, *(stored[key] for key in ("encoders", "widths", "records", "fingerprint")))
+        return cls(
+            folder, config, vocabulary, *(stored[key] for key in ("encoders", "widths", "records", "fingerprint"))
+        )
 
     def save(self) -> None:
         self.vocabulary.save(self.folder / "vocabulary.json")
@@ -88,21 +90,36 @@ class Run:
         phases = self.has_weights(network)
         if not phases or phase not in (None, *phases):
             found = f"only for {', '.join(phases)}" if phases else "yet; run its training command again"
-            raise UserError(f"{self.folder} has no {network} weights {f'for the phase {phase}, ' if phase else ''}{found}")
+            raise UserError(
+                f"{self.folder} has no {network} weights {f'for the phase {phase}, ' if phase else ''}{found}"
+            )
         arrays, seal = load_arrays(self.phase_file(phase or phases[-1], f"{network}.safetensors"))
         if seal != self._seal():
-            raise UserError(f"the weights in {self.folder} were trained with another vocabulary or encoder than it now holds")
+            raise UserError(
+                f"the weights in {self.folder} were trained with another vocabulary or encoder than it now holds"
+            )
         return arrays
 
     def _seal(self) -> str:
         return files.digest([self.vocabulary.words, self.encoders])
 
-    def lineage(self, phase: str) -> str:
-        """A digest of all that decides a phase's result. Runs that agree on it can share the phase."""
-        config = self.config
-        names = list(config.phases)[: list(config.phases).index(phase) + 1]
-        judged = any(config.phases[name].uses_discriminator for name in names)
-        parts: list[Any] = [config.text, config.model, config.decoding, *(config.phases[name] for name in names)]
-        parts += [config.discriminator] * judged
-        fixed = [self.fingerprint, config.seed, config.start_from, config.evaluation.protocol, config.runtime.precision]
-        return files.digest([fixed, names, [dataclasses.asdict(part) for part in parts]])
+
+def lineage(config: Config, fingerprint: str | None, phase: str) -> str:
+    """A digest of all that decides a phase's result. Runs that agree on it can share the phase."""
+    names = list(config.phases)[: list(config.phases).index(phase) + 1]
+    judged = any(config.phases[name].uses_discriminator for name in names)
+    parts: list[Any] = [config.text, config.model, config.decoding, *(config.phases[name] for name in names)]
+    parts += [config.discriminator] * judged
+    # Only what differs from the defaults, so that a later version's new settings leave the digest as it is.
+    changes = [sorted(differences(type(part)(), part)) for part in parts]
+    return files.digest(
+        [
+            fingerprint,
+            config.seed,
+            config.start_from,
+            config.evaluation.protocol,
+            config.runtime.precision,
+            names,
+            changes,
+        ]
+    )

@@ -19,7 +19,9 @@ SMALL = [
 
 
 def brief(**steps):
-    return [f"phases.{name}={{steps: {count}, batch_size: 4, validations: 2, rollouts: 2}}" for name, count in steps.items()]
+    return [
+        f"phases.{name}={{steps: {count}, batch_size: 4, validations: 2, rollouts: 2}}" for name, count in steps.items()
+    ]
 
 
 def start(tool, *arguments, environment=None, **options):

@@ -43,6 +43,8 @@ def demo(shared):
     folder, log = shared / "demo run", shared / "demo.json"
     with lock(shared / "demo.lock"):
         if not log.exists():
-            process = start("train", REPOSITORY / "experiments/hier_pg.yaml", "--out", folder, "--set", "evaluation.meteor=false")
+            process = start(
+                "train", REPOSITORY / "experiments/hier_pg.yaml", "--out", folder, "--set", "evaluation.meteor=false"
+            )
             log.write_text(json.dumps(finish(process)))
     return folder, *json.loads(log.read_text())

@@ -5,7 +5,12 @@ import csv
 from hierattn.config.loading import load_config
 from hierattn.data import scenes
 
-TOY = ["data.global_encoder.kind=toy", "data.local_encoder.kind=toy", "data.local_encoder.objects=6", "data.shard_size=4"]
+TOY = [
+    "data.global_encoder.kind=toy",
+    "data.local_encoder.kind=toy",
+    "data.local_encoder.objects=6",
+    "data.shard_size=4",
+]
 
 
 def folder_of(root, count=12, caption=scenes.captions):

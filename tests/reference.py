@@ -57,9 +57,13 @@ def dognin(w, settings, regions, words):
     for word in words:
         alpha = np.full(len(a), 1 / len(a))
         if kind == "att2all":
-            alpha = softmax(np.tanh(layer(v, "attention/key") + h @ w["attention/w_query"]) @ w["attention/w_att"][:, 0])
+            alpha = softmax(
+                np.tanh(layer(v, "attention/key") + h @ w["attention/w_query"]) @ w["attention/w_att"][:, 0]
+            )
             seen = alpha @ v
-        gates = w["embedding"][word] @ w["lstm/w_word"] + seen @ w["lstm/w_context"] + h @ w["lstm/w_hidden"] + w["lstm/b"]
+        gates = (
+            w["embedding"][word] @ w["lstm/w_word"] + seen @ w["lstm/w_context"] + h @ w["lstm/w_hidden"] + w["lstm/b"]
+        )
         if kind == "att2all":
             i, j1, j2, f, o = np.split(gates, 5)
             m = m * sigmoid(f + 1) + sigmoid(i) * np.maximum(j1, j2)
@@ -111,4 +115,8 @@ def all_captions(words, limit):
 def log_probability(w, settings, regions, caption, limit=None):
     """As sampled: NULL and START never, and END for certain at the limit."""
     found = steps(w, settings, regions, caption)
-    return sum(np.log(softmax(logits[END:])[y - END]) for t, (y, (logits, _)) in enumerate(zip(caption, found, strict=True)) if t + 1 != limit)
+    return sum(
+        np.log(softmax(logits[END:])[y - END])
+        for t, (y, (logits, _)) in enumerate(zip(caption, found, strict=True))
+        if t + 1 != limit
+    )

@@ -46,21 +46,26 @@ class PlainGenerator(Plain):
     def step(
         self, regions: Tensors, projected: Tensors, state: State, words: tf.Tensor, dropout: float = 0.0
     ) -> tuple[tf.Tensor, State, tf.Tensor]:
-        w, after, alphas = self.named, {}, {}
+        w, alphas = self.named, {}
+        after: State = {}
         x = tf.gather(w["embedding"], words)
         for b in BRANCHES:
             h, c = state[b]
             hidden = tf.nn.relu(projected[b] + (h @ w[f"{b}/attention/w_a"])[:, None] + w[f"{b}/attention/b_a"])
             scores = tf.reshape(hidden, [-1, hidden.shape[2]]) @ w[f"{b}/attention/w_att"]
             alphas[b] = tf.nn.softmax(tf.reshape(scores, hidden.shape[:2]))
-            z = tf.sigmoid(h @ w[f"{b}/gate/w_s"] + w[f"{b}/gate/b_s"]) * tf.reduce_sum(regions[b] * alphas[b][..., None], 1)
+            z = tf.sigmoid(h @ w[f"{b}/gate/w_s"] + w[f"{b}/gate/b_s"]) * tf.reduce_sum(
+                regions[b] * alphas[b][..., None], 1
+            )
             inputs = [x, z] + ([after["global"][0]] if b == "local" else [])
             after[b] = _lstm(tf.concat(inputs, 1), h, c, w[f"{b}/lstm/kernel"], w[f"{b}/lstm/b"])
         both = tf.nn.dropout(tf.concat([after[b][0] for b in BRANCHES], 1), dropout)
         output = tf.tanh(both @ w["output/w_dh"] + w["output/b_dh"] + z @ w["output/w_ctx2out"] + x)
         return tf.nn.dropout(output, dropout) @ w["output/w_out"] + w["output/b_out"], after, alphas["global"]
 
-    def loss(self, regions: Tensors, captions: tf.Tensor, dropout: float = 0.0, values: tf.Tensor | None = None) -> tf.Tensor:
+    def loss(
+        self, regions: Tensors, captions: tf.Tensor, dropout: float = 0.0, values: tf.Tensor | None = None
+    ) -> tf.Tensor:
         """Maximum likelihood; or with `values` `[rows, T]`, the policy-gradient loss."""
         projected, state = self.begin(regions)
         words, total, attended = tf.fill(captions.shape[:1], START), 0.0, 0.0
@@ -73,13 +78,15 @@ class PlainGenerator(Plain):
             total += tf.reduce_sum(tf.square(16 / 196 - attended))
         return total / captions.shape[0]
 
-    def generate(self, regions: Tensors, steps: int, given: tf.Tensor | None = None, kept: tf.Tensor | None = None) -> tf.Tensor:
+    def generate(
+        self, regions: Tensors, steps: int, given: tf.Tensor | None = None, kept: tf.Tensor | None = None
+    ) -> tf.Tensor:
         """Greedy; or the first `kept` words of `given`, and samples after them."""
         projected, state = self.begin(regions)
         tokens = [tf.fill(regions["global"].shape[:1], START)]
         for t in range(steps):
             logits, state, _ = self.step(regions, projected, state, tokens[-1])
-            if given is None:
+            if given is None or kept is None:
                 tokens.append(tf.argmax(logits, 1, tf.int32))
             else:
                 tokens.append(tf.where(t < kept, given[:, t], tf.random.categorical(logits, 1, tf.int32)[:, 0]))

@@ -40,7 +40,9 @@ class Scale:
 SCALES = {
     "released": Scale(schema.Model(), Dimensions(10_000, {"global": 2048, "local": 4096})),
     "narrow": Scale(
-        schema.Model(embedding=256, units=256, local_units=256, projection=256), Dimensions(2500, {"global": 2048, "local": 256}), 256
+        schema.Model(embedding=256, units=256, local_units=256, projection=256),
+        Dimensions(2500, {"global": 2048, "local": 256}),
+        256,
     ),
     "compact": Scale(schema.Model("context_aware"), Dimensions(2500, {"global": 2048}), images=10),
 }
@@ -70,14 +72,19 @@ def random_batch(scale: Scale, per_image: int) -> Batch:
     lengths = random.permutation(np.linspace(SHORTEST - 0.499, LONGEST + 0.499, rows).round())[:, None]
     place, words = np.arange(1, STEPS + 1), random.integers(END + 1, scale.dimensions.words, (rows, STEPS))
     captions = np.where(place < lengths, words, np.where(place == lengths, END, NULL)).astype(np.int32)
-    batch = {"captions": captions.reshape(scale.images, per_image, STEPS), "image": np.arange(scale.images, dtype=np.int32)}
+    batch = {
+        "captions": captions.reshape(scale.images, per_image, STEPS),
+        "image": np.arange(scale.images, dtype=np.int32),
+    }
     for branch, width in scale.dimensions.widths.items():
         batch[branch] = random.random((scale.images, 49 if branch == "global" else 30, width)).astype(np.float16)
     return {name: tf.constant(values) for name, values in batch.items()}
 
 
 def _discriminator(scale: Scale) -> Any:
-    return build_discriminator(schema.Discriminator("global_local_coherence", scale.discriminator_units), scale.dimensions)
+    return build_discriminator(
+        schema.Discriminator("global_local_coherence", scale.discriminator_units), scale.dimensions
+    )
 
 
 def ours(case: str, scale: Scale, runtime: schema.Runtime) -> Parts:
@@ -87,12 +94,19 @@ def ours(case: str, scale: Scale, runtime: schema.Runtime) -> Parts:
     if case.startswith("mle"):
         update = Update(Setup(config, schema.Phase(), build_captioner(scale.model, scale.dimensions)), "mle")
     elif case == "policy_gradient":
-        setup = Setup(config, schema.Phase(case, rollouts=ROLLOUTS), Scripted(scale.model, scale.dimensions), _discriminator(scale))
+        setup = Setup(
+            config,
+            schema.Phase("policy_gradient", rollouts=ROLLOUTS),
+            Scripted(scale.model, scale.dimensions),
+            _discriminator(scale),
+        )
         update = Update(setup, case)
     else:
         model = Scripted(scale.model, scale.dimensions)
         with arithmetic(runtime.precision == "bfloat16", runtime.xla):
-            greedy = tf.function(lambda b: describe(model, regions_of(b), config.decoding), autograph=False).get_concrete_function(batch)
+            greedy = tf.function(
+                lambda b: describe(model, regions_of(b), config.decoding), autograph=False
+            ).get_concrete_function(batch)
         return [(lambda: greedy(batch), 1)]
     numbers = itertools.count(1)
     return [(lambda: update(batch, 0, next(numbers), 1e-5), 1)]
@@ -117,7 +131,10 @@ class _ProjectingPlain(PlainGenerator):
         if "global/input/w" not in self.named:
             return regions
         return {
-            b: tf.reshape(tf.nn.relu(tf.reshape(x, [-1, x.shape[2]]) @ self.named[f"{b}/input/w"] + self.named[f"{b}/input/b"]), [*x.shape[:2], -1])
+            b: tf.reshape(
+                tf.nn.relu(tf.reshape(x, [-1, x.shape[2]]) @ self.named[f"{b}/input/w"] + self.named[f"{b}/input/b"]),
+                [*x.shape[:2], -1],
+            )
             for b, x in regions.items()
         }
 
@@ -136,9 +153,12 @@ def baseline(case: str, scale: Scale) -> Parts:
         return [(lambda: update(regions, captions), 1)]
     judge = PlainDiscriminator(_discriminator(scale).arrays())
     one_pass = tf.function(
-        lambda regions, given, kept: judge.score(regions, model.generate(model.project(regions), STEPS, given, kept)), autograph=False
+        lambda regions, given, kept: judge.score(regions, model.generate(model.project(regions), STEPS, given, kept)),
+        autograph=False,
     )
-    update = _descent(model, lambda regions, captions, values: model.loss(model.project(regions), captions, values=values))
+    update = _descent(
+        model, lambda regions, captions, values: model.loss(model.project(regions), captions, values=values)
+    )
     return [
         (lambda: one_pass(regions, captions, tf.constant(10)), 1 + (STEPS - 1) * ROLLOUTS),
         (lambda: update(regions, captions, tf.ones(captions.shape)), 1),
@@ -146,7 +166,7 @@ def baseline(case: str, scale: Scale) -> Parts:
 
 
 def _compact_baseline(scale: Scale) -> Parts:
-    """Dognin et al. released no graph. This is our model unrolled over 21 steps, with an image copied for each caption."""
+    """Dognin et al. released no graph. This is our model unrolled over 21 steps, one caption for each image."""
     model = build_captioner(scale.model, scale.dimensions)
     batch = random_batch(dataclasses.replace(scale, images=5 * scale.images), 1)
 
@@ -155,7 +175,9 @@ def _compact_baseline(scale: Scale) -> Parts:
         state, words, total = model.initial_state(memory, rows), tf.fill(captions.shape[:1], START), 0.0
         for target in tf.unstack(captions, axis=1):
             logits, state, _ = model.step(memory, state, words, rows)
-            total += tf.nn.sparse_softmax_cross_entropy_with_logits(target, logits) * tf.cast(target != NULL, tf.float32)
+            total += tf.nn.sparse_softmax_cross_entropy_with_logits(target, logits) * tf.cast(
+                target != NULL, tf.float32
+            )
             words = target
         return tf.reduce_mean(total)
 

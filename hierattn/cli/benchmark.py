@@ -3,7 +3,13 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from typing import Any
 
-CASES = {"mle": "captions/s", "mle_grouped": "captions/s", "policy_gradient": "images/s", "greedy": "images/s", "mle_compact": "captions/s"}
+CASES = {
+    "mle": "captions/s",
+    "mle_grouped": "captions/s",
+    "policy_gradient": "images/s",
+    "greedy": "images/s",
+    "mle_compact": "captions/s",
+}
 #: The authors' own rates for each GFLOP/s, measured on a machine that reached 99.
 AUTHORS = {"mle": 2.9 / 99, "greedy": 9.6 / 99}
 
@@ -36,7 +42,9 @@ def run(options: Namespace) -> None:
     if options.json:
         print(json.dumps(results, indent=1))
     else:
-        rows = [[name, *(v if isinstance(v, str) else f"{v:.3g}" for v in row.values())] for name, row in results.items()]
+        rows = [
+            [name, *(v if isinstance(v, str) else f"{v:.3g}" for v in row.values())] for name, row in results.items()
+        ]
         print(table([["case", *next(iter(results.values()))], *rows]))
 
 
@@ -46,7 +54,11 @@ def time_encoders(peak: float) -> dict[str, dict[str, Any]]:
     results = {}
     for kind, size in (("resnet50", 224), ("detr", 320), ("detr", 384)):
         rate, operations = apart(measure_encoder, kind, size)
-        results[f"{kind}_{size}"] = {"images_per_second": rate, "gflop_per_image": operations, "share_of_peak": rate * operations / peak}
+        results[f"{kind}_{size}"] = {
+            "images_per_second": rate,
+            "gflop_per_image": operations,
+            "share_of_peak": rate * operations / peak,
+        }
     return results
 
 
@@ -61,12 +73,15 @@ def time_cases(options: Namespace, peak: float) -> dict[str, dict[str, Any]]:
     for case in options.cases:
         ours, memory = apart(measure, case, options.size, runtime, options.quick)
         same = "mle" if case == "mle_grouped" else case  # One caption per row, so its rate per caption is the same.
-        baseline, baseline_memory = baselines[same] = baselines.get(same) or apart(measure, same, options.size, None, options.quick)
+        baseline, baseline_memory = baselines[same] = baselines.get(same) or apart(
+            measure, same, options.size, None, options.quick
+        )
         results[case] = {"ours": ours, "baseline": baseline, "speedup": ours / baseline, "unit": CASES[case],
                          "peak_gb": memory, "baseline_peak_gb": baseline_memory, "gflops": peak}  # fmt: skip
         note = ""
         if case in AUTHORS and options.size == "released":
-            note = f" The baseline runs at {baseline / (AUTHORS[case] * peak):.2f} of the authors' rate, scaled by GFLOP/s."
+            share = baseline / (AUTHORS[case] * peak)
+            note = f" The baseline runs at {share:.2f} of the authors' rate, scaled by GFLOP/s."
         elif case == "policy_gradient":
             note = " The baseline's 321 passes are scaled from a few."
         say(f"{case}: {ours:.3g} {CASES[case]}, {ours / baseline:.1f} times the baseline.{note}")

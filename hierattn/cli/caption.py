@@ -45,7 +45,9 @@ def run(options: Namespace) -> None:
 
     stored, paths = Run.open(options.run), gather(options.paths)
     if options.html and (options.html.is_dir() or options.html in paths):
-        raise UserError(f"--html needs the name of a page to write, and {options.html} is a folder or one of the images")
+        raise UserError(
+            f"--html needs the name of a page to write, and {options.html} is a folder or one of the images"
+        )
     start_tensorflow()
     from hierattn.captioner import Captioner
     from hierattn.plots.attention import grid_view
@@ -82,7 +84,9 @@ def run(options: Namespace) -> None:
 def unused_name(stem: str, taken: set[str]) -> str:
     """Images in different folders may share a name."""
     stem = stem[:60]
-    name = next(n for n in (f"{stem}-{i}" if i > 1 else stem for i in range(1, len(taken) + 2)) if n.casefold() not in taken)
+    name = next(
+        n for n in (f"{stem}-{i}" if i > 1 else stem for i in range(1, len(taken) + 2)) if n.casefold() not in taken
+    )
     taken.add(name.casefold())
     return name
 

@@ -14,7 +14,9 @@ def arguments(parser: ArgumentParser) -> None:
     add_run(parser)
     parser.add_argument("--split", choices=["train", "val", "test"], default="test", help="default: test")
     parser.add_argument("--protocol", choices=["standard", "original"], help="see docs/scoring.md (default: the run's)")
-    parser.add_argument("--out", "--results", metavar="FILE", type=Path, help="the COCO results file (default: in RUN/results/)")
+    parser.add_argument(
+        "--out", "--results", metavar="FILE", type=Path, help="the COCO results file (default: in RUN/results/)"
+    )
     parser.add_argument("--no-meteor", action="store_true", help="skip METEOR, the slowest score")
     parser.add_argument("--json", action="store_true", help="print only one JSON object")
     add_data(parser, "the run's own")
@@ -39,14 +41,21 @@ def records_for(run: "Run", options: Namespace) -> "Records":
     if options.data or options.root or options.settings:
         tree = {"data": own}
         if options.data:
-            tree = merge({"data": read_data_file(options.data)["data"]}, {"data": {k: own[k] for k in own if k.endswith("_encoder")}})
+            tree = merge(
+                {"data": read_data_file(options.data)["data"]},
+                {"data": {k: own[k] for k in own if k.endswith("_encoder")}},
+            )
         records = prepare(plan(build(Config, apply_settings(tree, options.settings, options.root)).data))
     elif run.records is None:
         raise UserError(f"{run.folder} has no data of its own; give --data records --root DIR")
     else:
-        records = Records(Path(run.records)) if (Path(run.records) / MANIFEST).exists() else prepare(plan(run.config.data))
+        records = (
+            Records(Path(run.records)) if (Path(run.records) / MANIFEST).exists() else prepare(plan(run.config.data))
+        )
         if records.fingerprint != run.fingerprint:
-            raise UserError(f"the data has changed since {run.folder} was trained; to score on it anyway, give --data and --root")
+            raise UserError(
+                f"the data has changed since {run.folder} was trained; to score on it anyway, give --data and --root"
+            )
     check_encoders(run, records)
     return records
 

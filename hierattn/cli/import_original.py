@@ -17,7 +17,8 @@ def run(options: Namespace) -> None:
     imported = import_checkpoint(options.prefix, options.out, options.vocabulary)
     model = imported.config.model
     print(
-        f"Imported {len(imported.vocabulary):,} words, embedding {model.embedding}, {model.units} and {model.local_units} "
-        f"units, features {imported.widths['global']} and {imported.widths['local']} wide.\n"
+        f"Imported {len(imported.vocabulary):,} words, embedding {model.embedding}, "
+        f"{model.units} and {model.local_units} units, "
+        f"features {imported.widths['global']} and {imported.widths['local']} wide.\n"
         f"SavedModel: {imported.folder / 'saved_model'}"
     )

@@ -19,6 +19,7 @@ COMMANDS = {
     "score": "score a file of captions against references",
     "train_detector": "train the Faster R-CNN that gives the paper's local features",
     "import_original": "turn a checkpoint of Yan et al.'s code into a run",
+    "reproduce": "run the papers' tables, with intervals and verdicts",
     "benchmark": "time training and decoding beside the original graph",
 }
 
@@ -34,7 +35,9 @@ def _explain(error: BaseException) -> str | None:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror}{f': {error.filename}' if error.filename else ''}. Finished work is kept"
     if type(error).__name__ in ("ResourceExhaustedError", "PermissionDeniedError") or "File too large" in str(error):
-        return f"out of disk or memory, or not allowed to write: {getattr(error, 'message', error)}. Finished work is kept"
+        return (
+            f"out of disk or memory, or not allowed to write: {getattr(error, 'message', error)}. Finished work is kept"
+        )
     if type(error).__name__ in ("UnavailableError", "AbortedError", "CancelledError") and "TF_CONFIG" in os.environ:
         return "another worker has stopped; start all of them again to carry on"
     return None

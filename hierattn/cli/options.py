@@ -9,9 +9,14 @@ def add_data(parser: ArgumentParser, default: str = "scenes, a demo") -> None:
     parser.add_argument("--data", metavar="NAME_OR_YAML", help=f"{names}, or a data file (default: {default})")
     parser.add_argument("--root", metavar="DIR", help="the folder with the data set's images and captions")
     parser.add_argument(
-        "--set", metavar="KEY=VALUE", nargs="+", action="extend", default=[], dest="settings",
+        "--set",
+        metavar="KEY=VALUE",
+        nargs="+",
+        action="extend",
+        default=[],
+        dest="settings",
         help="override settings, such as phases.mle.epochs=5 (see docs/configuration.md)",
-    )  # fmt: skip
+    )
 
 
 def add_strict(parser: ArgumentParser) -> None:

@@ -13,8 +13,12 @@ def shard(text: str) -> tuple[int, int]:
 def arguments(parser: ArgumentParser) -> None:
     parser.add_argument("experiment", nargs="?", help="only needed for an experiment with encoders of its own")
     add_data(parser)
-    parser.add_argument("--out", metavar="DIR", help="where to write the records (default: the cache, where train looks)")
-    parser.add_argument("--shard", type=shard, default=(0, 1), metavar="I/N", help="do only part I of N, counted from 0")
+    parser.add_argument(
+        "--out", metavar="DIR", help="where to write the records (default: the cache, where train looks)"
+    )
+    parser.add_argument(
+        "--shard", type=shard, default=(0, 1), metavar="I/N", help="do only part I of N, counted from 0"
+    )
     add_strict(parser)
 
 

@@ -4,7 +4,9 @@ from pathlib import Path
 
 
 def arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--references", required=True, type=Path, metavar="R", help="COCO captions, or {id: [captions]}")
+    parser.add_argument(
+        "--references", required=True, type=Path, metavar="R", help="COCO captions, or {id: [captions]}"
+    )
     parser.add_argument("--candidates", required=True, type=Path, metavar="C", help="COCO results, or {id: [caption]}")
     group = parser.add_mutually_exclusive_group()
     group.add_argument("--tokenized", action="store_true", help="the text is tokenised already")

@@ -20,9 +20,13 @@ def arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--out", metavar="RUN", type=Path, help="the run directory (default: runs/EXPERIMENT-DATA)")
     parser.add_argument("--start-from", metavar="RUN", help="fine-tune: begin with this run's weights and vocabulary")
     parser.add_argument(
-        "--reuse", metavar="RUN", type=Path, action="append", default=[],
+        "--reuse",
+        metavar="RUN",
+        type=Path,
+        action="append",
+        default=[],
         help="take over this run's finished phases where the data and settings are the same",
-    )  # fmt: skip
+    )
     add_strict(parser)
 
 

@@ -16,19 +16,25 @@ def check(config: Config) -> None:
         trained |= phase.trains_captioner
     data = config.data
     if data.layout != "records":
-        encoders = {"global": data.global_encoder, "local": data.local_encoder}
-        check_branches(config, [branch for branch, encoder in encoders.items() if encoder.kind != "none"])
+        encoders = {"global": data.global_encoder.kind, "local": data.local_encoder.kind}
+        check_branches(config, [branch for branch, kind in encoders.items() if kind != "none"])
         if "local" in config.model.branches and (config.model.objects or 0) > data.local_encoder.objects:
-            raise UserError(f"model.objects is {config.model.objects}, but data.local_encoder.objects keeps only {data.local_encoder.objects}")
+            raise UserError(
+                f"model.objects is {config.model.objects}, but the encoder keeps {data.local_encoder.objects}"
+            )
 
 
 def check_detector(settings: Detector) -> None:
     if settings.size % 16:
         raise UserError(f"detector.size must be a multiple of 16, not {settings.size}")
     if settings.sampled_regions > 2 * settings.proposals:
-        raise UserError("detector.sampled_regions cannot be more than twice detector.proposals, which is how many training has")
+        raise UserError(
+            "detector.sampled_regions cannot be more than twice detector.proposals, which is how many training has"
+        )
     if (settings.backbone == "small" and settings.pretrained) or (settings.weights and not settings.pretrained):
-        raise UserError("detector.pretrained must be false for the small backbone, and true for detector.weights to be read")
+        raise UserError(
+            "detector.pretrained must be false for the small backbone, and true for detector.weights to be read"
+        )
 
 
 def needed_branches(config: Config) -> tuple[str, ...]:
@@ -39,7 +45,11 @@ def needed_branches(config: Config) -> tuple[str, ...]:
 def check_branches(config: Config, available: Collection[str]) -> None:
     for branch in needed_branches(config):
         if branch not in available:
-            reader = f"{config.model.kind} captioner" if branch in config.model.branches else f"{config.discriminator.kind} discriminator"
+            reader = (
+                f"{config.model.kind} captioner"
+                if branch in config.model.branches
+                else f"{config.discriminator.kind} discriminator"
+            )
             raise UserError(f"the {reader} reads {branch} features, and this data set has none")
 
 
@@ -51,10 +61,14 @@ def _problem(config: Config, phase: Phase, trained: bool) -> str | None:
         return f"{phase.objective} samples from a trained captioner; put an mle phase first, or use --start-from"
     if rewarded and phase.reward == "none" and not phase.cider_weight:
         return "there is no reward; set reward or cider_weight"
-    if phase.reward == "constant" and not phase.cider_weight and (phase.objective == "scst" or phase.baseline != "none"):
+    if (
+        phase.reward == "constant"
+        and not phase.cider_weight
+        and (phase.objective == "scst" or phase.baseline != "none")
+    ):
         return "a constant reward equals its own baseline, so the gradient is zero"
     if phase.objective == "gumbel" and (phase.cider_weight or phase.reward in ("constant", "none")):
-        return "Gumbel training differentiates the reward, which works only for a discriminator, not for CIDEr or a constant"
+        return "Gumbel training differentiates the reward, which works for a discriminator, not for CIDEr or a constant"
     if phase.cider_weight and not rewarded:
         return f"cider_weight is a reward, and {phase.objective} takes none"
     if phase.objective != "gumbel" and (phase.feature_matching or phase.straight_through):

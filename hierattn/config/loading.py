@@ -39,7 +39,7 @@ def parse_yaml(text: str, origin: str) -> Any:
         anchors: dict[str, int] = {}
         opened = []
         for event in yaml.parse(text, _Loader):  # Aliases count in full, before anything is built.
-            values += anchors.get(event.anchor, MAX_VALUES) if isinstance(event, yaml.AliasEvent) else 1
+            values += anchors.get(str(event.anchor), MAX_VALUES) if isinstance(event, yaml.AliasEvent) else 1
             if isinstance(event, yaml.ScalarEvent) and event.anchor:
                 anchors[event.anchor] = 1
             elif isinstance(event, yaml.CollectionStartEvent):
@@ -49,7 +49,9 @@ def parse_yaml(text: str, origin: str) -> Any:
                 anchor, start = opened.pop()
                 anchors[str(anchor)] = values - start + 1
             if depth > MAX_DEPTH or values > MAX_VALUES:
-                raise UserError(f"{origin} is over the limit of {MAX_DEPTH} levels or {MAX_VALUES:,} values, or has an undefined alias")
+                raise UserError(
+                    f"{origin} is over the limit of {MAX_DEPTH} levels or {MAX_VALUES:,} values (or has a bad alias)"
+                )
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
@@ -64,7 +66,9 @@ def locate(name: str, folders: Sequence[Path], what: str) -> Path:
         for path in (folder / name, folder / f"{name}.yaml"):
             if path.is_file():
                 return path
-    raise UserError(f"there is no {what} {name}; {suggest(Path(name).stem, (p.stem for p in folders[-1].glob('*.yaml')))}")
+    raise UserError(
+        f"there is no {what} {name}; {suggest(Path(name).stem, (p.stem for p in folders[-1].glob('*.yaml')))}"
+    )
 
 
 def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> Tree:
@@ -85,7 +89,9 @@ def read_tree(path: Path, shipped: Path, children: tuple[Path, ...] = ()) -> Tre
     if (parent := tree.pop("extends", None)) is None:
         return tree
     # One's own hier_pg.yaml may extend ours.
-    folders = [shipped] if str(parent) == path.stem and path.parent.resolve() != shipped.resolve() else [path.parent, shipped]
+    folders = (
+        [shipped] if str(parent) == path.stem and path.parent.resolve() != shipped.resolve() else [path.parent, shipped]
+    )
     return merge(read_tree(locate(str(parent), folders, "file to extend"), shipped, (*children, path.resolve())), tree)
 
 
@@ -110,11 +116,23 @@ def apply_settings(tree: Tree, settings: Sequence[str], root: str | None) -> Tre
         if not equals or not all(parts) or len(parts) > MAX_DEPTH:
             raise UserError(f"--set takes key=value, such as phases.mle.epochs=5, not {setting!r:.80}")
         # A path is taken as typed, whatever YAML would make of its # or :.
-        is_path = parts[-1] in ("root", "records", "captions", "weights", "features", "annotations", "start_from") and text not in ("", "null")
-        value = text if is_path else parse_yaml(text, f"--set {key}")
+        is_path = parts[-1] in (
+            "root",
+            "records",
+            "captions",
+            "weights",
+            "features",
+            "annotations",
+            "start_from",
+        ) and text not in ("", "null")
+        value: Any = text if is_path else parse_yaml(text, f"--set {key}")
         if parts[0] == "phases" and len(parts) > 1 and parts[1] not in section(tree, "phases"):
-            if not (parts[2:] == ["objective"] or (len(parts) == 2 and isinstance(value, dict) and "objective" in value)):
-                raise UserError(f"unknown setting {key}: there is no phase {parts[1]}; {suggest(parts[1], section(tree, 'phases'))}")
+            if not (
+                parts[2:] == ["objective"] or (len(parts) == 2 and isinstance(value, dict) and "objective" in value)
+            ):
+                raise UserError(
+                    f"unknown setting {key}: there is no phase {parts[1]}; {suggest(parts[1], section(tree, 'phases'))}"
+                )
         for part in reversed(parts):
             value = {part: value}
         tree = merge(tree, value)
@@ -132,11 +150,15 @@ def _three_trees(experiment: str | None, data: str | None, root: str | None) -> 
     return method, data_tree, special
 
 
-def load_detector_config(experiment: str, data: str | None, root: str | None, settings: Sequence[str]) -> DetectorConfig:
+def load_detector_config(
+    experiment: str, data: str | None, root: str | None, settings: Sequence[str]
+) -> DetectorConfig:
     method, data_tree, special = _three_trees(experiment, data, root)
     if "phases" in method:
         raise UserError(f"{experiment} is a captioning experiment; run it with train")
-    config = build(DetectorConfig, apply_settings(merge(merge(method, {"data": data_tree["data"]}), special), settings, root))
+    config = build(
+        DetectorConfig, apply_settings(merge(merge(method, {"data": data_tree["data"]}), special), settings, root)
+    )
     check_detector(config.detector)
     return config
 
@@ -151,7 +173,9 @@ def load_config(
     # A data file scales the phases that the experiment has, and adds none.
     wanted = section(method, "phases")
     data_tree["phases"] = {name: phase for name, phase in section(data_tree, "phases").items() if wanted.get(name)}
-    special = special | {"phases": {name: phase for name, phase in section(special, "phases").items() if wanted.get(name)}}
+    special = special | {
+        "phases": {name: phase for name, phase in section(special, "phases").items() if wanted.get(name)}
+    }
     tree = merge(merge(method, data_tree), special)
     config = build(Config, apply_settings(tree, settings, root))
     if config.start_from:

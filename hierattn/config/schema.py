@@ -64,9 +64,9 @@ class Text:
 
 @dataclass(frozen=True)
 class Model:
-    kind: Literal[
-        "hierarchical", "global", "local", "non_attentional", "att2all", "sentinel", "context_aware"
-    ] = "hierarchical"
+    kind: Literal["hierarchical", "global", "local", "non_attentional", "att2all", "sentinel", "context_aware"] = (
+        "hierarchical"
+    )
     embedding: Width = 512
     units: Width = 512
     local_units: Width = 1024
@@ -110,6 +110,7 @@ class Phase:
     decay_epochs: Positive = 3.0
     clip_norm: Positive | None = None
     validations: Count = 10
+    seed: Natural = 0
     discriminator_steps: Annotated[int, 0, 100] = 1
     reward: Literal["discriminator", "log_discriminator", "constant", "none"] = "discriminator"
     cider_weight: Weight = 0.0

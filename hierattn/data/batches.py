@@ -47,7 +47,9 @@ def regions_of(batch: Batch) -> Batch:
     return {branch: tf.cast(batch[branch], tf.float32) for branch in ("global", "local") if branch in batch}
 
 
-def in_order(records: Records, split: str, branches: Sequence[str], size: int, pictures: bool = False) -> tf.data.Dataset:
+def in_order(
+    records: Records, split: str, branches: Sequence[str], size: int, pictures: bool = False
+) -> tf.data.Dataset:
     serialized = tf.data.TFRecordDataset([str(path) for path in records.paths[split]])
     return serialized.batch(size).map(lambda batch: parse(batch, records, branches, pictures)).prefetch(1)
 
@@ -70,7 +72,9 @@ class CaptionedImages:
                 rows[next(row), : len(ids)] = ids
                 self.counts[image] += 1
         self.rows = tf.constant(rows)
-        numbers = tf.lookup.KeyValueTensorInitializer(list(records.captions[split]), np.arange(self.images, dtype=np.int32))
+        numbers = tf.lookup.KeyValueTensorInitializer(
+            list(records.captions[split]), np.arange(self.images, dtype=np.int32)
+        )
         self.numbers = tf.lookup.StaticHashTable(numbers, -1)
 
     def steps_per_epoch(self, size: int, per_image: int) -> float:
@@ -90,9 +94,14 @@ class CaptionedImages:
             )
             # `Dataset.shuffle` mixes in any global seed, and then cannot take a tensor as its own.
             variant = tf.raw_ops.ShuffleDataset(
-                input_dataset=tf.data.experimental.to_variant(serialized), buffer_size=buffer, seed=seed,
-                seed2=number + 1, reshuffle_each_iteration=False, output_types=[tf.string], output_shapes=[[]],
-            )  # fmt: skip
+                input_dataset=tf.data.experimental.to_variant(serialized),
+                buffer_size=buffer,
+                seed=seed,
+                seed2=number + 1,
+                reshuffle_each_iteration=False,
+                output_types=[tf.string],
+                output_shapes=[[]],
+            )
             shuffled = tf.data.experimental.from_variant(variant, serialized.element_spec)
             return tf.data.Dataset.zip((shuffled, tf.data.Dataset.from_tensors(number).repeat()))
 

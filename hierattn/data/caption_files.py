@@ -174,9 +174,13 @@ def _token_rows(lines: list[str], start: int, path: Path) -> Iterator[Row]:
 
 
 def _delimited_rows(
-    lines: list[str], start: int, path: Path, delimiter: str, header: list[str],
+    lines: list[str],
+    start: int,
+    path: Path,
+    delimiter: str,
+    header: list[str],
     columns: tuple[int, list[int], int | None],
-) -> Iterator[Row]:  # fmt: skip
+) -> Iterator[Row]:
     image, captions, split = columns
     while not header[-1].strip():
         header = header[:-1]

@@ -55,13 +55,15 @@ class ExampleMaker:
 
     def examples(self, photos: Sequence[Photo], thumbnails: bool) -> Iterator[Example | UserError]:
         """One result for each photograph, in order."""
-        extracted = self.extractor.stream(Path(photo.path or photo.name) for photo in photos) if self.extractor else None
+        extracted = (
+            self.extractor.stream(Path(photo.path or photo.name) for photo in photos) if self.extractor else None
+        )
         for photo in photos:
             result = next(extracted) if extracted else self._picture(photo, thumbnails)
             if isinstance(result, UserError):
                 yield result
                 continue
-            imported = self._imported(photo, result and result.pixels)
+            imported = self._imported(photo, result.pixels if result else None)
             if isinstance(imported, UserError):
                 yield imported
                 continue

@@ -93,7 +93,9 @@ class FeatureFiles:
         if not len(regions.features):  # A row with no boxes does not say how wide its features are.
             return regions._replace(features=np.zeros((0, self.width)))
         if regions.features.shape[1] != self.width:
-            raise UserError(f"{place}, which is damaged: its features are {regions.features.shape[1]} wide, not {self.width}")
+            raise UserError(
+                f"{place}, which is damaged: its features are {regions.features.shape[1]} wide, not {self.width}"
+            )
         return regions
 
 

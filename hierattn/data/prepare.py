@@ -12,11 +12,11 @@ from hierattn import files
 from hierattn.config.schema import Data
 from hierattn.console import listing, progress, say
 from hierattn.data import records
+from hierattn.data.examples import ExampleMaker
 from hierattn.data.records import MANIFEST, Example, Records
 from hierattn.data.sources import Photo, read_source
 from hierattn.errors import UserError
 from hierattn.vision.extractor import describe, identities
-from hierattn.data.examples import ExampleMaker
 
 
 @dataclass(frozen=True)

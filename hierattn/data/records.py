@@ -66,7 +66,9 @@ def _serialize(example: Example, captions: list[str], shapes: dict[str, list[int
             raise UserError(f"image {example.id}: {name} must have the shape {shape}, not {np.shape(values)}")
         flat = np.ravel(values).tolist()
         feature[f"local/{name}"] = (
-            integers(map(int, flat)) if name == "labels" else tf.train.Feature(float_list=tf.train.FloatList(value=flat))
+            integers(map(int, flat))
+            if name == "labels"
+            else tf.train.Feature(float_list=tf.train.FloatList(value=flat))
         )
     if example.thumbnail:
         feature["thumbnail"] = strings(example.thumbnail)
@@ -124,7 +126,9 @@ def write_records(
         stream = iter(splits[split])
         for first in stream:
             shards[split].append(shard_name(split, len(shards[split])))
-            write_shard(folder, shards[split][-1], itertools.chain([first], itertools.islice(stream, shard_size - 1)), {})
+            write_shard(
+                folder, shards[split][-1], itertools.chain([first], itertools.islice(stream, shard_size - 1)), {}
+            )
     write_manifest(folder, shards, {branch: {"kind": "imported", "name": encoder} for branch in BRANCHES})
     try:
         Records(folder)

@@ -15,7 +15,7 @@ COLOURS = {
     "cyan": (50, 210, 215), "blue": (45, 85, 225), "purple": (140, 55, 205), "pink": (245, 95, 185),
 }  # fmt: skip
 #: Outlines in a unit square; the circle has none.
-SHAPES = {
+SHAPES: dict[str, list[tuple[float, float]]] = {
     "circle": [],
     "square": [(0, 0), (1, 0), (1, 1), (0, 1)],
     "triangle": [(0.5, 0), (1, 1), (0, 1)],
@@ -102,5 +102,7 @@ def ensure(count: int) -> Path:
         categories = [{"id": index, "name": name} for index, name in enumerate(SHAPES, 1)]
         for name, annotations in (("instances", boxes), ("captions", texts)):
             numbered = [{"id": index, **annotation} for index, annotation in enumerate(annotations, 1)]
-            files.write_json(folder / f"{name}.json", {"images": images, "annotations": numbered, "categories": categories}, None)
+            files.write_json(
+                folder / f"{name}.json", {"images": images, "annotations": numbered, "categories": categories}, None
+            )
     return folder

@@ -98,10 +98,14 @@ def _coco_entries(root: Path) -> list[Entry]:
 
 def _folder_entries(root: Path, layout: str) -> list[Entry]:
     files = [path for path in text_files(root) if not SPLIT_LIST.fullmatch(path.name)]
-    per_split = [p for p in files if p.stem == "metadata" and SPLIT_LIST.fullmatch(f"{p.parent.name}.txt") and p.parent != root]
+    per_split = [
+        p for p in files if p.stem == "metadata" and SPLIT_LIST.fullmatch(f"{p.parent.name}.txt") and p.parent != root
+    ]
     if per_split:  # Hugging Face's image folders: train/metadata.jsonl, test/metadata.jsonl.
         return [
-            dataclasses.replace(entry, name=f"{path.parent.name}/{entry.name}", split=_split_of(f"{path.parent.name}.txt"))
+            dataclasses.replace(
+                entry, name=f"{path.parent.name}/{entry.name}", split=_split_of(f"{path.parent.name}.txt")
+            )
             for path in per_split
             for entry in read_captions(path)
         ]
@@ -168,7 +172,9 @@ def _locate(entries: list[Entry], root: Path, needed: bool) -> tuple[list[tuple[
             or [m for m in named if "/" not in entry.name or re.match(r"/|[A-Za-z]:/|https?:", entry.name)]
         )
         if len(matches) > 1:
-            raise UserError(f"{entry.name} could be {matches[0][0]} or {matches[1][0]}; give its folder in the caption file")
+            raise UserError(
+                f"{entry.name} could be {matches[0][0]} or {matches[1][0]}; give its folder in the caption file"
+            )
         if needed and not matches:
             missing.append(entry.name)
             continue

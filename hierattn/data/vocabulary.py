@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 from hierattn import files
 from hierattn.config.schema import Text
@@ -15,8 +16,10 @@ FORMAT_VERSION = 1
 RESERVED = ["<NULL>", "<START>", "<END>", "<UNK>"]
 #: Kana and Han are written without spaces, so each character is a word.
 UNSPACED = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff"
-CLEANING = {
-    "paper": str.maketrans({**dict.fromkeys(".,()-。、，（）।", " "), "&": " and ", "’": "'", "‘": "'", "“": '"', "”": '"'}),
+CLEANING: dict[str, dict[int, Any]] = {
+    "paper": str.maketrans(
+        {**dict.fromkeys(".,()-。、，（）।", " "), "&": " and ", "’": "'", "‘": "'", "“": '"', "”": '"'}
+    ),
     "original": str.maketrans({**dict.fromkeys(".,'\"()’‘“”"), "-": " ", "&": "and"}),
 }
 

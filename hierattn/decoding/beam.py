@@ -11,7 +11,12 @@ from hierattn.tokens import END, START
 
 
 def beam_search(
-    model: CaptionModel, memory: Memory, images: int | tf.Tensor, width: int, max_steps: int, length_penalty: float = 1.0
+    model: CaptionModel,
+    memory: Memory,
+    images: int | tf.Tensor,
+    width: int,
+    max_steps: int,
+    length_penalty: float = 1.0,
 ) -> tf.Tensor:
     """Tokens `[images, max_steps]` of the caption with the best `log p / length ** length_penalty`.
 
@@ -21,9 +26,14 @@ def beam_search(
     rows, offsets = Grid(images, width), tf.range(images)[:, None] * width
 
     def body(
-        step: tf.Tensor, state: State, words: tf.Tensor, tokens: tf.Tensor, scores: tf.Tensor, best: tf.Tensor,
+        step: tf.Tensor,
+        state: State,
+        words: tf.Tensor,
+        tokens: tf.Tensor,
+        scores: tf.Tensor,
+        best: tf.Tensor,
         best_score: tf.Tensor,
-    ) -> tuple[Any, ...]:  # fmt: skip
+    ) -> tuple[Any, ...]:
         logits, state, _ = model.step(memory, state, words, rows)
         extended = tf.reshape(scores, [-1, 1]) + tf.nn.log_softmax(logits + model.banned)
         scores, chosen = tf.math.top_k(tf.reshape(extended, [images, width * model.words]), width)
@@ -38,7 +48,9 @@ def beam_search(
 
     def can_improve(step: tf.Tensor, *carried: tf.Tensor) -> tf.Tensor:
         scores, best_score = tf.reduce_max(carried[-3], 1), carried[-1]
-        return (step < max_steps) & tf.reduce_any((scores > NEVER / 2) & (scores / max_steps**length_penalty > best_score))
+        return (step < max_steps) & tf.reduce_any(
+            (scores > NEVER / 2) & (scores / max_steps**length_penalty > best_score)
+        )
 
     carried = (
         model.initial_state(memory, rows),

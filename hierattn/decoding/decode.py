@@ -37,7 +37,9 @@ def decode(
         return found, record, gather_rows((live, state, words), going)
 
     # The first step stands outside the loop, which needs to know what the model records.
-    first, record, carried = advance(tf.constant(0), tf.range(count), model.initial_state(memory, rows), tf.fill([count], START))
+    first, record, carried = advance(
+        tf.constant(0), tf.range(count), model.initial_state(memory, rows), tf.fill([count], START)
+    )
 
     def body(step: tf.Tensor, carried: Any, arrays: list[tf.TensorArray]) -> tuple[Any, ...]:
         _, record, carried = advance(step, *carried)
@@ -45,9 +47,11 @@ def decode(
 
     arrays = [tf.TensorArray(x.dtype, 0, dynamic_size=True, infer_shape=False).write(0, x) for x in record]
     _, _, arrays = tf.while_loop(
-        lambda step, carried, _: (step < max_steps) & (tf.size(carried[0]) > 0), body, (1, carried, arrays),
+        lambda step, carried, _: (step < max_steps) & (tf.size(carried[0]) > 0),
+        body,
+        (1, carried, arrays),
         shape_invariants=(tf.TensorShape([]), any_rows(carried), [tf.TensorShape(None)] * len(arrays)),
-    )  # fmt: skip
+    )
     stacked = [
         tf.ensure_shape(tf.transpose(array.stack(), [1, 0, *range(2, x.shape.rank + 1)]), [None, None, *x.shape[1:]])
         for array, x in zip(arrays, tf.nest.flatten(first), strict=True)

@@ -23,9 +23,12 @@ class Sampling:
 
 
 def describe(
-    model: CaptionModel, regions: Tensors, settings: Decoding, sample: Sampling | None = None,
+    model: CaptionModel,
+    regions: Tensors,
+    settings: Decoding,
+    sample: Sampling | None = None,
     seed: tf.Tensor | None = None,
-) -> Tensors:  # fmt: skip
+) -> Tensors:
     """`tokens` `[B, steps]`, and the model's attention `[B, steps, ...]`."""
     images = sizes(regions[model.branches[0]])[0]
     memory = model.encode(regions)
@@ -34,6 +37,8 @@ def describe(
         choose = sampling.sampler(seed, sample.temperature, sample.top_k, sample.top_p)
     elif settings.beam > 1:
         memory = model.specialize(memory, 14 * settings.beam)
-        choose = sampling.replay(beam_search(model, memory, images, settings.beam, settings.max_steps, settings.length_penalty))
+        choose = sampling.replay(
+            beam_search(model, memory, images, settings.beam, settings.max_steps, settings.length_penalty)
+        )
     decoded = decode(model, memory, Grid(images, 1), choose, settings.max_steps)
     return {"tokens": decoded.tokens, **decoded.attention}

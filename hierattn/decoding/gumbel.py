@@ -20,23 +20,36 @@ def relax(logits: tf.Tensor, seed: tf.Tensor, temperature: float, straight_throu
 
 
 def gumbel_captions(
-    model: CaptionModel, memory: Memory, rows: Grid, seed: tf.Tensor, limit: int, temperature: float,
+    model: CaptionModel,
+    memory: Memory,
+    rows: Grid,
+    seed: tf.Tensor,
+    limit: int,
+    temperature: float,
     straight_through: bool,
-) -> tuple[tf.Tensor, tf.Tensor]:  # fmt: skip
+) -> tuple[tf.Tensor, tf.Tensor]:
     """Words `[rows, steps, V]` and lengths. A caption ends where END first has the largest share."""
     count = rows.images * rows.width
 
-    def body(step: tf.Tensor, words: tf.Tensor, state: State, lengths: tf.Tensor, outputs: tf.TensorArray) -> tuple[Any, ...]:
+    def body(
+        step: tf.Tensor, words: tf.Tensor, state: State, lengths: tf.Tensor, outputs: tf.TensorArray
+    ) -> tuple[Any, ...]:
         logits, state, _ = model.step(memory, state, words, rows)
         words = relax(logits + model.banned, fold(seed, step), temperature, straight_through)
         words = tf.where(step + 1 < limit, words, tf.one_hot([END], model.words))
         ends = tf.equal(lengths, 0) & tf.equal(tf.argmax(words, 1), END)
         return step + 1, words, state, tf.where(ends, step + 1, lengths), outputs.write(step, words)
 
-    carried = tf.one_hot(tf.fill([count], START), model.words), model.initial_state(memory, rows), tf.zeros([count], tf.int32)
+    carried = (
+        tf.one_hot(tf.fill([count], START), model.words),
+        model.initial_state(memory, rows),
+        tf.zeros([count], tf.int32),
+    )
     outputs = tf.TensorArray(tf.float32, limit, element_shape=[None, model.words], infer_shape=False)
     steps, _, _, lengths, outputs = tf.while_loop(
-        lambda step, words, state, lengths, _: tf.reduce_any(tf.equal(lengths, 0)), body, (0, *carried, outputs),
+        lambda step, words, state, lengths, _: tf.reduce_any(tf.equal(lengths, 0)),
+        body,
+        (0, *carried, outputs),
         shape_invariants=(tf.TensorShape([]), *any_rows(carried), tf.TensorShape(None)),
-    )  # fmt: skip
+    )
     return tf.transpose(tf.ensure_shape(outputs.stack(), [None, None, model.words])[:steps], [1, 0, 2]), lengths

@@ -19,15 +19,25 @@ Scorer = Callable[[tf.Tensor, Tiles, tf.Tensor, tf.Tensor], tf.Tensor]
 
 
 def rollout_values(
-    model: CaptionModel, memory: Memory, sample: Decoded, image: tf.Tensor, score: Scorer, *, count: int, limit: int,
-    chunk: int, seed: tf.Tensor,
-) -> tf.Tensor:  # fmt: skip
+    model: CaptionModel,
+    memory: Memory,
+    sample: Decoded,
+    image: tf.Tensor,
+    score: Scorer,
+    *,
+    count: int,
+    limit: int,
+    chunk: int,
+    seed: tf.Tensor,
+) -> tf.Tensor:
     """`[captions, limit]`: after each word, the mean score of `count` completions. Zero from END on.
 
     At most `chunk` completions are alive at once, so memory does not grow with `count`.
     """
     tokens = pad_steps(sample.tokens, limit)
-    caption, last = tf.unstack(tf.cast(tf.where(tf.range(limit) + 1 < caption_lengths(tokens)[:, None]), tf.int32), 2, 1)
+    caption, last = tf.unstack(
+        tf.cast(tf.where(tf.range(limit) + 1 < caption_lengths(tokens)[:, None]), tf.int32), 2, 1
+    )
     total = tf.size(caption) * count
     chunks = (total + chunk - 1) // chunk
 
@@ -45,16 +55,25 @@ def rollout_values(
         return index + 1, sums + tf.math.unsorted_segment_sum(scores, parent * limit + kept - 1, tf.size(tokens))
 
     _, sums = tf.while_loop(
-        lambda index, _: index < chunks, one_chunk, (0, tf.zeros([tf.size(tokens)])),
-        shape_invariants=(tf.TensorShape([]), tf.TensorShape([None])), parallel_iterations=1,
-    )  # fmt: skip
+        lambda index, _: index < chunks,
+        one_chunk,
+        (0, tf.zeros([tf.size(tokens)])),
+        shape_invariants=(tf.TensorShape([]), tf.TensorShape([None])),
+        parallel_iterations=1,
+    )
     return tf.reshape(sums / count, [-1, limit])
 
 
 def _complete(
-    model: CaptionModel, memory: Memory, tokens: tf.Tensor, kept: tf.Tensor, image: tf.Tensor, logits: tf.Tensor,
-    state: State, seed: tf.Tensor,
-) -> tf.Tensor:  # fmt: skip
+    model: CaptionModel,
+    memory: Memory,
+    tokens: tf.Tensor,
+    kept: tf.Tensor,
+    image: tf.Tensor,
+    logits: tf.Tensor,
+    state: State,
+    seed: tf.Tensor,
+) -> tf.Tensor:
     limit = tokens.shape[1]
 
     def extend(step: tf.Tensor, tokens: tf.Tensor, live: tf.Tensor, logits: tf.Tensor, state: State) -> tuple[Any, ...]:
@@ -69,6 +88,8 @@ def _complete(
 
     step, *carried = extend(tf.constant(0), tokens, tf.range(tf.size(kept)), logits, state)
     return tf.while_loop(
-        lambda step, tokens, live, *_: tf.size(live) > 0, body, (step, *carried),
+        lambda step, tokens, live, *_: tf.size(live) > 0,
+        body,
+        (step, *carried),
         shape_invariants=(tf.TensorShape([]), *any_rows(carried)),
-    )[1]  # fmt: skip
+    )[1]

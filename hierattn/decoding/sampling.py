@@ -21,9 +21,12 @@ def replay(tokens: tf.Tensor) -> Chooser:
 
 
 def sampler(
-    seed: tf.Tensor, temperature: float = 1.0, top_k: int | None = None, top_p: float | None = None,
+    seed: tf.Tensor,
+    temperature: float = 1.0,
+    top_k: int | None = None,
+    top_p: float | None = None,
     limit: int | None = None,
-) -> Chooser:  # fmt: skip
+) -> Chooser:
     """With a `limit`, the last token that fits is END, as it is in every training caption."""
 
     def choose(logits: tf.Tensor, step: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:

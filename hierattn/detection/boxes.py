@@ -35,7 +35,9 @@ class BoxData:
 
     @property
     def fingerprint(self) -> str:
-        content = {split: [[image.path.name, image.annotations] for image in images] for split, images in self.splits.items()}
+        content = {
+            split: [[image.path.name, image.annotations] for image in images] for split, images in self.splits.items()
+        }
         return files.digest([content, list(self.categories.items())])
 
 
@@ -44,7 +46,9 @@ def read_boxes(data: Data, annotations: str | None) -> BoxData:
     root = data_root(data)
     paths = [Path(annotations)] if annotations else [p for p in text_files(root) if p.match("instances*.json")]
     if not paths:
-        raise UserError(f"found no instances*.json in {root}; name a COCO box file with --set detector.annotations=FILE")
+        raise UserError(
+            f"found no instances*.json in {root}; name a COCO box file with --set detector.annotations=FILE"
+        )
     by_name: dict[str, dict[str, list[dict[str, Any]]]] = {}
     categories: dict[int, str] = {}
     for path in paths:
@@ -66,7 +70,9 @@ def read_boxes(data: Data, annotations: str | None) -> BoxData:
             else:
                 absent.append(photo.path.name)
         if not any(image.annotations for image in splits[split]):
-            raise UserError(f"{listing([str(path) for path in paths])} has no box for any {split} image, such as {photos[0].id}")
+            raise UserError(
+                f"{listing([str(path) for path in paths])} has no box for any {split} image, such as {photos[0].id}"
+            )
     if absent:
         say(f"Left out, being in no box file: {listing(absent)}")
     return BoxData(splits, dict(sorted(categories.items())))
@@ -99,11 +105,15 @@ def fit(image: tf.Tensor, size: int) -> tuple[tf.Tensor, tf.Tensor]:
     return tf.ensure_shape(canvas, [size, size, 3]), extent
 
 
-def batches(images: Sequence[Boxed], categories: Sequence[int], settings: Detector, seed: int, start: int) -> tf.data.Dataset:
+def batches(
+    images: Sequence[Boxed], categories: Sequence[int], settings: Detector, seed: int, start: int
+) -> tf.data.Dataset:
     """Endless from batch `start` on. Boxes are top, left, bottom, right on the canvas, and padding is -1."""
     flip = keras_cv.layers.RandomFlip("horizontal", bounding_box_format="yxyx", seed=seed + start + 1)
     classes = {category: number for number, category in enumerate(categories, 1)}
-    usable = [(image.path, [a for a in image.annotations if not a["iscrowd"] and min(a["bbox"][2:]) >= 1]) for image in images]
+    usable = [
+        (image.path, [a for a in image.annotations if not a["iscrowd"] and min(a["bbox"][2:]) >= 1]) for image in images
+    ]
     usable = [(path, annotations[:MAX_BOXES]) for path, annotations in usable if annotations]
     named: set[Path] = set()
 
@@ -118,23 +128,36 @@ def batches(images: Sequence[Boxed], categories: Sequence[int], settings: Detect
                 named.add(path)
                 continue
             boxes = [[y, x, y + h, x + w] for x, y, w, h in (a["bbox"] for a in annotations)]
-            return pixels, np.array(boxes, np.float32), np.array([classes[a["category_id"]] for a in annotations], np.float32)
+            return (
+                pixels,
+                np.array(boxes, np.float32),
+                np.array([classes[a["category_id"]] for a in annotations], np.float32),
+            )
         raise UserError("no training image can be read")
 
     def example(index: tf.Tensor) -> dict[str, tf.Tensor]:
         pixels, boxes, labels = tf.numpy_function(load, [index], [tf.uint8, tf.float32, tf.float32])
         sample = {"boxes": tf.ensure_shape(boxes, [None, 4]), "classes": tf.ensure_shape(labels, [None])}
-        flipped = flip({"images": tf.cast(tf.ensure_shape(pixels, [None, None, 3]), tf.float32), "bounding_boxes": sample})
+        flipped = flip(
+            {"images": tf.cast(tf.ensure_shape(pixels, [None, None, 3]), tf.float32), "bounding_boxes": sample}
+        )
         canvas, extent = fit(flipped["images"], settings.size)
         boxes, labels = (flipped["bounding_boxes"][key] for key in ("boxes", "classes"))
         boxes *= tf.tile(extent / tf.cast(tf.shape(pixels)[:2], tf.float32), [2])
         return {"images": canvas, "extents": extent, "boxes": boxes, "classes": tf.cast(labels, tf.int32)}
 
     def one_pass(number: tf.Tensor) -> tf.data.Dataset:
-        return tf.data.Dataset.from_tensor_slices(tf.argsort(tf.random.stateless_uniform([len(usable)], tf.stack([seed, number]))))
+        return tf.data.Dataset.from_tensor_slices(
+            tf.argsort(tf.random.stateless_uniform([len(usable)], tf.stack([seed, number])))
+        )
 
     done, into = divmod(start * settings.batch_size, len(usable))
     examples = tf.data.Dataset.range(done, 2**31).flat_map(one_pass).skip(into).map(example, tf.data.AUTOTUNE)
-    shapes = {"images": [settings.size, settings.size, 3], "extents": [2], "boxes": [MAX_BOXES, 4], "classes": [MAX_BOXES]}
+    shapes = {
+        "images": [settings.size, settings.size, 3],
+        "extents": [2],
+        "boxes": [MAX_BOXES, 4],
+        "classes": [MAX_BOXES],
+    }
     padding = {"images": 0.0, "extents": 0.0, "boxes": -1.0, "classes": -1}
     return examples.padded_batch(settings.batch_size, shapes, padding, drop_remainder=True).prefetch(2)

@@ -24,7 +24,8 @@ def evaluate(
     detect: Callable[[tf.Tensor], Tensors], images: Sequence[Boxed], categories: Mapping[int, str]
 ) -> tuple[dict[str, float], Figure]:
     """`ap` and `ap50`, from 0 to 1, and the first few images with their boxes."""
-    truth, found, shown = [], [], []
+    truth, found = [], []
+    shown: list[tuple[np.ndarray, np.ndarray, list[str]]] = []
     with progress("detect", len(images), unit="image", shown=len(images) > 500) as bar:
         for number, image in enumerate(images):
             bar.update()
@@ -38,10 +39,20 @@ def evaluate(
             corners = output["boxes"] * np.tile(pixels.shape[1::-1], 2)
             for box, score, label in zip(corners, output["scores"], output["labels"], strict=True):
                 if score > 0:
-                    found.append({"image_id": number, "category_id": int(label), "score": float(score), "bbox": [*box[:2], *box[2:] - box[:2]]})
+                    found.append(
+                        {
+                            "image_id": number,
+                            "category_id": int(label),
+                            "score": float(score),
+                            "bbox": [*box[:2], *box[2:] - box[:2]],
+                        }
+                    )
             if len(shown) < PICTURES:
                 sure = output["scores"] > 0.3
-                names = [f"{categories[label]} {score:.2f}" for label, score in zip(output["labels"][sure], output["scores"][sure], strict=True)]
+                names = [
+                    f"{categories[label]} {score:.2f}"
+                    for label, score in zip(output["labels"][sure], output["scores"][sure], strict=True)
+                ]
                 shown.append((shrink(pixels, 480), output["boxes"][sure], names))
     return average_precision(truth, found, len(images), list(categories)), detections(shown)
 
@@ -52,7 +63,9 @@ def average_precision(truth: list[dict], found: list[dict], images: int, categor
         coco.dataset = {
             "images": [{"id": number} for number in range(images)],
             "categories": [{"id": category} for category in categories],
-            "annotations": [{"iscrowd": 0, **a, "id": n, "area": a["bbox"][2] * a["bbox"][3]} for n, a in enumerate(annotations, 1)],
+            "annotations": [
+                {"iscrowd": 0, **a, "id": n, "area": a["bbox"][2] * a["bbox"][3]} for n, a in enumerate(annotations, 1)
+            ],
         }
         coco.createIndex()
         return coco

@@ -1,4 +1,4 @@
-"""Faster R-CNN (Ren et al.) on one feature map. The backbone's wiring and FC6/FC7 are ours; the rest is tf-models-official's."""
+"""Faster R-CNN (Ren et al.). The backbone's wiring and FC6/FC7 are ours; the rest is tf-models-official's."""
 
 from collections.abc import Sequence
 
@@ -24,7 +24,11 @@ CROP, DETECTIONS = 7, 100
 
 def vgg16(settings: Detector, pretrained: bool) -> tuple[keras.Model, list[keras.layers.Layer]]:
     """conv5_3 at stride 16, and ImageNet's own FC6 and FC7, which also read 7 x 7 x 512."""
-    whole = load_application("VGG16", settings.weights, "detector.weights", [True]) if pretrained else keras.applications.VGG16(weights=None)
+    whole = (
+        load_application("VGG16", settings.weights, "detector.weights", [True])
+        if pretrained
+        else keras.applications.VGG16(weights=None)
+    )
     layers = whole.layers[1 : whole.layers.index(whole.get_layer("block5_conv3")) + 1]
     for layer in layers:
         layer.trainable = not (settings.pretrained and layer.name.startswith(("block1", "block2")))  # As Ren et al.
@@ -34,7 +38,9 @@ def vgg16(settings: Detector, pretrained: bool) -> tuple[keras.Model, list[keras
 def small() -> tuple[keras.Model, list[keras.layers.Layer]]:
     """Stride 8, for the drawn scenes."""
     options = {"activation": "relu", "kernel_initializer": "he_normal"}
-    convolutions = [keras.layers.Conv2D(n, 3, s, "same", **options) for n, s in ((16, 2), (32, 2), (32, 1), (48, 2), (48, 1))]
+    convolutions = [
+        keras.layers.Conv2D(n, 3, s, "same", **options) for n, s in ((16, 2), (32, 2), (32, 1), (48, 2), (48, 1))
+    ]
     backbone = keras.Sequential([keras.layers.Rescaling(1 / 96, -1.7), *convolutions])
     return backbone, [keras.layers.Dense(128, **options) for _ in range(2)]
 
@@ -55,15 +61,24 @@ class FasterRcnn(keras.Model):
         self.rpn = RPNHead(level, level, len(sides) * len(ASPECTS), num_filters=512 if is_vgg else 48)
         proposals = settings.proposals
         self.propose = MultilevelROIGenerator(
-            pre_nms_top_k=20 * proposals, num_proposals=2 * proposals, test_pre_nms_top_k=20 * proposals,
-            test_num_proposals=proposals, use_batched_nms=True,
-        )  # fmt: skip
+            pre_nms_top_k=20 * proposals,
+            num_proposals=2 * proposals,
+            test_pre_nms_top_k=20 * proposals,
+            test_num_proposals=proposals,
+            use_batched_nms=True,
+        )
         self.sampler = ROISampler(num_sampled_rois=settings.sampled_regions)
         self.align = MultilevelROIAligner(CROP)
-        self.classify = keras.layers.Dense(len(categories) + 1, kernel_initializer=keras.initializers.RandomNormal(0, 0.01))
-        self.refine = keras.layers.Dense(4 * len(categories) + 4, kernel_initializer=keras.initializers.RandomNormal(0, 0.001))
+        self.classify = keras.layers.Dense(
+            len(categories) + 1, kernel_initializer=keras.initializers.RandomNormal(0, 0.01)
+        )
+        self.refine = keras.layers.Dense(
+            4 * len(categories) + 4, kernel_initializer=keras.initializers.RandomNormal(0, 0.001)
+        )
 
-    def first_stage(self, images: tf.Tensor, extents: tf.Tensor, training: bool) -> tuple[Tensors, Tensors, Tensors, tf.Tensor]:
+    def first_stage(
+        self, images: tf.Tensor, extents: tf.Tensor, training: bool
+    ) -> tuple[Tensors, Tensors, Tensors, tf.Tensor]:
         maps = {self.level: self.backbone(images)}
         scores, offsets = self.rpn(maps, training=training)
         anchors = {self.level: tf.tile(self.anchors[None], [images.shape[0], 1, 1, 1])}
@@ -75,7 +90,9 @@ class FasterRcnn(keras.Model):
         pooled = self.align(maps, regions)
         fc6 = self.fc6(tf.reshape(pooled, [-1, CROP * CROP * maps[self.level].shape[3]]))
         fc7 = tf.nn.dropout(self.fc7(tf.nn.dropout(fc6, dropout)), dropout)
-        return tuple(tf.reshape(x, [*regions.shape[:2], x.shape[1]]) for x in (fc6, self.classify(fc7), self.refine(fc7)))
+        return tuple(
+            tf.reshape(x, [*regions.shape[:2], x.shape[1]]) for x in (fc6, self.classify(fc7), self.refine(fc7))
+        )
 
     def losses_of(self, batch: Tensors) -> Tensors:
         maps, scores, offsets, regions = self.first_stage(batch["images"], batch["extents"], True)
@@ -110,6 +127,13 @@ class FasterRcnn(keras.Model):
         boxes = tf.clip_by_value(box_ops.decode_boxes(offsets, regions, BOX_WEIGHTS) / tf.tile(extent, [2]), 0.0, 1.0)
         apart = boxes + 2.0 * tf.cast(best, tf.float32)[:, None]  # Only boxes of one class suppress each other.
         kept = tf.image.non_max_suppression(apart, scores, DETECTIONS, 0.3, self.settings.score_threshold)
-        found = {"features": fc6, "boxes": tf.gather(boxes, [1, 0, 3, 2], axis=1), "scores": scores, "labels": tf.gather(self.category_ids, best)}
+        found = {
+            "features": fc6,
+            "boxes": tf.gather(boxes, [1, 0, 3, 2], axis=1),
+            "scores": scores,
+            "labels": tf.gather(self.category_ids, best),
+        }
         places = tf.range(tf.size(kept))[:, None]
-        return {name: tf.scatter_nd(places, tf.gather(x, kept), [DETECTIONS, *x.shape[1:]]) for name, x in found.items()}
+        return {
+            name: tf.scatter_nd(places, tf.gather(x, kept), [DETECTIONS, *x.shape[1:]]) for name, x in found.items()
+        }

@@ -25,7 +25,14 @@ from hierattn.training.checkpoints import Checkpoint, deferred_signals
 
 FORMAT_VERSION = 1
 DESCRIPTION = "detector.json"
-FREE = ("data.root", "data.captions", "data.global_encoder", "data.local_encoder", "detector.annotations", "detector.checkpoint_seconds")
+FREE = (
+    "data.root",
+    "data.captions",
+    "data.global_encoder",
+    "data.local_encoder",
+    "detector.annotations",
+    "detector.checkpoint_seconds",
+)
 #: Validation during training reads at most this many images.
 VALIDATION_IMAGES = 500
 
@@ -37,7 +44,11 @@ def decoupled_decay(rate: float, settings: Detector) -> float:
 
 def learning_rate(step: int, settings: Detector) -> float:
     """Warm-up, the paper's rate, then a tenth of it for the last quarter, as Ren et al. train on COCO."""
-    return settings.learning_rate * min(1, step / max(settings.warmup_steps, 1)) * (0.1 if step > 0.75 * settings.steps else 1)
+    return (
+        settings.learning_rate
+        * min(1, step / max(settings.warmup_steps, 1))
+        * (0.1 if step > 0.75 * settings.steps else 1)
+    )
 
 
 def train_detector(config: DetectorConfig, folder: Path) -> dict[str, float]:
@@ -55,7 +66,11 @@ def train_detector(config: DetectorConfig, folder: Path) -> dict[str, float]:
         resuming = (folder / "checkpoint.safetensors").exists()
         model = FasterRcnn(config.detector, list(data.categories), config.detector.pretrained and not resuming)
         with opening.exclusive(folder):
-            description = {"config": dataclasses.asdict(config), "categories": data.categories, "fingerprint": data.fingerprint}
+            description = {
+                "config": dataclasses.asdict(config),
+                "categories": data.categories,
+                "fingerprint": data.fingerprint,
+            }
             files.write_json(folder / DESCRIPTION, {"format_version": FORMAT_VERSION, **description})
             _train(model, config, data, folder)
     return files.read_json(folder / "metrics.json")
@@ -81,11 +96,17 @@ def _train(model: FasterRcnn, config: DetectorConfig, data: BoxData, folder: Pat
 
     groups = {"weights": model.variables, "momentum": [optimizer.get_slot(weight, "momentum") for weight in trainable]}
     named = {group: {str(index): v for index, v in enumerate(variables)} for group, variables in groups.items()}
-    checkpoint, board = Checkpoint(folder / "checkpoint.safetensors", named, settings.checkpoint_seconds), Board(folder / "tensorboard")
+    checkpoint, board = (
+        Checkpoint(folder / "checkpoint.safetensors", named, settings.checkpoint_seconds),
+        Board(folder / "tensorboard"),
+    )
     state = checkpoint.restore()
     if state.step:
         say(f"Resuming at step {state.step} of {settings.steps}.")
-    say(", ".join(f"{len(images):,} {split}" for split, images in data.splits.items()) + f" images; {len(data.categories)} classes.")
+    say(
+        ", ".join(f"{len(images):,} {split}" for split, images in data.splits.items())
+        + f" images; {len(data.categories)} classes."
+    )
     stream = iter(batches(data.splits["train"], list(data.categories), settings, config.seed, state.step))
     clock = time.monotonic() - state.seconds
     with deferred_signals() as signals, progress_bar("detector", settings.steps, state.step) as bar:

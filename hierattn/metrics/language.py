@@ -4,7 +4,8 @@ from collections.abc import Collection, Sequence
 
 #: English words that leave a phrase open.
 DANGLING = frozenset(
-    "a an the and or but of in on at to for from with by into onto near as while that which is are its his their".split()
+    "a an the and or but of in on at to for from with by into onto near as while that which is are "
+    "its his their".split()
 )
 
 

@@ -12,6 +12,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
 import pycocoevalcap.meteor.meteor
 
 from hierattn.console import say
@@ -32,7 +33,12 @@ def _jar() -> subprocess.Popen[str]:
     command = ["java", "-Xmx2G", "-XX:+UseSerialGC", "-Duser.language=en", "-Duser.country=US", "-Dfile.encoding=UTF-8",
                "-jar", jar.name, "-", "-", "-stdio", "-l", "en", "-norm", "-a", "data/paraphrase-en.gz"]  # fmt: skip
     process = subprocess.Popen(
-        command, cwd=jar.parent, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, encoding="utf-8"
+        command,
+        cwd=jar.parent,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        encoding="utf-8",
     )
     atexit.register(process.kill)
     return process
@@ -52,13 +58,26 @@ def _ask(fields: Sequence[str], answers: int = 1) -> list[str]:
         watchdog.cancel()
 
 
-def statistics(references: Mapping[str, list[str]], candidates: Mapping[str, str]) -> list[str]:
+def _statistics(references: Mapping[str, list[str]], candidates: Mapping[str, str]) -> list[str]:
     """Each image's match counts."""
     return [_ask(["SCORE", *references[image], caption])[0] for image, caption in candidates.items()]
 
 
-def combine(counts: Sequence[str]) -> float:
-    return float(_ask(["EVAL", *counts], len(counts) + 1)[-1])
+def _evaluate(counts: Sequence[str]) -> list[float]:
+    """The score of each, and then of all together."""
+    return [float(answer) for answer in _ask(["EVAL", *counts], len(counts) + 1)]
+
+
+def of_weighted_sets(
+    references: Mapping[str, list[str]], candidates: Mapping[str, str], weights: np.ndarray
+) -> list[float]:
+    """METEOR for each row of `weights` `[set, image]`, which says how often an image counts."""
+    counts = np.array([line.split() for line in _statistics(references, candidates)], float)
+    # Two lengths come first and the matches last. In a sum, the jar counts no chunk for a perfect match.
+    chunks = counts[:, -3]
+    perfect = (counts[:, :2] == counts[:, -2:]).all(1) & (chunks == 1)
+    counts[:, -3] = np.where(perfect, 0, chunks)
+    return _evaluate([" ".join(f"{value:.1f}" for value in row) for row in weights @ counts])[:-1]
 
 
 def meteor(references: Mapping[str, list[str]], candidates: Mapping[str, str]) -> float | None:
@@ -66,7 +85,7 @@ def meteor(references: Mapping[str, list[str]], candidates: Mapping[str, str]) -
     if not has_java():
         return None
     try:
-        return combine(statistics(references, candidates))
+        return _evaluate(_statistics(references, candidates))[-1]
     except (OSError, ValueError):
         say("Java stopped or gave no answer, so METEOR is skipped. It needs a working `java` and 2 GB of memory.")
         _jar.cache_clear()

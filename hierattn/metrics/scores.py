@@ -36,7 +36,8 @@ def apply_protocol(
     kept = {image: [" ".join([*words, "."]) for words in found if len(words) <= 20] for image, found in cleaned.items()}
     kept = {image: texts for image, texts in kept.items() if texts}
     return kept, {
-        image: " ".join(split_words(candidates[image], "original") + ["."] * (image not in unfinished)) for image in kept
+        image: " ".join(split_words(candidates[image], "original") + ["."] * (image not in unfinished))
+        for image in kept
     }
 
 

@@ -46,14 +46,25 @@ class Advanced(NamedTuple):
 
 class Branch:
     def __init__(
-        self, owner: Network, name: str, width: int, units: int, embedding: int, *, projection: int | None,
-        gate: bool, below: int = 0,
-    ) -> None:  # fmt: skip
+        self,
+        owner: Network,
+        name: str,
+        width: int,
+        units: int,
+        embedding: int,
+        *,
+        projection: int | None,
+        gate: bool,
+        below: int = 0,
+    ) -> None:
         """`below` is the width of the global state that the local LSTM also reads."""
         self.units, self.gated = units, gate
         self.projection = None
         if projection:
-            self.projection = owner.matrix(f"{name}/input/w", width, projection), owner.bias(f"{name}/input/b", projection)
+            self.projection = (
+                owner.matrix(f"{name}/input/w", width, projection),
+                owner.bias(f"{name}/input/b", projection),
+            )
         self.width = width = projection or width
         self.initial = [
             (owner.matrix(f"{name}/initial/w_{part}", width, units), owner.bias(f"{name}/initial/b_{part}", units))
@@ -62,7 +73,10 @@ class Branch:
         self.w_f = owner.matrix(f"{name}/attention/w_f", width, width)
         # The authors' one kernel over [word; context; global state; h], kept in blocks so none is sliced out.
         height = embedding + width + below + units
-        self.word = owner.matrix(f"{name}/lstm/w_word", embedding, 4 * units, height), owner.bias(f"{name}/lstm/b", 4 * units)
+        self.word = (
+            owner.matrix(f"{name}/lstm/w_word", embedding, 4 * units, height),
+            owner.bias(f"{name}/lstm/b", 4 * units),
+        )
         self.w_below = owner.matrix(f"{name}/lstm/w_global", below, 4 * units, height) if below else None
         self.recurrent = Recurrent(
             w_a=owner.matrix(f"{name}/attention/w_a", units, width),

@@ -18,7 +18,7 @@ from hierattn.models.rows import Grid, any_rows
 
 def unroll(
     weights: Recurrent, memory: BranchMemory, inputs: tf.Tensor, packing: Packing, rows: Grid
-) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+) -> tuple[tf.Tensor, ...]:
     """From packed `inputs` `[N, 4U]` to packed hidden states `[N, U]`, attention `[N, R]` and gates `[N, 1]`."""
     everything = (weights, memory, inputs)
     present = [x is not None for x in tf.nest.flatten(everything)]
@@ -64,14 +64,20 @@ def _forward(
         count = packing.counts[step]
         before = [x[:count] for x in state]
         after = advance(before[0], before[1], pieces.read(step), rows.select(packing.order[:count]))
-        return step + 1, [after.hidden, after.cell], [a.write(step, x) for a, x in zip(arrays, [*after, *before], strict=True)]
+        return (
+            step + 1,
+            [after.hidden, after.cell],
+            [a.write(step, x) for a, x in zip(arrays, [*after, *before], strict=True)],
+        )
 
     state = [tf.gather(x, packing.order // rows.width) for x in (memory.hidden, memory.cell)]
     arrays = [packing.by_step(size) for size in (*widths, units, units)]
     _, _, arrays = tf.while_loop(
-        lambda step, *_: step < packing.steps, body, (0, state, arrays),
+        lambda step, *_: step < packing.steps,
+        body,
+        (0, state, arrays),
         shape_invariants=(tf.TensorShape([]), any_rows(state), [tf.TensorShape(None)] * len(arrays)),
-    )  # fmt: skip
+    )
     return Advanced(*arrays[:-2]), arrays[-2:]
 
 
@@ -92,12 +98,17 @@ def _cell_gradient(
 
 
 def _backward(
-    weights: Recurrent, memory: BranchMemory, packing: Packing, rows: Grid, tape: Advanced,
-    before: list[tf.TensorArray], *upstream: tf.Tensor,
-) -> tuple[Recurrent, BranchMemory, tf.Tensor]:  # fmt: skip
+    weights: Recurrent,
+    memory: BranchMemory,
+    packing: Packing,
+    rows: Grid,
+    tape: Advanced,
+    before: list[tf.TensorArray],
+    *upstream: tf.Tensor,
+) -> tuple[Recurrent, BranchMemory, tf.Tensor]:
     up_hidden, up_alpha, up_gate = map(packing.split, upstream)
     projected, gated = memory.values is not None, weights.w_s is not None
-    values = memory.values if projected else memory.features
+    values = memory.features if memory.values is None else memory.values
     units, width, w = memory.hidden.shape[1], memory.keys.shape[2], weights.w_att[:, 0]
 
     def body(step: tf.Tensor, carried: list[tf.Tensor], by_region: tf.Tensor, arrays: list[tf.TensorArray]) -> Any:
@@ -105,16 +116,22 @@ def _backward(
         live = rows.select(packing.order[:count])
         now = Advanced(*(array.read(step) for array in tape))
         d_hidden, d_cell = (tf.pad(x, [[0, count - tf.shape(x)[0]], [0, 0]]) for x in carried)
-        d_gates, d_cell = _cell_gradient(now.gates, before[1].read(step), now.cell, d_hidden + up_hidden.read(step), d_cell)
+        d_gates, d_cell = _cell_gradient(
+            now.gates, before[1].read(step), now.cell, d_hidden + up_hidden.read(step), d_cell
+        )
         d_context = d_gates if projected else matmul(d_gates, weights.w_context, transpose_b=True)
         d_mixture = live.flatten(tf.matmul(live.group(d_context), values, transpose_b=True))  # [rows, R]
         d_alpha = d_mixture * now.gate + up_alpha.read(step)
         d_scores = now.alpha * (d_alpha - tf.reduce_sum(d_alpha * now.alpha, 1, keepdims=True))
-        by_row, by_region = relu_attention.routed(memory.keys, live.group(now.threshold), live.group(d_scores), by_region)
+        by_row, by_region = relu_attention.routed(
+            memory.keys, live.group(now.threshold), live.group(d_scores), by_region
+        )
         by_row = live.flatten(by_row)  # [rows, D]
         d_gate = tf.reduce_sum(d_mixture * now.alpha, 1, keepdims=True) + up_gate.read(step)
         d_gate *= now.gate * (1.0 - now.gate)
-        d_hidden = matmul(d_gates, weights.w_hidden, transpose_b=True) + matmul(by_row * w, weights.w_a, transpose_b=True)
+        d_hidden = matmul(d_gates, weights.w_hidden, transpose_b=True) + matmul(
+            by_row * w, weights.w_a, transpose_b=True
+        )
         if gated:
             d_hidden += d_gate * weights.w_s[:, 0]
         arrays = [a.write(step, x) for a, x in zip(arrays, (d_gates, d_context, by_row, d_gate), strict=True)]
@@ -124,9 +141,11 @@ def _backward(
     carried = [tf.zeros([0, units])] * 2
     arrays = [packing.by_step(size) for size in (4 * units, values.shape[2], width, 1)]
     _, carried, by_region, arrays = tf.while_loop(
-        lambda step, *_: step >= 0, body, (packing.steps - 1, carried, tf.zeros_like(memory.keys), arrays),
+        lambda step, *_: step >= 0,
+        body,
+        (packing.steps - 1, carried, tf.zeros_like(memory.keys), arrays),
         shape_invariants=(tf.TensorShape([]), any_rows(carried), memory.keys.shape, [tf.TensorShape(None)] * 4),
-    )  # fmt: skip
+    )
 
     d_gates, d_context, by_row, d_gate = map(_joined, arrays)
     hidden, d_query = _joined(before[0]), by_row * w

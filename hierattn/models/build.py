@@ -2,8 +2,11 @@
 
 from hierattn.config import schema
 from hierattn.models.discriminators import (
-    CoAttentionDiscriminator, CoherenceDiscriminator, Discriminator, SentenceDiscriminator,
-)  # fmt: skip
+    CoAttentionDiscriminator,
+    CoherenceDiscriminator,
+    Discriminator,
+    SentenceDiscriminator,
+)
 from hierattn.models.dognin import Att2All, NonAttentional, Sentinel
 from hierattn.models.hierarchical import HierarchicalCaptioner
 from hierattn.models.interface import CaptionModel, Dimensions

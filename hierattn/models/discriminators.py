@@ -7,8 +7,17 @@ import tensorflow as tf
 from hierattn.models.interface import Dimensions
 from hierattn.models.network import Network, Tensors
 from hierattn.models.ops import (
-    LoopKernel, dense, lstm_cell, masked_softmax, matmul, project_words, region_mask, region_mean, sizes, take,
-)  # fmt: skip
+    LoopKernel,
+    dense,
+    lstm_cell,
+    masked_softmax,
+    matmul,
+    project_words,
+    region_mask,
+    region_mean,
+    sizes,
+    take,
+)
 from hierattn.models.packing import Packing, caption_lengths
 from hierattn.models.rows import Rows
 
@@ -46,9 +55,13 @@ class Discriminator(Network):
         return memory | {"table": dense(self.embedding, *self.word)}
 
     def judge(
-        self, memory: Tensors, words: tf.Tensor, rows: Rows, lengths: tf.Tensor | None = None,
+        self,
+        memory: Tensors,
+        words: tf.Tensor,
+        rows: Rows,
+        lengths: tf.Tensor | None = None,
         prefix: Prefix | None = None,
-    ) -> Judgement:  # fmt: skip
+    ) -> Judgement:
         """`prefix` only saves work: `words` holds the whole captions all the same."""
         lengths = caption_lengths(words) if lengths is None else lengths
         states, packing = self.read(memory, words, tf.maximum(lengths, 1), prefix)
@@ -124,7 +137,9 @@ class CoAttentionDiscriminator(Discriminator):
         self.projection = self.matrix("image/w", dimensions.widths["global"], units), self.bias("image/b", units)
         self.square = {name: self.matrix(f"attention/{name}", units, units) for name in ("q", "w1", "w2", "w3", "w4")}
         self.w_a, self.w_b = (self.matrix(f"attention/{name}", units, 1) for name in ("w_a", "w_b"))
-        self.u_image, self.u_caption = (self.matrix(f"output/{name}", units, units) for name in ("u_image", "u_caption"))
+        self.u_image, self.u_caption = (
+            self.matrix(f"output/{name}", units, units) for name in ("u_image", "u_caption")
+        )
 
     def encode(self, regions: Tensors) -> Tensors:
         values = dense(regions["global"], *self.projection)
@@ -132,13 +147,19 @@ class CoAttentionDiscriminator(Discriminator):
         return products | {"values": values, "mask": region_mask(regions["global"])}
 
     def judge(
-        self, memory: Tensors, words: tf.Tensor, rows: Rows, lengths: tf.Tensor | None = None,
+        self,
+        memory: Tensors,
+        words: tf.Tensor,
+        rows: Rows,
+        lengths: tf.Tensor | None = None,
         prefix: Prefix | None = None,
-    ) -> Judgement:  # fmt: skip
+    ) -> Judgement:
         lengths = tf.maximum(caption_lengths(words) if lengths is None else lengths, 1)
         states, packing = self.read(memory, words[:, : tf.reduce_max(lengths)], lengths)  # Pooling needs every word.
         hidden = states[:, : self.units]
-        per_word = [packing.unpack(x) for x in (hidden, matmul(hidden, self.square["w2"]), matmul(hidden, self.square["w3"]))]
+        per_word = [
+            packing.unpack(x) for x in (hidden, matmul(hidden, self.square["w2"]), matmul(hidden, self.square["w3"]))
+        ]
         shared = [memory[name] for name in ("values", "q", "w1", "w4", "mask")]
         real = tf.sequence_mask(lengths, packing.width, tf.float32)
         alpha, beta, image, caption = rows.per_image(self._pool, shared, [*per_word, real])
@@ -146,12 +167,22 @@ class CoAttentionDiscriminator(Discriminator):
         return Judgement(tf.reduce_sum(image * caption, 1), (image, caption), {"regions": alpha, "words": beta})
 
     def _pool(
-        self, v: tf.Tensor, v_q: tf.Tensor, v_w1: tf.Tensor, v_w4: tf.Tensor, mask: tf.Tensor, s: tf.Tensor,
-        s_w2: tf.Tensor, s_w3: tf.Tensor, real: tf.Tensor,
-    ) -> tuple[tf.Tensor, ...]:  # fmt: skip
+        self,
+        v: tf.Tensor,
+        v_q: tf.Tensor,
+        v_w1: tf.Tensor,
+        v_w4: tf.Tensor,
+        mask: tf.Tensor,
+        s: tf.Tensor,
+        s_w2: tf.Tensor,
+        s_w3: tf.Tensor,
+        real: tf.Tensor,
+    ) -> tuple[tf.Tensor, ...]:
         """The `v` are `[B, R, U]` and the `s` `[B, S, T, U]`."""
         images, slots, steps, units = sizes(s)
-        affinity = tf.tanh(tf.matmul(tf.reshape(s, [images, slots * steps, units]), v_q, transpose_b=True)) * mask[:, None]
+        affinity = (
+            tf.tanh(tf.matmul(tf.reshape(s, [images, slots * steps, units]), v_q, transpose_b=True)) * mask[:, None]
+        )
         from_regions = tf.reshape(tf.matmul(affinity, v_w4), sizes(s))
         affinity = tf.reshape(affinity, [images, slots, steps, sizes(v)[1]])
         from_words = tf.matmul(affinity, s_w2, transpose_a=True)  # [B, S, R, U]

@@ -6,9 +6,20 @@ from hierattn.config.schema import Model
 from hierattn.models.interface import CaptionModel, Dimensions, Forced, forcing_inputs
 from hierattn.models.network import Tensors
 from hierattn.models.ops import (
-    NEVER, LoopKernel, dense, dropout, lstm_cell, masked_softmax, matmul, mean_weights, project_words, region_mask,
-    region_mean, sizes, take,
-)  # fmt: skip
+    NEVER,
+    LoopKernel,
+    dense,
+    dropout,
+    lstm_cell,
+    masked_softmax,
+    matmul,
+    mean_weights,
+    project_words,
+    region_mask,
+    region_mean,
+    sizes,
+    take,
+)
 from hierattn.models.rows import Rows
 
 State = tuple[tf.Tensor, ...]
@@ -19,7 +30,9 @@ class GridCaptioner(CaptionModel):
 
     branches = ("global",)
 
-    def __init__(self, config: Model, dimensions: Dimensions, seed: int, gates: int, context: int, outputs: int) -> None:
+    def __init__(
+        self, config: Model, dimensions: Dimensions, seed: int, gates: int, context: int, outputs: int
+    ) -> None:
         super().__init__(dimensions, seed)
         self.units, self.rate = config.units, config.dropout
         height = config.embedding + context + config.units
@@ -58,8 +71,10 @@ class GridCaptioner(CaptionModel):
         (inputs,) = project_words(packing.pack(previous), self.embedding, self.word)
         outputs = packing.scan(
             lambda state, x, live: self.advance(memory, state, x, rows.select(live))[:2],
-            self.initial_state(memory, rows), inputs, self.w_out.shape[0],
-        )  # fmt: skip
+            self.initial_state(memory, rows),
+            inputs,
+            self.w_out.shape[0],
+        )
         logits = dense(dropout(outputs, self.rate, seed, 0), self.w_out, self.b_out)
         return Forced(logits, packing, tf.zeros(tf.shape(packing.lengths)))
 

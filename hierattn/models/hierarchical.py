@@ -40,9 +40,15 @@ class HierarchicalCaptioner(CaptionModel):
         units = 0
         for name in self.branches:
             self.lstms[name] = Branch(
-                self, name, dimensions.widths[name], config.units if name == "global" else config.local_units,
-                config.embedding, projection=config.projection, gate=config.gate, below=units,
-            )  # fmt: skip
+                self,
+                name,
+                dimensions.widths[name],
+                config.units if name == "global" else config.local_units,
+                config.embedding,
+                projection=config.projection,
+                gate=config.gate,
+                below=units,
+            )
             units += self.lstms[name].units
         self.deep = config.output == "deep"
         if self.deep:
@@ -68,7 +74,9 @@ class HierarchicalCaptioner(CaptionModel):
         tables = None
         if steps * 32 >= self.words:  # A batch of 32 then looks up more words than the vocabulary has.
             tables = [dense(self.embedding, *self.lstms[name].word) for name in self.branches]
-        return self._project_outputs(memory, steps)._replace(branches=branches, steppers=self._steppers(branches), tables=tables)
+        return self._project_outputs(memory, steps)._replace(
+            branches=branches, steppers=self._steppers(branches), tables=tables
+        )
 
     def _project_outputs(self, memory: Memory, steps: float) -> Memory:
         features = memory.branches[self.top].features
@@ -85,7 +93,7 @@ class HierarchicalCaptioner(CaptionModel):
         else:
             inputs = [tf.gather(table, words) for table in memory.tables]
         after: State = {}
-        attention = {}
+        attention: Tensors = {}
         for name, gates in zip(self.branches, inputs, strict=True):
             if after and memory.from_global:
                 below = after if self.settings.global_state == "current" else state
@@ -97,9 +105,14 @@ class HierarchicalCaptioner(CaptionModel):
         return self._logits(memory, hidden, result.alpha * result.gate, words, rows, None), after, attention
 
     def _logits(
-        self, memory: Memory, hidden: list[tf.Tensor], mixture: tf.Tensor, words: tf.Tensor, rows: Rows,
+        self,
+        memory: Memory,
+        hidden: list[tf.Tensor],
+        mixture: tf.Tensor,
+        words: tf.Tensor,
+        rows: Rows,
         seed: tf.Tensor | None,
-    ) -> tf.Tensor:  # fmt: skip
+    ) -> tf.Tensor:
         """`mixture` `[rows, R]` is the top branch's attention times its gate."""
         x = dropout(tf.concat(hidden, 1), self.settings.dropout, seed, 0)
         if self.deep:
@@ -129,15 +142,20 @@ class HierarchicalCaptioner(CaptionModel):
             (inputs,) = project_words(own.pack(previous), self.embedding, branch.word)
             if hidden:
                 inputs += matmul(self._global_state(memory, hidden[0], packing, rows), branch.w_below)
-            outputs = unroll(branch.recurrent, branch.specialize(memory.branches[name], width * steps), inputs, own, rows)
+            outputs = unroll(
+                branch.recurrent, branch.specialize(memory.branches[name], width * steps), inputs, own, rows
+            )
             if penalized:
                 totals = tf.math.unsorted_segment_sum(outputs[1], own.row, tf.size(real))  # [rows, R]
                 errors = tf.square(ATTENTION_TARGET - totals) * tf.gather(memory.branches[name].mask, rows.image)
                 penalty = self.settings.attention_penalty * tf.reduce_sum(errors, 1) * tf.cast(real, tf.float32)
-                outputs = tf.nest.map_structure(lambda x, at=own.position(packing.row, packing.step): take(x, at), outputs)
+                real_steps = own.position(packing.row, packing.step)
+                outputs = tuple(take(x, real_steps) for x in outputs)
             hidden.append(outputs[0])
         memory = self._project_outputs(memory, width * TYPICAL_LENGTH)
-        logits = self._logits(memory, hidden, outputs[1] * outputs[2], packing.pack(previous), token_grid(packing, rows), seed)
+        logits = self._logits(
+            memory, hidden, outputs[1] * outputs[2], packing.pack(previous), token_grid(packing, rows), seed
+        )
         return Forced(logits, packing, penalty)
 
     def _global_state(self, memory: Memory, hidden: tf.Tensor, packing: Packing, rows: Rows) -> tf.Tensor:

@@ -21,7 +21,9 @@ class Network(keras.Model):
     def uniform(self, name: str, shape: tuple[int, ...], limit: float) -> tf.Variable:
         random = np.random.default_rng([self.weight_seed, zlib.crc32(name.encode())])
         value = (random.random(shape, np.float32) * 2 - 1) * np.float32(limit)
-        weight = self.add_weight(name=name.replace("/", "."), shape=shape, initializer=lambda *_, **__: tf.constant(value))
+        weight = self.add_weight(
+            name=name.replace("/", "."), shape=shape, initializer=lambda *_, **__: tf.constant(value)
+        )
         self.named[name] = weight if isinstance(weight, tf.Variable) else weight.value  # Keras 3 wraps it.
         return self.named[name]
 

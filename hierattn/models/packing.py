@@ -45,26 +45,35 @@ class Packing:
         return tf.gather(starts, step) + tf.gather(tf.math.invert_permutation(self.order), row)
 
     def by_step(self, width: int | None) -> tf.TensorArray:
-        return tf.TensorArray(tf.float32, self.steps, clear_after_read=False, infer_shape=False, element_shape=[None, width])
+        return tf.TensorArray(
+            tf.float32, self.steps, clear_after_read=False, infer_shape=False, element_shape=[None, width]
+        )
 
     def split(self, x: tf.Tensor) -> tf.TensorArray:
         return self.by_step(x.shape[1]).split(x, self.counts)
 
     def scan(
-        self, advance: Callable[[Any, tf.Tensor, tf.Tensor], tuple[tf.Tensor, Any]], state: Any, inputs: tf.Tensor,
+        self,
+        advance: Callable[[Any, tf.Tensor, tf.Tensor], tuple[tf.Tensor, Any]],
+        state: Any,
+        inputs: tf.Tensor,
         width: int,
-    ) -> tf.Tensor:  # fmt: skip
+    ) -> tf.Tensor:
         """Runs `output, state = advance(state, input, live rows)`, and returns the outputs `[N, width]`."""
         pieces = self.split(inputs)
         state = tf.nest.map_structure(lambda x: take(x, self.order), state)
 
         def body(step: tf.Tensor, state: Any, outputs: tf.TensorArray) -> tuple[tf.Tensor, Any, tf.TensorArray]:
             count = self.counts[step]
-            output, state = advance(tf.nest.map_structure(lambda x: x[:count], state), pieces.read(step), self.order[:count])
+            output, state = advance(
+                tf.nest.map_structure(lambda x: x[:count], state), pieces.read(step), self.order[:count]
+            )
             return step + 1, state, outputs.write(step, output)
 
         _, _, outputs = tf.while_loop(
-            lambda step, *_: step < self.steps, body, (0, state, self.by_step(width)),
+            lambda step, *_: step < self.steps,
+            body,
+            (0, state, self.by_step(width)),
             shape_invariants=(tf.TensorShape([]), any_rows(state), tf.TensorShape(None)),
-        )  # fmt: skip
+        )
         return tf.ensure_shape(outputs.concat(), [None, width])

@@ -22,7 +22,9 @@ def scores(keys: tf.Tensor, threshold: tf.Tensor, w: tf.Tensor) -> tf.Tensor:
     if keys.shape[0] is None and threshold.shape[1] == Tiles.SIZE:
         members = tf.minimum(tf.range(0, images, GROUP)[:, None] + tf.range(GROUP), images - 1)
         flat = tf.map_fn(
-            lambda group: scores(tf.gather(keys, group), tf.gather(threshold, group), w), members, fn_output_signature=tf.float32
+            lambda group: scores(tf.gather(keys, group), tf.gather(threshold, group), w),
+            members,
+            fn_output_signature=tf.float32,
         )
         return tf.reshape(flat, [-1, slots, regions])[:images]
     if ARITHMETIC.xla:

@@ -6,13 +6,13 @@ Products with weights want all rows in one matrix; attention wants them beside t
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import tensorflow as tf
 
 from hierattn.models.ops import sizes, take
 
-Size = int | tf.Tensor
+Size: TypeAlias = int | tf.Tensor
 PerImage = Callable[..., Sequence[tf.Tensor]]
 
 

@@ -63,13 +63,17 @@ def word_maps(
     panels = [figure.add_subplot(rows, columns, index + 1) for index in range(len(words) + 1)]
     _show(panels[0], photo, "")
     for step, (axes, word) in enumerate(zip(panels[1:], words, strict=True)):
-        _heat(axes, photo, attention[step], view, word if sentinel is None else f"{word}\nsentinel {sentinel[step]:.0%}")
+        _heat(
+            axes, photo, attention[step], view, word if sentinel is None else f"{word}\nsentinel {sentinel[step]:.0%}"
+        )
     return figure
 
 
 def _box(axes: Axes, box: np.ndarray, label: str, strength: float) -> None:
     left, top, right, bottom = box
-    axes.add_patch(Rectangle((left, top), right - left, bottom - top, fill=False, color="blue", lw=0.4 + 2.2 * strength))
+    axes.add_patch(
+        Rectangle((left, top), right - left, bottom - top, fill=False, color="blue", lw=0.4 + 2.2 * strength)
+    )
     backing = {"facecolor": "blue", "pad": 1, "lw": 0}
     axes.text(min(left, 0.82), top, label, parse_math=False, color="white", fontsize=7, va="top", bbox=backing)
 
@@ -80,7 +84,7 @@ def object_weights(photo: np.ndarray, words: Sequence[str], attention: np.ndarra
     real = [index for index, box in enumerate(boxes) if box.any()]
     rows, columns, height = _layout(len(words), photo)
     figure = Figure(figsize=(PANEL * columns + 5, max(height * rows, 4.5)))
-    overview, detail = figure.subfigures(1, 2, width_ratios=[5, PANEL * columns])
+    overview, detail = figure.subfigures(1, 2, squeeze=False, width_ratios=[5, PANEL * columns])[0]
     axes = overview.add_axes((0.02, 0.02, 0.96, 0.84))
     _show(axes, photo, textwrap.fill(" ".join(words), 60) + "\n(top boxes, mean weight)")
     mean = attention.mean(0)
@@ -97,7 +101,9 @@ def object_weights(photo: np.ndarray, words: Sequence[str], attention: np.ndarra
     return figure
 
 
-def co_attention(photo: np.ndarray, words: Sequence[str], attention: Mapping[str, np.ndarray], view: tuple[float, ...], score: float) -> Figure:
+def co_attention(
+    photo: np.ndarray, words: Sequence[str], attention: Mapping[str, np.ndarray], view: tuple[float, ...], score: float
+) -> Figure:
     figure = Figure(figsize=(10, 3.6), layout="constrained")
     regions, bars = figure.subplots(1, 2, width_ratios=[1, 2])
     _heat(regions, photo, attention["regions"], view, "weight on each region")
@@ -108,7 +114,11 @@ def co_attention(photo: np.ndarray, words: Sequence[str], attention: Mapping[str
 
 
 def attention_figures(
-    photo: np.ndarray, words: Sequence[str], output: Mapping[str, np.ndarray], boxes: np.ndarray | None, view: tuple[float, ...]
+    photo: np.ndarray,
+    words: Sequence[str],
+    output: Mapping[str, np.ndarray],
+    boxes: np.ndarray | None,
+    view: tuple[float, ...],
 ) -> dict[str, Figure]:
     """Whichever pictures the captioner's `output` and the records allow. `words` includes END."""
     figures = {}

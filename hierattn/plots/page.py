@@ -13,7 +13,12 @@ if TYPE_CHECKING:
 
 
 def page_entry(name: str, result: "Description", view: tuple[float, ...]) -> dict[str, Any]:
-    arrays = {"grid": result.global_attention, "objects": result.local_attention, "boxes": result.boxes, "sentinel": result.sentinel}
+    arrays = {
+        "grid": result.global_attention,
+        "objects": result.local_attention,
+        "boxes": result.boxes,
+        "sentinel": result.sentinel,
+    }
     if result.global_attention is not None and not grid_side(result.global_attention.shape[1]):
         del arrays["grid"]
     return {

@@ -20,13 +20,24 @@ class Adam:
 
     def apply(self, gradients: list[tf.Tensor], rate: tf.Tensor, number: tf.Tensor) -> None:
         """Update `number`, counted from 1. Under `tf.distribute`, call it outside the replicas."""
-        powers = [tf.cast(tf.pow(tf.constant(beta, tf.float64), tf.cast(number, tf.float64)), tf.float32) for beta in (BETA_1, BETA_2)]
+        powers = [
+            tf.cast(tf.pow(tf.constant(beta, tf.float64), tf.cast(number, tf.float64)), tf.float32)
+            for beta in (BETA_1, BETA_2)
+        ]
 
         def update(weight: tf.Variable, m: tf.Variable, v: tf.Variable, gradient: tf.Tensor) -> tf.Operation:
             return tf.raw_ops.ResourceApplyAdam(
-                var=weight.handle, m=m.handle, v=v.handle, beta1_power=powers[0], beta2_power=powers[1], lr=rate,
-                beta1=BETA_1, beta2=BETA_2, epsilon=EPSILON, grad=gradient,
-            )  # fmt: skip
+                var=weight.handle,
+                m=m.handle,
+                v=v.handle,
+                beta1_power=powers[0],
+                beta2_power=powers[1],
+                lr=rate,
+                beta1=BETA_1,
+                beta2=BETA_2,
+                epsilon=EPSILON,
+                grad=gradient,
+            )
 
         for weight, slots, gradient in zip(self.weights, self.slots, gradients, strict=True):
             tf.distribute.get_strategy().extended.update(weight, update, (*slots, gradient), group=False)

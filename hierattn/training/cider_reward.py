@@ -39,7 +39,9 @@ class CiderReward:
         ids = dict(vocabulary.ids)  # Rare words get ids that no caption can hold, so they break n-grams.
         encoded = [
             [
-                [ids.setdefault(word, len(ids)) for word in split_words(caption, vocabulary.text.cleaning)][:MAX_REFERENCE_WORDS]
+                [ids.setdefault(word, len(ids)) for word in split_words(caption, vocabulary.text.cleaning)][
+                    :MAX_REFERENCE_WORDS
+                ]
                 + [END] * count_end
                 for caption in captions
             ]

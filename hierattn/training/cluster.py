@@ -28,8 +28,12 @@ class Cluster:
         replicas = self.strategy.num_replicas_in_sync
         for name, phase in config.phases.items():
             if phase.batch_size % replicas:
-                raise UserError(f"phases.{name}.batch_size is {phase.batch_size}, which {replicas} replicas cannot share evenly")
-        self._sum = tf.function(lambda x: self.strategy.reduce("SUM", self.strategy.run(tf.identity, (x,)), None), autograph=False)
+                raise UserError(
+                    f"phases.{name}.batch_size is {phase.batch_size}, which {replicas} replicas cannot share evenly"
+                )
+        self._sum = tf.function(
+            lambda x: self.strategy.reduce("SUM", self.strategy.run(tf.identity, (x,)), None), autograph=False
+        )
 
     def _join(self) -> tf.distribute.Strategy:
         try:

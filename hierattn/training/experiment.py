@@ -90,7 +90,11 @@ def _run_phases(run: Run, records: Records, cluster: Cluster) -> None:
         source = Run.open(config.start_from)
         opening.grow_into(captioner, source.weights("captioner"))
         theirs, ours = source.config.discriminator, config.discriminator
-        if discriminator and source.has_weights("discriminator") and (theirs.kind, theirs.units) == (ours.kind, ours.units):
+        if (
+            discriminator
+            and source.has_weights("discriminator")
+            and (theirs.kind, theirs.units) == (ours.kind, ours.units)
+        ):
             opening.grow_into(discriminator, source.weights("discriminator"))
     board = Board(run.folder / "tensorboard" if cluster.is_chief else None)
     job = Job(run, cluster, images, Validation(run, records, captioner, discriminator), board)

@@ -22,7 +22,7 @@ from hierattn.console import say
 from hierattn.data.batches import CaptionedImages
 from hierattn.errors import Stopped, UserError
 from hierattn.models.network import Network, Tensors
-from hierattn.run import FORMAT_VERSION, Run
+from hierattn.run import FORMAT_VERSION, Run, lineage
 from hierattn.training.board import Board
 from hierattn.training.checkpoints import Checkpoint, Progress, deferred_signals
 from hierattn.training.cluster import Cluster
@@ -84,12 +84,16 @@ class PhaseLoop:
                 pending.append({name: x for take in takers.values() for name, x in take(step).items()})
                 bar.update()
                 stop = cluster.any(bool(signals))
-                validate = step * self.phase.validations // self.steps > (step - 1) * self.phase.validations // self.steps
+                validate = (
+                    step * self.phase.validations // self.steps > (step - 1) * self.phase.validations // self.steps
+                )
                 save = cluster.is_chief and (stop or self.checkpoint.is_due())
                 if stop or validate or save or len(pending) >= FETCH_EVERY:
                     while pending:
                         latest = self._record(pending.pop(0))
-                    bar.set_postfix({k: f"{latest[k]:.3g}" for k in ("loss", "reward", "accuracy") if k in latest}, False)
+                    bar.set_postfix(
+                        {k: f"{latest[k]:.3g}" for k in ("loss", "reward", "accuracy") if k in latest}, False
+                    )
                 if validate and cluster.is_chief:
                     self._validate()
                 self.progress.seconds = time.monotonic() - clock
@@ -105,9 +109,13 @@ class PhaseLoop:
     def _taker(self, objective: str) -> Callable[[int], Tensors]:
         """Takes one step's updates of an objective, from its own stream of batches."""
         config, phase, turns = self.setup.config, self.phase, self.turns[objective]
-        seed = zlib.crc32(f"{config.seed}/{self.name}/{objective}".encode())
+        seed = zlib.crc32(f"{config.seed}/{self.name}/{objective}".encode()) + (phase.seed << 32)
         branches = needed_branches(config) if phase.uses_discriminator else config.model.branches
-        batches = iter(self.job.images.batches(branches, phase.batch_size, phase.captions_per_image, seed, self.progress.step * turns))
+        batches = iter(
+            self.job.images.batches(
+                branches, phase.batch_size, phase.captions_per_image, seed, self.progress.step * turns
+            )
+        )
         prefix = "" if objective == phase.objective else "discriminator_"
 
         def take(step: int) -> Tensors:
@@ -144,7 +152,7 @@ class PhaseLoop:
         figures: dict[str, float] = {}
         if self.phase.trains_captioner:
             figures |= job.validation.of_captioner(job.board, self.name, progress.step)
-            notes.append(f"CIDEr {figures['cider']:.1f}, length {figures['mean_length']:.1f}, dangling {figures['dangling']:.1f}%")
+            notes.append("CIDEr {cider:.1f}, length {mean_length:.1f}, dangling {dangling:.1f}%".format(**figures))
         if self.phase.uses_discriminator:
             figures |= job.validation.of_discriminator()
             notes.append(f"discriminator accuracy {figures['discriminator_accuracy']:.3f}")
@@ -162,7 +170,11 @@ class PhaseLoop:
         run = self.job.run
         if "discriminator" in self.networks:
             run.save_weights(self.name, "discriminator", self.networks["discriminator"].arrays())
-        result = {"format_version": FORMAT_VERSION, "lineage": run.lineage(self.name), **dataclasses.asdict(self.progress)}
+        result = {
+            "format_version": FORMAT_VERSION,
+            "lineage": lineage(run.config, run.fingerprint, self.name),
+            **dataclasses.asdict(self.progress),
+        }
         del result["recent"]
         files.write_json(run.phase_file(self.name, "result.json"), result, None)
         self.checkpoint.path.unlink(missing_ok=True)

@@ -110,13 +110,24 @@ def policy_gradient(setup: Setup, batch: Batch, seed: tf.Tensor) -> Outcome:
             reward = Reward(phase, setup.discriminator, setup.cider, regions, batch["image"])
             final = reward(tokens, rows)
             values = final[:, None] * tf.one_hot(lengths - 1, setup.limit) + rollout_values(
-                model, wide, sample, rows.image, reward.of_completions(tokens), count=phase.rollouts,
-                limit=setup.limit, chunk=setup.config.runtime.rollout_rows, seed=fold(seed, 1),
-            )  # fmt: skip
+                model,
+                wide,
+                sample,
+                rows.image,
+                reward.of_completions(tokens),
+                count=phase.rollouts,
+                limit=setup.limit,
+                chunk=setup.config.runtime.rollout_rows,
+                seed=fold(seed, 1),
+            )
             mean = tf.reduce_sum(values, 1) / tf.cast(lengths, tf.float32)
-            spread = tf.reduce_sum(tf.square(values - mean[:, None]) * tf.sequence_mask(lengths, setup.limit, tf.float32), 1)
+            spread = tf.reduce_sum(
+                tf.square(values - mean[:, None]) * tf.sequence_mask(lengths, setup.limit, tf.float32), 1
+            )
             if phase.baseline == "batch_mean":  # Of the other captions, which keeps the gradient unbiased.
-                values -= ((tf.reduce_sum(mean) - mean) / tf.cast(tf.maximum(tf.size(mean) - 1, 1), tf.float32))[:, None]
+                values -= ((tf.reduce_sum(mean) - mean) / tf.cast(tf.maximum(tf.size(mean) - 1, 1), tf.float32))[
+                    :, None
+                ]
         loss = _reinforce(setup, memory, tokens, values * weight[:, None], rows)
     figures = {"reward": final, "length": lengths - 1, "value_spread": tf.sqrt(spread / tf.cast(lengths, tf.float32))}
     return _gradients(tape, loss, model), {"loss": loss, **_means(figures, weight)}
@@ -138,10 +149,14 @@ def scst(setup: Setup, batch: Batch, seed: tf.Tensor) -> Outcome:
         with tape.stop_recording():
             tokens = decode(model, model.specialize(memory, 12 * both.width), both, choose, setup.limit).tokens
             tokens = pad_steps(tokens, setup.limit)
-            rewards = both.group(Reward(setup.phase, setup.discriminator, setup.cider, regions, batch["image"])(tokens, both))
+            rewards = both.group(
+                Reward(setup.phase, setup.discriminator, setup.cider, regions, batch["image"])(tokens, both)
+            )
             tokens, reward = rows.flatten(both.group(tokens)[:, :-1]), rows.flatten(rewards[:, :-1])
             baseline = tf.gather(rewards[:, -1], rows.image)
-        loss = _reinforce(setup, memory, tokens, tf.tile(((reward - baseline) * weight)[:, None], [1, setup.limit]), rows)
+        loss = _reinforce(
+            setup, memory, tokens, tf.tile(((reward - baseline) * weight)[:, None], [1, setup.limit]), rows
+        )
     figures = {"reward": reward, "greedy_reward": baseline, "length": caption_lengths(tokens) - 1}
     return _gradients(tape, loss, model), {"loss": loss, **_means(figures, weight)}
 
@@ -154,7 +169,9 @@ def gumbel(setup: Setup, batch: Batch, seed: tf.Tensor) -> Outcome:
     real = setup.judge.judge(seen, rows.flatten(_real(setup, batch["captions"])), rows)
     # The fused attention is made for a gradient by hand, which this loop does not have.
     with tf.GradientTape() as tape, arithmetic(ARITHMETIC.bfloat16, xla=False):
-        words, lengths = gumbel_captions(model, model.encode(regions), rows, seed, setup.limit, phase.temperature, phase.straight_through)
+        words, lengths = gumbel_captions(
+            model, model.encode(regions), rows, seed, setup.limit, phase.temperature, phase.straight_through
+        )
         fake = setup.judge.judge(seen, words, rows, lengths)
         figures = {"reward": tf.math.log_sigmoid(fake.logit), "length": lengths - 1}
         losses = -figures["reward"]
@@ -196,4 +213,10 @@ def _gradients(tape: tf.GradientTape, loss: tf.Tensor, network: Network) -> list
     return [tf.zeros_like(w) if g is None else tf.convert_to_tensor(g) for w, g in zip(weights, found, strict=True)]
 
 
-OBJECTIVES = {"mle": mle, "discriminator": discriminator, "policy_gradient": policy_gradient, "scst": scst, "gumbel": gumbel}
+OBJECTIVES = {
+    "mle": mle,
+    "discriminator": discriminator,
+    "policy_gradient": policy_gradient,
+    "scst": scst,
+    "gumbel": gumbel,
+}

@@ -18,7 +18,7 @@ from hierattn.data.records import Records
 from hierattn.data.vocabulary import Vocabulary
 from hierattn.errors import UserError
 from hierattn.models.network import Network
-from hierattn.run import DESCRIPTION, Arrays, Run
+from hierattn.run import DESCRIPTION, Arrays, Run, lineage
 from hierattn.vision.extractor import describe
 
 #: Settings that leave the weights' course alone. The data's paths may move; its content may not.
@@ -82,12 +82,14 @@ def new_run(folder: Path, config: Config, records: Records) -> Run:
     if source:
         check_encoders(source, records)
         if changes := differences(source.config.model, config.model, ("dropout", "attention_penalty", "objects")):
-            raise UserError(f"{source.folder} has another captioner, so this run cannot start from it ({'; '.join(changes)})")
+            raise UserError(
+                f"{source.folder} has another captioner, so this run cannot start from it ({'; '.join(changes)})"
+            )
         if (source.config.text.unknown, source.config.text.cleaning) != (config.text.unknown, config.text.cleaning):
             raise UserError(f"text.unknown and text.cleaning must stay as they are in {source.folder}")
         source.weights("captioner")
     captions = (caption for captions in records.captions["train"].values() for caption in captions)
-    vocabulary = Vocabulary.build(captions, config.text, source and source.vocabulary)
+    vocabulary = Vocabulary.build(captions, config.text, source.vocabulary if source else None)
     encoders = {branch: records.encoders[branch] for branch in config.model.branches}
     widths = {branch: records.shapes[branch][1] for branch in branches}
     return Run(folder, config, vocabulary, encoders, widths, str(records.folder), records.fingerprint)
@@ -115,7 +117,8 @@ def grow_into(network: Network, arrays: Arrays) -> None:
 def reuse_phases(run: Run, others: Sequence[Run]) -> None:
     """Takes over finished phases from other runs, where training them again would give the same result."""
     for name in run.config.phases:
-        donors = [o for o in others if name in o.config.phases and o.is_done(name) and o.result(name)["lineage"] == run.lineage(name)]
+        wanted = lineage(run.config, run.fingerprint, name)
+        donors = [other for other in others if other.is_done(name) and other.result(name)["lineage"] == wanted]
         if donors and not run.is_done(name):
             say(f"Reusing {name} from {donors[0].folder}.")
             found = donors[0].phase_file(name, "result.json").parent.glob("[!.]*")

@@ -18,9 +18,13 @@ class Reward:
     """For one batch of images."""
 
     def __init__(
-        self, phase: Phase, discriminator: Discriminator | None, cider: CiderReward | None, regions: Tensors,
+        self,
+        phase: Phase,
+        discriminator: Discriminator | None,
+        cider: CiderReward | None,
+        regions: Tensors,
         images: tf.Tensor,
-    ) -> None:  # fmt: skip
+    ) -> None:
         self.phase, self.cider = phase, cider
         self.discriminator = discriminator if phase.uses_discriminator else None
         self.memory = self.discriminator.encode(regions) if self.discriminator else {}

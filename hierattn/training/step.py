@@ -45,7 +45,9 @@ class Update:
         context = tf.distribute.get_replica_context()
         if (replicas := context.num_replicas_in_sync) > 1:
             index = context.replica_id_in_sync_group
-            batch = {k: tf.reshape(x, [replicas, x.shape[0] // replicas, *x.shape[1:]])[index] for k, x in batch.items()}
+            batch = {
+                k: tf.reshape(x, [replicas, x.shape[0] // replicas, *x.shape[1:]])[index] for k, x in batch.items()
+            }
             seed = fold(seed, index)
         return self.objective(self.setup, batch, seed)
 
@@ -54,8 +56,13 @@ class Update:
         with strategy.scope(), arithmetic(runtime.precision == "bfloat16", runtime.xla):
             gradients, figures = strategy.run(self._replica, (weigh(batch), fold(seed, 0)))
             # One reduction for everything, so that workers cannot order theirs differently.
-            pairs = [*zip(gradients, self.adam.weights, strict=True), *((x, self.adam.weights[0]) for x in figures.values())]
-            summed = [strategy.experimental_local_results(x)[0] for x in strategy.extended.batch_reduce_to("SUM", pairs)]
+            pairs = [
+                *zip(gradients, self.adam.weights, strict=True),
+                *((x, self.adam.weights[0]) for x in figures.values()),
+            ]
+            summed = [
+                strategy.experimental_local_results(x)[0] for x in strategy.extended.batch_reduce_to("SUM", pairs)
+            ]
             gradients, figures = summed[: len(gradients)], dict(zip(figures, summed[len(gradients) :], strict=True))
             norm = tf.sqrt(2 * tf.reduce_sum([tf.nn.l2_loss(gradient) for gradient in gradients]))
             if limit := self.setup.phase.clip_norm:

@@ -27,7 +27,9 @@ PICTURES, SAMPLES = 2, 8
 
 
 class Validation:
-    def __init__(self, run: Run, records: Records, captioner: CaptionModel, discriminator: Discriminator | None) -> None:
+    def __init__(
+        self, run: Run, records: Records, captioner: CaptionModel, discriminator: Discriminator | None
+    ) -> None:
         self.run, self.records, self.captioner, self.discriminator = run, records, captioner, discriminator
         self.decoder = Decoder(run, captioner, run.config.decoding)
         self.branches = needed_branches(run.config)
@@ -43,9 +45,15 @@ class Validation:
         captioned = self.caption("val")
         references = self.records.captions["val"]
         samples = list(captioned.captions.items())[:SAMPLES]
-        board.lines(f"{phase}/captions", [f"{image}: {text}  (reference: {references[image][0]})" for image, text in samples], step)
+        board.lines(
+            f"{phase}/captions",
+            [f"{image}: {text}  (reference: {references[image][0]})" for image, text in samples],
+            step,
+        )
         scores = captioned.scores(self.run.config.evaluation.protocol, meteor=False)
-        return {name: value for name, value in scores.items() if value is not None} | captioned.statistics(self.training_captions)
+        return {name: value for name, value in scores.items() if value is not None} | captioned.statistics(
+            self.training_captions
+        )
 
     @functools.cached_property
     def _judging(self) -> tuple[tf.data.Dataset, Callable[[Batch, tf.Tensor], Tensors]]:
@@ -75,6 +83,8 @@ class Validation:
                 verdict = self.discriminator.judge(memory, tf.constant(output["tokens"][None]), Grid(1, 1))
                 weights = {name: x[0].numpy() for name, x in verdict.attention.items()}
                 if grid_side(len(weights["regions"])):
-                    figures["co_attention"] = co_attention(photo, words, weights, view, float(tf.sigmoid(verdict.logit[0])))
+                    figures["co_attention"] = co_attention(
+                        photo, words, weights, view, float(tf.sigmoid(verdict.logit[0]))
+                    )
             for name, figure in figures.items():
                 board.figure(f"{phase}/{name}/{row}", figure, step)

@@ -24,7 +24,11 @@ def load_application(name: str, weights: str | None, setting: str, tops: Sequenc
         try:
             return make(include_top=tops[0], weights="imagenet")
         except Exception as error:
-            other = "--set detector.pretrained=false to train from scratch" if name == "VGG16" else "--set data.global_encoder.kind=resnet50"
+            other = (
+                "--set detector.pretrained=false to train from scratch"
+                if name == "VGG16"
+                else "--set data.global_encoder.kind=resnet50"
+            )
             raise UserError(
                 f"cannot download the ImageNet weights of {name}; fetch its keras.applications .h5 file elsewhere and "
                 f"pass --set {setting}=FILE, or use {other}"
@@ -80,4 +84,6 @@ class ResNet101(KerasResNet):
 
     def preprocess(self, image: tf.Tensor) -> tf.Tensor:
         shape = tf.shape(image)[:2]
-        return caffe(resize(image, tf.maximum(shape * LONGEST_SIDE // tf.maximum(tf.reduce_max(shape), LONGEST_SIDE), 1)))
+        return caffe(
+            resize(image, tf.maximum(shape * LONGEST_SIDE // tf.maximum(tf.reduce_max(shape), LONGEST_SIDE), 1))
+        )

@@ -19,7 +19,10 @@ class TrainedDetector(Encoder):
         folder = Path(location) / "saved_model" if (Path(location) / "saved_model").is_dir() else Path(location)
         try:
             loaded = tf.saved_model.load(str(folder))
-            version, width = int(loaded.format_version), loaded.signatures["serving_default"].structured_outputs["features"].shape[1]
+            version, width = (
+                int(loaded.format_version),
+                loaded.signatures["serving_default"].structured_outputs["features"].shape[1],
+            )
         except (OSError, AttributeError, KeyError, ValueError, tf.errors.OpError):
             raise UserError(f"{location} is not a detector made by train_detector") from None
         if version > FORMAT_VERSION:

@@ -69,7 +69,9 @@ def build_encoder(spec: Spec) -> Encoder:
             if spec.kind == "toy":
                 return toy.ToyGrid(spec.grid)
             if spec.kind != "resnet50":
-                return (applications.ResNet101 if spec.kind == "resnet101" else applications.ResNet152)(spec.weights, spec.grid)
+                return (applications.ResNet101 if spec.kind == "resnet101" else applications.ResNet152)(
+                    spec.weights, spec.grid
+                )
             weights = pretrained_weights(resnet.REPOSITORY, resnet.REVISION, spec.weights, "data.global_encoder")
             return resnet.ResNet50(weights, spec.grid)
         if spec.kind == "toy":
@@ -96,7 +98,9 @@ class Extractor:
         small = all(spec.kind == "toy" for spec in specs(data).values())
         self.batch_size = 16 if small or tf.config.list_logical_devices("GPU") else 2
         picture = tf.TensorSpec([None, None, 3], tf.uint8)
-        self.preprocess = {b: tf.function(e.preprocess).get_concrete_function(picture) for b, e in self.encoders.items()}
+        self.preprocess = {
+            b: tf.function(e.preprocess).get_concrete_function(picture) for b, e in self.encoders.items()
+        }
         self.networks = {branch: self._compile(branch) for branch in self.encoders}
 
     def _compile(self, branch: str) -> Callable[[tf.Tensor], dict[str, tf.Tensor]]:

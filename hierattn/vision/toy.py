@@ -80,7 +80,9 @@ class ToyObjects(Encoder):
         hue, chroma = hue_classes(images)
         labels = self.patches(hue, tf.cast(chroma > 0.35, tf.int32))
         count, kinds = tf.shape(labels)[0], SIZE**2 + 1
-        areas = tf.math.unsorted_segment_sum(tf.ones_like(labels), labels + kinds * tf.range(count)[:, None, None], count * kinds)
+        areas = tf.math.unsorted_segment_sum(
+            tf.ones_like(labels), labels + kinds * tf.range(count)[:, None, None], count * kinds
+        )
         area, chosen = tf.math.top_k(tf.reshape(areas, [count, kinds])[:, 1:], self.objects)
         found = tf.cast(area >= 8, tf.float32)  # [B, K]
         masks = tf.cast(tf.equal(labels[:, None], chosen[..., None, None] + 1), tf.float32)  # [B, K, SIZE, SIZE]
@@ -88,7 +90,9 @@ class ToyObjects(Encoder):
         left, top = (tf.cast(tf.argmax(span, 2), tf.float32) for span in spans)
         right, bottom = (SIZE - tf.cast(tf.argmax(span[..., ::-1], 2), tf.float32) for span in spans)
         windows = tf.reshape(tf.stack([top, left, bottom - 1, right - 1], 2), [-1, 4]) / (SIZE - 1)
-        crops = tf.image.crop_and_resize(tf.reshape(masks, [-1, SIZE, SIZE, 1]), windows, tf.range(count * self.objects), (2 * SKETCH,) * 2)
+        crops = tf.image.crop_and_resize(
+            tf.reshape(masks, [-1, SIZE, SIZE, 1]), windows, tf.range(count * self.objects), (2 * SKETCH,) * 2
+        )
         sketch = tf.reshape(tf.nn.avg_pool2d(crops, 2, 2, "VALID"), [-1, self.objects, SKETCH**2])
         boxes = tf.stack([left, top, right, bottom], 2) / SIZE
         colour = tf.gather(tf.reshape(hue, [count, -1]), chosen, batch_dims=1)

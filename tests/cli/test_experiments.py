@@ -8,7 +8,10 @@ from hierattn.config.loading import EXPERIMENTS, load_config
 from hierattn.training import experiment
 from hierattn.training.validation import Validation
 
-METHODS = sorted((path.stem for path in EXPERIMENTS.glob("*.yaml") if path.stem != "faster_rcnn"), key=lambda m: (len(load_config(m).phases), m))
+METHODS = sorted(
+    (path.stem for path in EXPERIMENTS.glob("*.yaml") if path.stem != "faster_rcnn"),
+    key=lambda m: (len(load_config(m).phases), m),
+)
 #: These draw their pictures and export. For the others that would only repeat the same code, slowly.
 IN_FULL = {"gan1_scst_coatt", "local_mle", "nonatt_ce", "att2all_ce"}
 
@@ -25,7 +28,9 @@ def test_a_few_steps_of_every_experiment(method, runs, monkeypatch):
         monkeypatch.setattr(Validation, "draw", lambda *_: None)
     config, run = load_config(method), runs / method
     earlier = [flag for folder in runs.glob("*/metrics.json") for flag in ("--reuse", folder.parent)]
-    assert here("train", method, "--out", run, *earlier, "--set", *SMALL, *brief(**dict.fromkeys(config.phases, 2))) == 0
+    assert (
+        here("train", method, "--out", run, *earlier, "--set", *SMALL, *brief(**dict.fromkeys(config.phases, 2))) == 0
+    )
     trained = [name for name, phase in config.phases.items() if phase.trains_captioner]
     assert list(json.loads((run / "metrics.json").read_text())) == trained
     found = weights(run)
@@ -38,7 +43,8 @@ def test_a_few_steps_of_every_experiment(method, runs, monkeypatch):
     if method == "gan1_scst_coatt":
         events = (e for path in (run / "tensorboard").iterdir() for e in tf.compat.v1.train.summary_iterator(str(path)))
         assert {value.tag for event in events for value in event.summary.value} >= {
-            "scst/discriminator_score_real", "scst/discriminator_score_generated", "scst/discriminator_score_mismatched",
+            "scst/discriminator_score_real", "scst/discriminator_score_generated",
+            "scst/discriminator_score_mismatched",
             "scst/gradient_norm", "scst/co_attention/0", "scst/global_attention/0",
         }  # fmt: skip
 

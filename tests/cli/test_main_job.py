@@ -34,7 +34,10 @@ def test_metrics_and_messages(demo):
     metrics = json.loads((folder / "metrics.json").read_text())
     assert list(metrics) == ["mle", "policy_gradient"]
     assert list(metrics["mle"]) == ["bleu_1", "bleu_2", "bleu_3", "bleu_4", "meteor", "rouge_l", "cider"]
-    assert metrics["mle"]["bleu_4"] > 70 and metrics["mle"]["cider"] / 2 < metrics["policy_gradient"]["cider"] != metrics["mle"]["cider"]
+    assert (
+        metrics["mle"]["bleu_4"] > 70
+        and metrics["mle"]["cider"] / 2 < metrics["policy_gradient"]["cider"] != metrics["mle"]["cider"]
+    )
     assert f"tensorboard --logdir '{folder}/tensorboard'" in output and "demo" in output and "CIDEr" in output
     assert "warning" not in errors.lower() and "tensorflow" not in errors.lower()
 
@@ -47,7 +50,11 @@ def test_each_phase_keeps_its_own_best_weights(demo):
 
 
 def test_tensorboard(demo):
-    events = (event for path in (demo[0] / "tensorboard").iterdir() for event in tf.compat.v1.train.summary_iterator(str(path)))
+    events = (
+        event
+        for path in (demo[0] / "tensorboard").iterdir()
+        for event in tf.compat.v1.train.summary_iterator(str(path))
+    )
     assert {value.tag for event in events for value in event.summary.value} >= {
         "mle/loss", "mle_validation/cider", "mle/captions", "discriminator/accuracy", "policy_gradient/reward",
         "policy_gradient/gradient_norm", "policy_gradient_validation/dangling", "policy_gradient/global_attention/0",
@@ -60,7 +67,10 @@ def test_shuffled_features_at_least_halve_cider(tested):
 
     def cider(shift):
         outputs = decoder({branch: tf.roll(batch[branch], shift, 0) for branch in ("global", "local")})
-        tokens = {image.decode(): output["tokens"].tolist() for image, output in zip(batch["id"].numpy(), outputs, strict=True)}
+        tokens = {
+            image.decode(): output["tokens"].tolist()
+            for image, output in zip(batch["id"].numpy(), outputs, strict=True)
+        }
         return Captioned(run, records, "test", tokens).scores("standard", False)["cider"]
 
     print(f"CIDEr {cider(0):.1f}, and {cider(1):.1f} with another image's features")
@@ -72,35 +82,46 @@ def test_local_attention_lands_on_the_object_being_named(tested):
     run, _, batch, decoder = tested
     hits, chances = [], []
     for image, boxes, output in zip(batch["id"].numpy(), batch["local/boxes"].numpy(), decoder(batch), strict=True):
-        things, words = {thing.colour: thing for thing in scenes.arrange(int(image))}, run.vocabulary.spell(output["tokens"])
+        things, words = (
+            {thing.colour: thing for thing in scenes.arrange(int(image))},
+            run.vocabulary.spell(output["tokens"]),
+        )
         for place, word in enumerate(words[:-1]):
             if word in scenes.COLOURS:
                 thing = things.get(word)
-                centre = (np.array([thing.left, thing.top]) + thing.size / 2) / scenes.SIZE if thing else np.array([-1, -1])
+                centre = (
+                    (np.array([thing.left, thing.top]) + thing.size / 2) / scenes.SIZE if thing else np.array([-1, -1])
+                )
                 for box in boxes[output["local_attention"][place : place + 2].argmax(1)]:
                     hits.append(all(box[:2] <= centre) and all(centre <= box[2:]))
                     chances.append(1 / boxes.any(1).sum())
-    print(f"Attention is on the named object for {np.mean(hits):.1%} of {len(hits)} words; chance is {np.mean(chances):.1%}")
+    print(f"On the named object for {np.mean(hits):.1%} of {len(hits)} words; chance is {np.mean(chances):.1%}")
     assert np.mean(hits) > 0.8 and np.mean(chances) < 0.35
 
 
 def test_the_saved_model_needs_only_tensorflow(demo, tested, tmp_path):
     _, _, batch, _ = tested
-    np.savez(tmp_path / "in.npz", **{f"{b}_features": batch[b][:5].numpy().astype(np.float32) for b in ("global", "local")})
+    np.savez(
+        tmp_path / "in.npz", **{f"{b}_features": batch[b][:5].numpy().astype(np.float32) for b in ("global", "local")}
+    )
     script = """if True:
         import json, sys, numpy as np, tensorflow as tf
         model = tf.saved_model.load(sys.argv[1])
         inputs, decode = dict(np.load("in.npz")), model.signatures["from_features"]
         plain = decode(**inputs)
         padded = decode(**{name: np.pad(x[:1], [(0, 0), (0, 3), (0, 0)]) for name, x in inputs.items()})
-        assert sorted(plain) == ["caption", "global_attention", "local_attention", "tokens"] and "hierattn" not in sys.modules
+        assert sorted(plain) == ["caption", "global_attention", "local_attention", "tokens"]
+        assert "hierattn" not in sys.modules
         assert padded["caption"][0] == plain["caption"][0] and padded["global_attention"].shape == (1, 30, 52)
         np.testing.assert_allclose(np.sum(plain["local_attention"], 2), plain["tokens"].numpy() != 0, atol=1e-5)
         assert all(row[np.count_nonzero(row) - 1] == 2 for row in plain["tokens"].numpy())
-        assert decode(**inputs | {"local_features": inputs["local_features"][:, :0]})["local_attention"].shape == (5, 30, 0)
+        no_objects = decode(**inputs | {"local_features": inputs["local_features"][:, :0]})
+        assert no_objects["local_attention"].shape == (5, 30, 0)
         print(json.dumps([text.decode() for text in plain["caption"].numpy()]))
     """
-    done = subprocess.run([sys.executable, "-c", script, demo[0] / "saved_model"], cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", script, demo[0] / "saved_model"], cwd=tmp_path, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr
     stored = json.loads((demo[0] / "phases/policy_gradient/test_captions.json").read_text())
     assert json.loads(done.stdout) == [item["caption"] for item in stored[:5]]
@@ -126,7 +147,11 @@ def test_a_finished_run_prints_its_results_and_bad_commands_leave_it_alone(demo,
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_imports_nothing_heavy(command):
-    done = subprocess.run([sys.executable, "-X", "importtime", REPOSITORY / f"tools/{command}.py", "--help"], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", REPOSITORY / f"tools/{command}.py", "--help"],
+        capture_output=True,
+        text=True,
+    )
     assert done.returncode == 0 and "usage" in done.stdout and "numpy" not in done.stderr
 
 
@@ -137,7 +162,9 @@ def test_importing_the_authors_checkpoint(tmp_path, capsys):
     assert "pickle" in refusal(capsys, *command, tmp_path / "words.pkl")
     assert here(*command, tmp_path / "words.json") == 0
     expected, model = np.load(parity / "expected.npz"), tf.saved_model.load(str(tmp_path / "run/saved_model"))
-    output = model.signatures["from_features"](**{name: expected[name] for name in ("global_features", "local_features")})
+    output = model.signatures["from_features"](
+        **{name: expected[name] for name in ("global_features", "local_features")}
+    )
     for caption, tokens in zip(output["caption"].numpy(), expected["greedy_tokens"].tolist(), strict=True):
         assert caption.decode().split() == [words[token] for token in tokens[: tokens.index(2)]]
     assert "holds a run already" in refusal(capsys, *command, tmp_path / "words.json")

@@ -10,8 +10,13 @@ import pytest
 from commands import SMALL, assert_same_weights, brief, finish, here, refusal, start, weights
 from safetensors import safe_open
 
-
-SETTINGS = ["hier_pg", "--set", *SMALL, *brief(mle=30, discriminator=20, policy_gradient=10), "runtime.checkpoint_seconds=0"]
+SETTINGS = [
+    "hier_pg",
+    "--set",
+    *SMALL,
+    *brief(mle=30, discriminator=20, policy_gradient=10),
+    "runtime.checkpoint_seconds=0",
+]
 
 
 def saved_step(path):
@@ -42,7 +47,9 @@ def test_a_run_that_is_killed_again_and_again_ends_like_an_uninterrupted_one(tmp
 
     before = checkpoint("mle").read_bytes()
     limit = len(before) // 2  # Like a disk that fills while the checkpoint is written.
-    full = start("train", "--out", run, *SETTINGS, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)))
+    full = start(
+        "train", "--out", run, *SETTINGS, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
+    )
     assert "error: " in finish(full, 1)[1] and checkpoint("mle").read_bytes() == before
 
     for phase, number in (("discriminator", signal.SIGTERM), ("policy_gradient", signal.SIGINT)):
@@ -64,10 +71,22 @@ def test_nan_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path, capsys, 
     update = Update.__call__
 
     def poisoned(self, batch, seed, number, rate):
-        return update(self, batch | {"global": batch["global"] * (float("nan") if number == 4 else 1)}, seed, number, rate)
+        return update(
+            self, batch | {"global": batch["global"] * (float("nan") if number == 4 else 1)}, seed, number, rate
+        )
 
     monkeypatch.setattr(Update, "__call__", poisoned)
-    message = refusal(capsys, "train", "global_mle", "--out", tmp_path, "--set", *SMALL, *brief(mle=20), "runtime.checkpoint_seconds=0")
+    message = refusal(
+        capsys,
+        "train",
+        "global_mle",
+        "--out",
+        tmp_path,
+        "--set",
+        *SMALL,
+        *brief(mle=20),
+        "runtime.checkpoint_seconds=0",
+    )
     assert "nan at step 4 of mle" in message and saved_step(tmp_path / "phases/mle/checkpoint.safetensors") == 3
 
 
@@ -82,7 +101,9 @@ def every_objective(tmp_path_factory):
     )
     settings = ["--set", *SMALL, "model.dropout=0", "evaluation.test=false", *brief(mle=3)]
     assert here("train", "global_mle", "--out", folder / "plain", *settings) == 0
-    return [folder / "all.yaml", *settings, *brief(discriminator=2, policy_gradient=2, scst=2, gumbel=2)], weights(folder / "plain")
+    return [folder / "all.yaml", *settings, *brief(discriminator=2, policy_gradient=2, scst=2, gumbel=2)], weights(
+        folder / "plain"
+    )
 
 
 def test_two_logical_devices(every_objective, tmp_path):

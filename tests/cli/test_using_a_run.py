@@ -22,7 +22,10 @@ def captioner(demo):
 
 @pytest.fixture(scope="module")
 def stored(demo):
-    return {item["image_id"]: item["caption"] for item in json.loads((demo[0] / "phases/policy_gradient/test_captions.json").read_text())}
+    return {
+        item["image_id"]: item["caption"]
+        for item in json.loads((demo[0] / "phases/policy_gradient/test_captions.json").read_text())
+    }
 
 
 def test_paths_pillow_images_and_arrays_give_the_test_captions(captioner, stored, tmp_path):
@@ -32,7 +35,9 @@ def test_paths_pillow_images_and_arrays_give_the_test_captions(captioner, stored
     assert captioner.caption(pictures) == [stored[first]] * 3 + [stored[second]]
     assert captioner.caption(pictures[3]) == stored[second]
     assert captioner.caption(Image.new("L", (1, 900)))
-    assert captioner.caption(pictures[:1] * 9, sample=True, seed=1) == captioner.caption(pictures[:1] * 9, sample=True, seed=1)
+    assert captioner.caption(pictures[:1] * 9, sample=True, seed=1) == captioner.caption(
+        pictures[:1] * 9, sample=True, seed=1
+    )
     assert len(set(captioner.caption(pictures[:1] * 9, sample=True))) > 1
     with pytest.raises(hierattn.UserError, match="absent.jpg"):
         captioner.caption("absent.jpg")
@@ -50,7 +55,19 @@ def test_the_caption_command_goes_on_past_a_broken_file(demo, stored, tmp_path, 
     for name in names:
         scenes.draw(number).save(tmp_path / "in" / name, lossless=True)
     (tmp_path / "in/broken.jpg").write_text("no picture")
-    assert here("caption", demo[0], tmp_path / "in", "--json", "--attention", tmp_path / "maps", "--html", tmp_path / "page.html") == 0
+    assert (
+        here(
+            "caption",
+            demo[0],
+            tmp_path / "in",
+            "--json",
+            "--attention",
+            tmp_path / "maps",
+            "--html",
+            tmp_path / "page.html",
+        )
+        == 0
+    )
     output, errors = capsys.readouterr()
     assert json.loads(output) == [{"image": str(tmp_path / "in" / name), "caption": stored[number]} for name in names]
     assert "broken.jpg" in errors and "1 of 3" in errors
@@ -80,7 +97,9 @@ def test_the_page_in_chromium(captioner, tmp_path):
 
         def assert_shows(step):
             assert tab.locator(".box").last.text_content() == f"{result.local_attention[step].max():.2f}"
-            opacity = tab.evaluate("Array.from(document.querySelector('canvas').getContext('2d').getImageData(0, 0, 7, 7).data)")[3::4]
+            opacity = tab.evaluate(
+                "Array.from(document.querySelector('canvas').getContext('2d').getImageData(0, 0, 7, 7).data)"
+            )[3::4]
             weights = result.global_attention[step]
             np.testing.assert_allclose(opacity, 190 * weights / max(weights.max(), 4 / 49), atol=1)
 
@@ -95,7 +114,9 @@ def test_the_page_in_chromium(captioner, tmp_path):
 def test_evaluate(demo, tmp_path, capsys):
     command = ["evaluate", demo[0], "--no-meteor", "--json", "--out", tmp_path / "results.json"]
     assert here(*command, "--phase", "mle") == 0
-    assert json.loads(capsys.readouterr().out).items() >= json.loads((demo[0] / "metrics.json").read_text())["mle"].items()
+    assert (
+        json.loads(capsys.readouterr().out).items() >= json.loads((demo[0] / "metrics.json").read_text())["mle"].items()
+    )
     assert here(*command, "--split", "val", "--beam", 3, "--protocol", "original") == 0
     assert json.loads(capsys.readouterr().out)["bleu_4"] > 70
     results = json.loads((tmp_path / "results.json").read_text())
@@ -133,7 +154,18 @@ def test_a_swapped_vocabulary_is_refused(demo, tmp_path, capsys):
 
 def test_fine_tuning_extends_the_vocabulary_and_notices_changed_data(demo, tmp_path, capsys):
     root = folder_of(tmp_path / "mine", 12, lambda n: [f"Voilà {text}" for text in scenes.captions(n)])
-    command = ["train", "hier_mle", "--data", "custom", "--root", root, "--out", tmp_path / "run", "--start-from", demo[0]]
+    command = [
+        "train",
+        "hier_mle",
+        "--data",
+        "custom",
+        "--root",
+        root,
+        "--out",
+        tmp_path / "run",
+        "--start-from",
+        demo[0],
+    ]
     command += ["--set", *brief(mle=2), "phases.mle.learning_rate=1e-6", "evaluation.test=false"]
     assert here(*command) == 0
     assert Run.open(tmp_path / "run").vocabulary.words == [*Run.open(demo[0]).vocabulary.words, "voilà"]

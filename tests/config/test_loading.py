@@ -15,8 +15,19 @@ def test_coco_has_the_papers_schedule_and_the_released_size():
     config = load_config("hier_pg", "coco", "anywhere")
     mle, discriminator, policy = config.phases.values()
     assert (mle.epochs, mle.batch_size, mle.captions_per_image, mle.learning_rate) == (10, 32, 1, 1e-3)
-    assert (discriminator.steps, policy.epochs, policy.learning_rate, policy.rollouts, policy.discriminator_steps) == (2500, 1, 1e-4, 16, 1)
-    assert (config.model.embedding, config.model.units, config.model.local_units, config.model.projection) == (512, 512, 1024, None)
+    assert (discriminator.steps, policy.epochs, policy.learning_rate, policy.rollouts, policy.discriminator_steps) == (
+        2500,
+        1,
+        1e-4,
+        16,
+        1,
+    )
+    assert (config.model.embedding, config.model.units, config.model.local_units, config.model.projection) == (
+        512,
+        512,
+        1024,
+        None,
+    )
 
 
 @pytest.mark.parametrize("data", [path.stem for path in (EXPERIMENTS / "data").glob("*.yaml")])
@@ -28,10 +39,15 @@ def test_every_method_loads_on_every_data_set_and_survives_storage(data):
 
 def test_data_overrides_method_and_for_data_overrides_data_and_set_overrides_all(tmp_path):
     path = tmp_path / "mine.yaml"
-    text = "\ufeffextends: hier_mle\r\nmodel: {units: 1, embedding: 1}\r\nfor_data: {scenes: {model: {units: 2, local_units: 2}}}"
+    text = "\ufeffextends: hier_mle\r\nmodel: {units: 1, embedding: 1}\r\n"
+    text += "for_data: {scenes: {model: {units: 2, local_units: 2}}}"
     path.write_text(text, encoding="utf-8")
     config = load_config(str(path), settings=["model.local_units=3", "phases.mle.learning_rate=1e-5"])
-    assert (config.model.embedding, config.model.units, config.model.local_units) == (load_config("hier_mle").model.embedding, 2, 3)
+    assert (config.model.embedding, config.model.units, config.model.local_units) == (
+        load_config("hier_mle").model.embedding,
+        2,
+        3,
+    )
     assert list(config.phases) == ["mle"] and config.phases["mle"].learning_rate == 1e-5
 
 
@@ -80,5 +96,7 @@ def test_bad_files(tmp_path, text, message):
 
 
 def test_the_manual_names_every_setting():
-    named = set(re.findall(r"\w+", " ".join(re.findall("`(.*?)`", (EXPERIMENTS.parent / "docs/configuration.md").read_text()))))
+    named = set(
+        re.findall(r"\w+", " ".join(re.findall("`(.*?)`", (EXPERIMENTS.parent / "docs/configuration.md").read_text())))
+    )
     assert {key.split(".")[-1] for key, _ in flatten(dataclasses.asdict(load_config("hier_pg")))} <= named

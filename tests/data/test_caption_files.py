@@ -29,7 +29,9 @@ FORMS = {
     "flickr.token": "".join(f"{n}#{i}\t{t}\n" for i, (n, t) in enumerate(ROWS)),
     "metadata.jsonl": "\n".join(json.dumps({"file_name": n, "text": t}) for n, t in ROWS) + "\n\n",
     "plain.json": json.dumps(EXPECTED),
-    "karpathy.json": json.dumps({"images": [{"filename": n, "split": "train", "sentences": [{"raw": t} for t in ts]} for n, ts in EXPECTED.items()]}),
+    "karpathy.json": json.dumps({"images": [
+        {"filename": n, "split": "train", "sentences": [{"raw": t} for t in ts]} for n, ts in EXPECTED.items()
+    ]}),
     "coco.json": json.dumps({
         "images": [{"id": len(n), "file_name": n} for n in EXPECTED],
         "annotations": [{"image_id": len(n), "caption": t} for n, t in ROWS],
@@ -73,7 +75,10 @@ def test_faults_are_named(tmp_path, name, content, message):
 
 
 def test_an_unquoted_tab_file_keeps_its_quotes(tmp_path):
-    assert read(tmp_path / "c.tsv", 'a.jpg\t"Stop" sign\nb.jpg\t" open\n') == {"a.jpg": ['"Stop" sign'], "b.jpg": ['" open']}
+    assert read(tmp_path / "c.tsv", 'a.jpg\t"Stop" sign\nb.jpg\t" open\n') == {
+        "a.jpg": ['"Stop" sign'],
+        "b.jpg": ['" open'],
+    }
 
 
 def test_real_files(real_data):
@@ -81,11 +86,16 @@ def test_real_files(real_data):
     assert sum(map(len, tokens.values())) == 40_460
     kaggle = read_captions(real_data / "formats/kaggle_captions.txt")
     assert all(entry.captions == tokens[entry.name][: len(entry.captions)] for entry in kaggle) and len(kaggle) == 40
-    assert read_captions(real_data / "formats/flickr30k_results_reassembled.csv")[-1].captions == ["A dog runs across the grass ."]
+    assert read_captions(real_data / "formats/flickr30k_results_reassembled.csv")[-1].captions == [
+        "A dog runs across the grass ."
+    ]
     assert read_captions(real_data / "formats/flickr30k_results_user_slice.csv")[0].name == "10082347.jpg"
 
 
-@given(st.lists(st.text(min_size=1).filter(lambda text: clean_caption(text, "")), min_size=1, max_size=5), st.sampled_from(",;\t|"))
+@given(
+    st.lists(st.text(min_size=1).filter(lambda text: clean_caption(text, "")), min_size=1, max_size=5),
+    st.sampled_from(",;\t|"),
+)
 def test_whatever_a_csv_writer_quotes_comes_back(tmp_path_factory, captions, delimiter):
     stream = io.StringIO()
     rows = [["image", "caption"], *(["a.jpg", text.replace("\0", " ")] for text in captions)]
@@ -96,12 +106,19 @@ def test_whatever_a_csv_writer_quotes_comes_back(tmp_path_factory, captions, del
 
 JSON = st.recursive(
     st.none() | st.integers() | st.text(max_size=4),
-    lambda inner: st.lists(inner, max_size=3)
-    | st.dictionaries(st.sampled_from(["images", "annotations", "id", "file_name", "caption", "image_id", "split"]), inner),
+    lambda inner: (
+        st.lists(inner, max_size=3)
+        | st.dictionaries(
+            st.sampled_from(["images", "annotations", "id", "file_name", "caption", "image_id", "split"]), inner
+        )
+    ),
 )
 
 
-@given(st.binary() | st.text('a.jpg,;|\t"\n#0').map(str.encode) | JSON.map(lambda x: json.dumps(x).encode()), st.sampled_from(["csv", "json", "jsonl"]))
+@given(
+    st.binary() | st.text('a.jpg,;|\t"\n#0').map(str.encode) | JSON.map(lambda x: json.dumps(x).encode()),
+    st.sampled_from(["csv", "json", "jsonl"]),
+)
 def test_any_file_gives_captions_or_a_user_error(tmp_path_factory, content, suffix):
     try:
         assert any(read(tmp_path_factory.getbasetemp() / f"any.{suffix}", content).values())
@@ -118,7 +135,9 @@ def test_the_papers_cleaning_and_threshold():
     assert Vocabulary.build(captions, Text(unknown=True)).encode("cat dog") == [3, 4, 2]
 
 
-@pytest.mark.parametrize("caption", ["ein hund läuft über die straße", "собака бежит", "一只狗在跑", "犬がtvを見る", "كلب يجري"])
+@pytest.mark.parametrize(
+    "caption", ["ein hund läuft über die straße", "собака бежит", "一只狗在跑", "犬がtvを見る", "كلب يجري"]
+)
 def test_other_languages_survive(caption):
     vocabulary = Vocabulary.build([caption], Text(min_count=1))
     assert len(vocabulary.encode(caption)) > 2 and vocabulary.decode(vocabulary.encode(caption)) == caption

@@ -47,13 +47,19 @@ def test_bottom_up_rows_with_varying_boxes_and_one_damaged(tmp_path, capsys, sta
 
 
 def test_array_folders_need_no_pictures_and_are_never_unpickled(tmp_path, capsys):
-    images = [{"filename": f"COCO_val2014_{n:012d}.jpg", "cocoid": n, "sentences": [{"raw": "a dog"}]} for n in range(10)]
+    images = [
+        {"filename": f"COCO_val2014_{n:012d}.jpg", "cocoid": n, "sentences": [{"raw": "a dog"}]} for n in range(10)
+    ]
     (tmp_path / "dataset_coco.json").write_text(json.dumps({"images": images}))
     (tmp_path / "talk_att").mkdir()
     for number in range(9):
         np.savez_compressed(tmp_path / f"talk_att/{number}.npz", feat=np.full((2, 2, 3), number))
     np.save(tmp_path / "talk_att/9.npy", np.array([{}], object))
-    data = data_of(tmp_path, "data.held_out=0.3", "data.local_encoder.kind=none", *imported("global", tmp_path / "talk_att"))
+    data = data_of(
+        tmp_path, "data.held_out=0.3", "data.local_encoder.kind=none", *imported("global", tmp_path / "talk_att")
+    )
     found = by_image(prepare(plan(data)), ["global"])
-    assert {name: record["global"].tolist() for name, record in found.items()} == {str(n): [[n] * 3] * 4 for n in range(9)}
+    assert {name: record["global"].tolist() for name, record in found.items()} == {
+        str(n): [[n] * 3] * 4 for n in range(9)
+    }
     assert "9.npy, which is damaged" in capsys.readouterr().err

@@ -33,7 +33,9 @@ def own_records(folder, count=10):
 
 def test_the_example_in_the_manual(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    writing, reading = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[2] / "TFRecords.md").read_text(), re.DOTALL)
+    writing, reading = re.findall(
+        r"```python\n(.*?)```", (Path(__file__).parents[2] / "TFRecords.md").read_text(), re.DOTALL
+    )
     namespace = {}
     exec(writing + reading, namespace)
     batch = next(iter(in_order(Records(Path("my_records")), "train", ["global"], 1)))
@@ -60,14 +62,20 @@ def test_an_epoch_sees_each_caption_once_and_any_step_can_be_rejoined(tmp_path, 
             seen.update(texts)
     assert len(seen) == 40 and set(seen.values()) == {1}
     whole = [batch["captions"].numpy().tolist() for batch in images.batches([], 3, per_image, 7).take(12)]
-    assert [batch["captions"].numpy().tolist() for batch in images.batches([], 3, per_image, 7, start=5).take(7)] == whole[5:]
+    assert [
+        batch["captions"].numpy().tolist() for batch in images.batches([], 3, per_image, 7, start=5).take(7)
+    ] == whole[5:]
     assert whole != [batch["captions"].numpy().tolist() for batch in images.batches([], 3, per_image, 8).take(12)]
 
 
-@pytest.mark.parametrize(("features", "message"), [(np.full((2, 2), 1e6), "exceed float16"), (np.ones(4), "regions, width")])
+@pytest.mark.parametrize(
+    ("features", "message"), [(np.full((2, 2), 1e6), "exceed float16"), (np.ones(4), "regions, width")]
+)
 def test_bad_features_are_named(tmp_path, features, message):
     with pytest.raises(UserError, match=f"image x.*{message}"):
-        hierattn.write_records(tmp_path, dict.fromkeys(["train", "val", "test"], [hierattn.Example("x", ["a"], features)]), "mine")
+        hierattn.write_records(
+            tmp_path, dict.fromkeys(["train", "val", "test"], [hierattn.Example("x", ["a"], features)]), "mine"
+        )
     assert not contents(tmp_path)
 
 

@@ -40,7 +40,11 @@ def test_karpathy_split(tmp_path, restval, train):
         for n, split in enumerate(["train", "val", "test", "restval"])
     ]
     (root / "dataset_coco.json").write_text(json.dumps({"images": images}))
-    assert ids(read_source(data_of(root, f"data.restval={restval}", name="coco"))) == {"train": train, "val": ["101"], "test": ["102"]}
+    assert ids(read_source(data_of(root, f"data.restval={restval}", name="coco"))) == {
+        "train": train,
+        "val": ["101"],
+        "test": ["102"],
+    }
 
 
 def test_hugging_face_folders(tmp_path):
@@ -49,7 +53,11 @@ def test_hugging_face_folders(tmp_path):
         (tmp_path / "set" / split).mkdir(parents=True)
         (images / f"{number}.png").rename(tmp_path / "set" / split / "0.png")
         (tmp_path / "set" / split / "metadata.jsonl").write_text('{"file_name": "0.png", "text": "x"}')
-    assert ids(read_source(data_of(tmp_path / "set"))) == {"train": ["train/0.png"], "val": ["validation/0.png"], "test": ["test/0.png"]}
+    assert ids(read_source(data_of(tmp_path / "set"))) == {
+        "train": ["train/0.png"],
+        "val": ["validation/0.png"],
+        "test": ["test/0.png"],
+    }
 
 
 def test_faults_name_the_folder_and_both_sides(tmp_path):

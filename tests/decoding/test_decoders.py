@@ -50,7 +50,9 @@ def test_a_beam_that_never_ends_returns_its_best_unfinished_caption():
 
 def test_null_and_start_are_never_chosen_and_the_limit_forces_end():
     row = [0.5, 0.49, 0, 0.005, 0.005]
-    tokens = decode(bigram(w1=row, w3=row, w4=row), None, Grid(1, 200), sampling.sampler(SEED, limit=4), 4).tokens.numpy()
+    tokens = decode(
+        bigram(w1=row, w3=row, w4=row), None, Grid(1, 200), sampling.sampler(SEED, limit=4), 4
+    ).tokens.numpy()
     assert set(tokens[:, :3].ravel()) == {3, 4} and set(tokens[:, 3]) == {2}
 
 
@@ -99,15 +101,21 @@ def test_straight_through_is_one_hot_forward_and_soft_backward():
     soft = outputs[0].numpy()
     np.testing.assert_array_equal(outputs[1], np.eye(6)[soft.argmax(1)])
     np.testing.assert_array_equal(*gradients)
-    np.testing.assert_allclose(gradients[1], soft * (upstream - np.sum(soft * upstream, 1, keepdims=True)) / 0.5, atol=1e-5)
+    np.testing.assert_allclose(
+        gradients[1], soft * (upstream - np.sum(soft * upstream, 1, keepdims=True)) / 0.5, atol=1e-5
+    )
     np.testing.assert_allclose(np.mean(outputs[1], 0), np.mean(tf.nn.softmax(logits), 0), atol=0.02)
 
 
 @pytest.mark.parametrize("kind", ["hierarchical", "context_aware"])
 def test_soft_gumbel_gradient_matches_finite_differences(kind):
     model, judge = tiny.captioner(tiny.settings(kind)), tiny.discriminator("co_attention")
-    setup = objectives.Setup(Config(text=Text(max_words=3)), Phase("gumbel", temperature=2.0, feature_matching=1.0), model, judge)
-    batch = weigh(tiny.regions(tiny.images(2)) | {"captions": tiny.tokens([(4, 2), (5, 6, 2)], 4)[:, None], "image": tf.range(2)})
+    setup = objectives.Setup(
+        Config(text=Text(max_words=3)), Phase("gumbel", temperature=2.0, feature_matching=1.0), model, judge
+    )
+    batch = weigh(
+        tiny.regions(tiny.images(2)) | {"captions": tiny.tokens([(4, 2), (5, 6, 2)], 4)[:, None], "image": tf.range(2)}
+    )
     step = tf.function(lambda: objectives.gumbel(setup, batch, SEED + 2), autograph=False)
     direction = dict(zip(model.named, (g.numpy() for g in step()[0]), strict=True))
     squared = sum(np.sum(g**2) for g in direction.values())

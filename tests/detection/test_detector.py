@@ -17,7 +17,9 @@ from hierattn.config.schema import Detector
 from hierattn.data import scenes
 from hierattn.data.sources import read_source
 
-needs_packages = pytest.mark.skipif(not importlib.util.find_spec("tensorflow_addons"), reason="detector training needs Python 3.11 or older")
+needs_packages = pytest.mark.skipif(
+    not importlib.util.find_spec("tensorflow_addons"), reason="detector training needs Python 3.11 or older"
+)
 
 
 def test_without_the_packages_it_says_which_python_to_use(monkeypatch, capsys):
@@ -48,21 +50,33 @@ def test_boxes_follow_the_caption_splits_and_the_flips():
 
     data = load_config(None, settings=["data.scenes=60"]).data
     boxed = read_boxes(data, None)
-    assert {s: [i.path for i in found] for s, found in boxed.splits.items()} == {s: [p.path for p in found] for s, found in read_source(data).splits.items()}
-    batch = next(iter(batches(boxed.splits["train"][:1], list(boxed.categories), Detector(size=64, batch_size=16), 0, 0)))
+    assert {s: [i.path for i in found] for s, found in boxed.splits.items()} == {
+        s: [p.path for p in found] for s, found in read_source(data).splits.items()
+    }
+    batch = next(
+        iter(batches(boxed.splits["train"][:1], list(boxed.categories), Detector(size=64, batch_size=16), 0, 0))
+    )
     assert len({image.tobytes() for image in batch["images"].numpy()}) == 2
     for image, boxes in zip(batch["images"].numpy(), batch["boxes"].numpy(), strict=True):
         for top, left, bottom, right in boxes[boxes[:, 0] >= 0]:
             assert np.ptp(image[int(top + bottom) // 2, int(left + right) // 2]) > 100
     truth = [{"image_id": 0, "category_id": 1, "bbox": [0, 0, 10, 10]}]
-    assert average_precision(truth, [truth[0] | {"score": 1, "bbox": [0, 0, 10, 7.2]}], 1, [1]) == pytest.approx({"ap": 0.5, "ap50": 1})
+    assert average_precision(truth, [truth[0] | {"score": 1, "bbox": [0, 0, 10, 7.2]}], 1, [1]) == pytest.approx(
+        {"ap": 0.5, "ap50": 1}
+    )
     assert average_precision(truth, [], 1, [1]) == {"ap": 0, "ap50": 0}
 
 
 @needs_packages
 def test_from_an_interrupted_detector_to_an_exported_captioner(tmp_path):
     detector = tmp_path / "detector"
-    settings = ["data.scenes=60", "detector.steps=150", "detector.validations=1", "detector.checkpoint_seconds=0.5", "detector.score_threshold=0.1"]
+    settings = [
+        "data.scenes=60",
+        "detector.steps=150",
+        "detector.validations=1",
+        "detector.checkpoint_seconds=0.5",
+        "detector.score_threshold=0.1",
+    ]
     command = ["train_detector", "faster_rcnn", "--out", detector, "--set", *settings]
     process = start(*command)
     while process.poll() is None and not (detector / "checkpoint.safetensors").exists():
@@ -74,8 +88,13 @@ def test_from_an_interrupted_detector_to_an_exported_captioner(tmp_path):
     assert list(scores) == ["ap", "ap50"] and 0.05 < scores["ap50"] <= 1
 
     encoder = ["data.local_encoder.kind=detector", f"data.local_encoder.weights={detector}"]
-    script = "import sys; sys.modules.update(official=None, keras_cv=None, tensorflow_addons=None); from hierattn.cli.main import main; sys.exit(main())"
-    subprocess.run([sys.executable, "-c", script, "prepare", "--set", *SMALL, *encoder], check=True, cwd=hierattn.__path__[0] + "/..")
+    script = "import sys; sys.modules.update(official=None, keras_cv=None, tensorflow_addons=None)\n"
+    script += "from hierattn.cli.main import main; sys.exit(main())"
+    subprocess.run(
+        [sys.executable, "-c", script, "prepare", "--set", *SMALL, *encoder],
+        check=True,
+        cwd=hierattn.__path__[0] + "/..",
+    )
     assert here("train", "local_mle", "--out", tmp_path / "run", "--set", *SMALL, *brief(mle=2), *encoder) == 0
     captioner = hierattn.Captioner.load(tmp_path / "run")
     assert np.isfinite(captioner.describe(Image.new("RGB", (50, 80), "white")).local_attention).all()

@@ -23,12 +23,25 @@ CANDIDATES = {"1": ["a dog runs on sand"], "2": ["two men sit"]}
 def command(tmp_path, references, candidates, *flags):
     for name, content in (("r", references), ("c", candidates)):
         (tmp_path / f"{name}.json").write_text(json.dumps(content))
-    return ["score", "--references", str(tmp_path / "r.json"), "--candidates", str(tmp_path / "c.json"), "--json", *flags]
+    return [
+        "score",
+        "--references",
+        str(tmp_path / "r.json"),
+        "--candidates",
+        str(tmp_path / "c.json"),
+        "--json",
+        *flags,
+    ]
 
 
 def test_published_scores(real_data, capsys):
     folder = real_data / "metrics"
-    files = ["--references", str(folder / "fakecap_refs_tokenized.json"), "--candidates", str(folder / "fakecap_results_tokenized.json")]
+    files = [
+        "--references",
+        str(folder / "fakecap_refs_tokenized.json"),
+        "--candidates",
+        str(folder / "fakecap_results_tokenized.json"),
+    ]
     assert main(["score", *files, "--tokenized", "--json"]) == 0
     ours, published = json.loads(capsys.readouterr().out), json.loads((folder / "published_scores.json").read_text())
     assert list(ours) == ["bleu_1", "bleu_2", "bleu_3", "bleu_4", "meteor", "rouge_l", "cider"]
@@ -38,14 +51,20 @@ def test_published_scores(real_data, capsys):
 
 
 def test_original_protocol_moves_the_scores_as_the_authors_scorer_does(real_data):
-    references, results = (json.loads((real_data / "metrics" / f"fakecap_{n}_tokenized.json").read_text()) for n in ("refs", "results"))
+    references, results = (
+        json.loads((real_data / "metrics" / f"fakecap_{n}_tokenized.json").read_text()) for n in ("refs", "results")
+    )
     scores = score(*apply_protocol(references, {k: v[0] for k, v in results.items()}, "original"), meteor=False)
-    assert [scores[key] for key in ("bleu_1", "rouge_l", "bleu_4", "cider")] == pytest.approx([61.8, 45.3, 19.9, 60.7], abs=0.6)
+    assert [scores[key] for key in ("bleu_1", "rouge_l", "bleu_4", "cider")] == pytest.approx(
+        [61.8, 45.3, 19.9, 60.7], abs=0.6
+    )
 
 
 def test_original_protocol_rules():
     references = {"a": ["A man's T-shirt & tie.", "word " * 21], "b": ["word " * 21], "c": ["x"]}
-    kept, candidates = apply_protocol(references, {"a": "a man's tie", "b": "y", "c": "on a"}, "original", unfinished={"c"})
+    kept, candidates = apply_protocol(
+        references, {"a": "a man's tie", "b": "y", "c": "on a"}, "original", unfinished={"c"}
+    )
     assert kept == {"a": ["a mans t shirt and tie ."], "c": ["x ."]}
     assert candidates == {"a": "a mans tie .", "c": "on a"}
 
@@ -57,7 +76,11 @@ def test_tokeniser_equals_the_jar_on_real_captions(real_data):
     captions = [line.split("\t")[1] for line in (real_data / "flickr8k/Flickr8k.token.txt").read_text().splitlines()]
     for path in (real_data / "coco_tiny/annotations").glob("captions_*"):
         captions += [item["caption"] for item in json.loads(path.read_text())["annotations"]]
-    captions += [c for texts in json.loads((real_data / "metrics/fakecap_refs_raw_partial.json").read_text()).values() for c in texts]
+    captions += [
+        c
+        for texts in json.loads((real_data / "metrics/fakecap_refs_raw_partial.json").read_text()).values()
+        for c in texts
+    ]
     theirs = PTBTokenizer().tokenize({i: [{"caption": caption}] for i, caption in enumerate(captions)})
     assert [c for i, c in enumerate(captions) if " ".join(tokenize(c)) != theirs[i][0]] == []
 
@@ -105,7 +128,9 @@ def test_other_scores_come_without_a_working_java(tmp_path, java):
         (tmp_path / "java").chmod(0o755)
     script = Path(__file__).parents[2] / "tools/score.py"
     arguments = [sys.executable, script, *command(tmp_path, REFERENCES, CANDIDATES)[1:]]
-    done = subprocess.run(arguments, env=os.environ | {"PATH": str(tmp_path)}, capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        arguments, env=os.environ | {"PATH": str(tmp_path)}, capture_output=True, text=True, check=True
+    )
     assert json.loads(done.stdout)["meteor"] is None and json.loads(done.stdout)["cider"] > 0
     assert "METEOR is skipped" in done.stderr
 
@@ -118,8 +143,16 @@ def test_meteor_from_a_read_only_path_with_spaces_in_a_decimal_comma_locale(tmp_
     copy = shutil.copytree(Path(pycocoevalcap.meteor.meteor.__file__).parent, site / "pycocoevalcap/meteor")
     before = sorted(site.rglob("*"))
     copy.chmod(0o555)
-    environment = {"PYTHONPATH": str(site), "PYTHONDONTWRITEBYTECODE": "1", "JAVA_TOOL_OPTIONS": "-Duser.language=de -Duser.country=DE"}
-    arguments = [sys.executable, Path(__file__).parents[2] / "tools/score.py", *command(tmp_path, REFERENCES, CANDIDATES)[1:]]
+    environment = {
+        "PYTHONPATH": str(site),
+        "PYTHONDONTWRITEBYTECODE": "1",
+        "JAVA_TOOL_OPTIONS": "-Duser.language=de -Duser.country=DE",
+    }
+    arguments = [
+        sys.executable,
+        Path(__file__).parents[2] / "tools/score.py",
+        *command(tmp_path, REFERENCES, CANDIDATES)[1:],
+    ]
     done = subprocess.run(arguments, env=os.environ | environment, capture_output=True, text=True, check=True)
     copy.chmod(0o755)
     expected = meteor.meteor(*apply_protocol(REFERENCES, {k: v[0] for k, v in CANDIDATES.items()}, "standard"))
@@ -129,7 +162,11 @@ def test_meteor_from_a_read_only_path_with_spaces_in_a_decimal_comma_locale(tmp_
 
 def test_coco_files_score_like_plain_ones(tmp_path, capsys):
     annotations = {"annotations": [{"image_id": int(k), "caption": c} for k, v in REFERENCES.items() for c in v]}
-    main(command(tmp_path, annotations, [{"image_id": int(k), "caption": v[0]} for k, v in CANDIDATES.items()], "--no-meteor"))
+    main(
+        command(
+            tmp_path, annotations, [{"image_id": int(k), "caption": v[0]} for k, v in CANDIDATES.items()], "--no-meteor"
+        )
+    )
     main(command(tmp_path, REFERENCES, CANDIDATES, "--no-meteor"))
     first, second = capsys.readouterr().out.splitlines()
     assert first == second and json.loads(first)["bleu_1"] > 0

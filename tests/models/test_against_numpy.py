@@ -36,13 +36,18 @@ def test_loss_and_the_gradient_of_each_weight(name):
         for row, caption in enumerate(CAPTIONS):
             if caption:
                 steps = reference.steps(w, settings, PICTURES[row // 2], [*caption, *[0] * (limit - len(caption))])
-                total -= sum(np.log(reference.softmax(logits)[y]) for y, (logits, _) in zip(caption, steps, strict=False))
+                total -= sum(
+                    np.log(reference.softmax(logits)[y]) for y, (logits, _) in zip(caption, steps, strict=False)
+                )
                 if settings.kind in ("hierarchical", "global"):
                     total += settings.attention_penalty * np.sum((16 / 196 - sum(a["global"] for _, a in steps)) ** 2)
         return total / 5
 
     setup = objectives.Setup(Config(text=Text(max_words=limit - 1)), Phase(), model)
-    batch = tiny.regions(PICTURES) | {"captions": tf.reshape(tiny.tokens(CAPTIONS, limit), [3, 2, limit]), "image": tf.range(3)}
+    batch = tiny.regions(PICTURES) | {
+        "captions": tf.reshape(tiny.tokens(CAPTIONS, limit), [3, 2, limit]),
+        "image": tf.range(3),
+    }
     gradients, figures = objectives.mle(setup, weigh(batch), None)
     w, random = tiny.weights(model), np.random.default_rng(0)
     assert figures["loss"].numpy() == pytest.approx(loss(w), rel=1e-5)
@@ -72,7 +77,10 @@ def test_single_steps_and_attention(name, fast):
 @pytest.mark.parametrize("kind", DISCRIMINATORS)
 def test_discriminator_on_ids_one_hots_and_from_a_prefix(kind):
     judge, captions = tiny.discriminator(kind), [c or (5, 2) for c in CAPTIONS]
-    expected = [reference.discriminator_logit(tiny.weights(judge), kind, PICTURES[row // 2], c) for row, c in enumerate(captions)]
+    expected = [
+        reference.discriminator_logit(tiny.weights(judge), kind, PICTURES[row // 2], c)
+        for row, c in enumerate(captions)
+    ]
     memory, tokens, rows = judge.encode(tiny.regions(PICTURES)), tiny.tokens(captions, 8), Grid(3, 2)
     lengths = tf.constant(list(map(len, captions)))
     np.testing.assert_allclose(judge.judge(memory, tokens, rows).logit, expected, atol=2e-5)

@@ -48,6 +48,7 @@ def test_word_probabilities():
 def test_loss_and_every_gradient(copies, xla, projected, monkeypatch):
     setup = load()
     for branch in setup.captioner.lstms.values():  # Both forms of the context product, whichever is cheaper here.
+
         def specialize(memory, steps, kernel=branch.recurrent.w_context):
             return memory._replace(values=memory.features @ kernel) if projected else memory
 

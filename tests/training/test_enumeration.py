@@ -29,10 +29,14 @@ def probabilities(w, settings, picture):
 
 
 def verdicts(judge, kind, picture):
-    return reference.sigmoid(np.array([reference.discriminator_logit(tiny.weights(judge), kind, picture, c) for c in CAPTIONS]))
+    return reference.sigmoid(
+        np.array([reference.discriminator_logit(tiny.weights(judge), kind, picture, c) for c in CAPTIONS])
+    )
 
 
-@pytest.mark.parametrize(("model_kind", "kind"), [("hierarchical", "global_local_coherence"), ("context_aware", "co_attention")])
+@pytest.mark.parametrize(
+    ("model_kind", "kind"), [("hierarchical", "global_local_coherence"), ("context_aware", "co_attention")]
+)
 def test_rollout_values(model_kind, kind):
     settings = tiny.settings(model_kind)
     model, judge = tiny.captioner(settings, WORDS), tiny.discriminator(kind, WORDS)
@@ -49,7 +53,10 @@ def test_rollout_values(model_kind, kind):
     with arithmetic(xla=True):
         values = estimate().numpy()
     for row, caption in enumerate(given):
-        p, d = probabilities(tiny.weights(model), settings, PICTURES[row // 2]), verdicts(judge, kind, PICTURES[row // 2])
+        p, d = (
+            probabilities(tiny.weights(model), settings, PICTURES[row // 2]),
+            verdicts(judge, kind, PICTURES[row // 2]),
+        )
         assert p.sum() == pytest.approx(1)
         for kept in range(1, len(caption)):
             q = p * [other[:kept] == caption[:kept] for other in CAPTIONS]
@@ -98,7 +105,10 @@ def test_a_wide_beam_finds_the_best_caption(kind, penalty):
     model = tiny.captioner(settings, WORDS, seed=3)
     found = describe(model, tiny.regions(pictures), Decoding(30, penalty, LIMIT))["tokens"].numpy()
     for picture, tokens in zip(pictures, found, strict=True):
-        best = max(CAPTIONS, key=lambda c, p=picture: reference.log_probability(tiny.weights(model), settings, p, c) / len(c) ** penalty)
+        best = max(
+            CAPTIONS,
+            key=lambda c, p=picture: reference.log_probability(tiny.weights(model), settings, p, c) / len(c) ** penalty,
+        )
         assert tuple(tokens[tokens > 0]) == best
 
 
@@ -114,5 +124,9 @@ def test_three_part_discriminator_loss():
     for image, picture in enumerate(PICTURES):
         d = verdicts(judge, kind, picture)
         own, other = d[CAPTIONS.index(real[image])], d[CAPTIONS.index(real[1 - image])]
-        exact -= np.log(own) + probabilities(tiny.weights(model), settings, picture) @ np.log(1 - d) / 2 + np.log(1 - other) / 2
+        exact -= (
+            np.log(own)
+            + probabilities(tiny.weights(model), settings, picture) @ np.log(1 - d) / 2
+            + np.log(1 - other) / 2
+        )
     assert figures["loss"].numpy() == pytest.approx(exact / 2, abs=0.01)

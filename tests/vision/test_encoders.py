@@ -32,8 +32,12 @@ def test_the_toy_encoder_finds_each_drawn_object():
         things = scenes.arrange(number)
         assert np.count_nonzero(result.regions["labels"]) == len(things)
         for thing in things:
-            box = result.regions["boxes"][list(result.regions["labels"]).index(list(scenes.COLOURS).index(thing.colour) + 1)]
-            np.testing.assert_allclose(box * scenes.SIZE, [thing.left, thing.top, thing.left + thing.size, thing.top + thing.size], atol=4)
+            box = result.regions["boxes"][
+                list(result.regions["labels"]).index(list(scenes.COLOURS).index(thing.colour) + 1)
+            ]
+            np.testing.assert_allclose(
+                box * scenes.SIZE, [thing.left, thing.top, thing.left + thing.size, thing.top + thing.size], atol=4
+            )
 
 
 def test_the_pretrained_encoders_on_labelled_photographs(real_data):
@@ -45,7 +49,9 @@ def test_the_pretrained_encoders_on_labelled_photographs(real_data):
         pytest.skip(str(error))
     content = json.loads((real_data / "coco_tiny/annotations/instances_train2017.json").read_text())
     images = {image["id"]: image for image in content["images"]}
-    large = sorted((a for a in content["annotations"] if a["category_id"] in range(16, 26)), key=lambda a: -a["area"])[:4]
+    large = sorted((a for a in content["annotations"] if a["category_id"] in range(16, 26)), key=lambda a: -a["area"])[
+        :4
+    ]
     paths = [real_data / "coco_tiny/train2017" / images[annotation["image_id"]]["file_name"] for annotation in large]
     for annotation, result in zip(large, extractor.stream(paths), strict=True):
         regions, (x, y, w, h) = result.regions, annotation["bbox"]
@@ -64,7 +70,9 @@ def test_the_papers_resnets_from_a_local_file(tmp_path, name, grid, size):
     encoder = build_encoder(GlobalEncoder(name.lower(), str(tmp_path / "random.weights.h5"), grid=grid))
     pixels = np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8)
     seen = pixels[16:240, 88:312] if name == "ResNet152" else pixels
-    expected = network(keras.applications.resnet.preprocess_input(seen[None].astype(np.float32)), training=False).numpy()
+    expected = network(
+        keras.applications.resnet.preprocess_input(seen[None].astype(np.float32)), training=False
+    ).numpy()
     features = encoder.call(encoder.preprocess(tf.constant(pixels))[None])["features"]
     np.testing.assert_allclose(features, expected.reshape(1, grid * grid, 2048), atol=1e-4 * expected.max())
     np.testing.assert_allclose(caffe(tf.constant([123.68, 116.779, 104.939])), [1, 0, 0], atol=1e-4)

@@ -1,0 +1,70 @@
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from hierattn.cli.options import add_data
+from hierattn.errors import UserError
+from hierattn.reproduction.tables import TABLES
+
+
+def arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "tables", metavar="TABLE", nargs="*", help=f"{', '.join(TABLES)}; or yan or dognin (default: all)"
+    )
+    add_data(parser)
+    parser.add_argument(
+        "--out", metavar="DIR", type=Path, help="for the runs, tables and figures (default: runs/tables-DATA)"
+    )
+    parser.add_argument("--seeds", metavar="N", type=int, default=3, help="for the headline rows (default: 3)")
+    parser.add_argument("--dry-run", action="store_true", help="list the runs and estimate their time, and do nothing")
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds / 3600:.1f} h" if seconds > 5400 else f"{seconds / 60:.1f} min"
+
+
+def run(options: Namespace) -> None:
+    from hierattn.config.loading import EXPERIMENTS
+    from hierattn.console import say, table
+    from hierattn.reproduction.plan import estimate_seconds, plan_runs
+    from hierattn.runtime import start_tensorflow
+
+    if unknown := [name for name in options.tables if name not in (*TABLES, "yan", "dognin")]:
+        raise UserError(f"there is no table {unknown[0]}; the choices are {', '.join(TABLES)}, yan and dognin")
+    if not 1 <= options.seeds <= 100:
+        raise UserError(f"--seeds must be from 1 to 100, not {options.seeds}")
+    tables = {name: found for name, found in TABLES.items() if name.startswith(tuple(options.tables) or "")}
+    out = options.out or Path("runs") / f"tables-{Path(options.data or 'scenes').stem}"
+    runs = plan_runs(list(tables.values()), options.data, options.root, options.settings, options.seeds, out)
+    if options.dry_run:
+        seconds = estimate_seconds(runs)
+        rows = [
+            [
+                f"{EXPERIMENTS.name}/{planned.experiment}.yaml",
+                str(planned.seed),
+                "finished" if planned.is_finished else duration(left),
+            ]
+            for planned, left in zip(runs, seconds, strict=True)
+        ]
+        print(table([["experiment", "seed", "time"], *rows]))
+        print(
+            f"About {duration(sum(seconds))} of training here, by a rough estimate; extraction and scoring are extra."
+        )
+        return
+    start_tensorflow()
+    import keras
+
+    from hierattn.reproduction.figures import write_figures
+    from hierattn.reproduction.report import write_report
+    from hierattn.run import DESCRIPTION, Run
+    from hierattn.training.experiment import train
+
+    for number, planned in enumerate(runs, 1):
+        say(f"\n[{number}/{len(runs)}] {planned.folder.name}")
+        was_finished = planned.is_finished
+        others = [path.parent for path in sorted(out.glob(f"runs/*/{DESCRIPTION}")) if path.parent != planned.folder]
+        train(planned.config, planned.folder, others)  # On a finished run, this only checks its settings and data.
+        if not was_finished or number == len(runs):
+            write_report(tables, runs[:number], out)
+        keras.backend.clear_session()
+    write_figures({planned.experiment: Run.open(planned.folder) for planned in runs if not planned.seed}, out)
+    print((out / "tables.md").read_text(encoding="utf-8"), f"Tables and figures: {out}", sep="\n")

@@ -1,0 +1,54 @@
+"""Scores on resampled sets of images, for confidence intervals."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from pycocoevalcap.bleu.bleu_scorer import cook_refs, cook_test
+from pycocoevalcap.cider.cider import Cider
+from pycocoevalcap.rouge.rouge import Rouge
+
+from hierattn.metrics import meteor as meteor_jar
+
+RESAMPLES = 1000
+
+
+def resampling(images: int) -> np.ndarray:
+    """How often each image is drawn, `[1 + RESAMPLES, images]`; the first row is the set itself.
+
+    Every system gets the same draws, so differences between systems are paired.
+    """
+    draws = np.random.default_rng(0).multinomial(images, np.full(images, 1 / images), RESAMPLES)
+    return np.vstack([np.ones(images), draws])
+
+
+def interval(values: np.ndarray) -> tuple[float, float, float]:
+    """The score, and the ends of its 95% percentile interval."""
+    low, high = np.percentile(values[1:], [2.5, 97.5])
+    return float(values[0]), float(low), float(high)
+
+
+def resampled_scores(
+    references: Mapping[str, list[str]], candidates: Mapping[str, str], draws: np.ndarray, meteor: bool
+) -> dict[str, np.ndarray]:
+    """Times 100, for each row of `draws`. CIDEr keeps the whole set's document frequencies."""
+    counts = []
+    for image, caption in candidates.items():
+        found = cook_test(caption, cook_refs(references[image]), eff="closest")
+        counts.append([found["testlen"], found["reflen"], *found["guess"], *found["correct"]])
+    length, wanted, guessed, correct = np.split(draws @ np.array(counts), [1, 2, 6], 1)
+    brevity = np.exp(np.minimum(0, 1 - wanted / np.maximum(length, 1e-9)))
+    bleu = brevity * np.cumprod((correct + 1e-15) / (guessed + 1e-9), 1) ** (1 / np.arange(1, 5))
+    scores = {f"bleu_{n + 1}": bleu[:, n] for n in range(4)}
+    if meteor and meteor_jar.has_java():
+        scores["meteor"] = np.array(meteor_jar.of_weighted_sets(references, candidates, draws))
+    wrapped = {image: [caption] for image, caption in candidates.items()}
+    for name, scorer in (("rouge_l", Rouge()), ("cider", Cider())):
+        scores[name] = draws @ scorer.compute_score(references, wrapped)[1] / draws.sum(1)
+    return {name: 100 * values for name, values in scores.items()}
+
+
+def resampled_coverage(captions: Sequence[Sequence[str]], vocabulary_size: int, draws: np.ndarray) -> np.ndarray:
+    """A resample has fewer distinct images, and so fewer words. Only differences between systems mean much."""
+    words = sorted({word for caption in captions for word in caption})
+    used = np.array([[word in present for word in words] for present in map(set, captions)], np.float32)
+    return 100 * np.count_nonzero(draws.astype(np.float32) @ used, 1) / vocabulary_size

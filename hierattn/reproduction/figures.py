@@ -1,0 +1,108 @@
+"""The papers' figures, from whichever runs have finished."""
+
+import io
+import textwrap
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from PIL import Image
+
+from hierattn.data.batches import in_order
+from hierattn.data.prepare import plan, prepare
+from hierattn.inference import Decoder, load_captioner
+from hierattn.plots.attention import attention_figures, grid_view, png
+from hierattn.run import Run
+
+ADVERSARIAL = {
+    "gan1_scst_coatt": "SCST",
+    "gan5_gumbel_soft": "Gumbel soft",
+    "gan6_gumbel_st": "Gumbel ST",
+    "gan7_gumbel_st_fm": "Gumbel ST + FM",
+}
+
+
+def write_figures(runs: Mapping[str, Run], out: Path) -> None:
+    figures = dict(_yan(runs["hier_pg"])) if "hier_pg" in runs else {}
+    if present := {label: runs[name] for name, label in ADVERSARIAL.items() if name in runs}:
+        figures |= {"dognin_fig4": _discriminator_scores(present), "dognin_fig5": _gradient_norms(present)}
+    for name, figure in figures.items():
+        (out / f"{name}.png").write_bytes(png(figure))
+
+
+def _curve(run: Run, phase: str, name: str) -> tuple[np.ndarray, np.ndarray]:
+    points = run.result(phase)["training"]
+    return np.array([point["step"] for point in points]), np.array([point[name] for point in points])
+
+
+def _panels(count: int, sharey: bool = False) -> tuple[Figure, list[Axes]]:
+    figure = Figure(figsize=(4 * count, 3.2), layout="constrained")
+    return figure, list(figure.subplots(1, count, squeeze=False, sharey=sharey)[0])
+
+
+def _yan(run: Run) -> Iterator[tuple[str, Figure]]:
+    figure, panels = _panels(3)
+    curves = (("discriminator", "loss"), ("policy_gradient", "loss"), ("policy_gradient", "reward"))
+    for axes, (phase, name) in zip(panels, curves, strict=True):
+        axes.plot(*_curve(run, phase, name), marker=".")
+        axes.set(title=f"{phase.replace('_', ' ')}: {name}", xlabel="step")
+    yield "yan_fig5", figure
+
+    records = prepare(plan(run.config.data))
+    batch = next(iter(in_order(records, "test", run.config.model.branches, 4, pictures=True)))
+    if not all(batch["thumbnail"].numpy()):
+        return
+    photos = [np.asarray(Image.open(io.BytesIO(data)).convert("RGB")) for data in batch["thumbnail"].numpy()]
+    before, after = (
+        list(Decoder(run, load_captioner(run, p), run.config.decoding)(batch)) for p in ("mle", "policy_gradient")
+    )
+    words = [run.vocabulary.words[token] for token in after[0]["tokens"]]
+    drawn = attention_figures(
+        photos[0], words, after[0], batch["local/boxes"][0].numpy(), grid_view(run.encoders, photos[0])
+    )
+    yield from ((f"yan_fig{6 if kind == 'global_attention' else 7}", figure) for kind, figure in drawn.items())
+
+    figure = Figure(figsize=(3.6 * len(photos), 5.6))
+    for index, (photo, image) in enumerate(zip(photos, batch["id"].numpy(), strict=True)):
+        axes = figure.add_axes(((index + 0.03) / len(photos), 0.42, 0.94 / len(photos), 0.56))
+        axes.imshow(photo)
+        axes.set_axis_off()
+        texts = {
+            "black": f"Reference: {records.captions['test'][image.decode()][0]}",
+            "green": f"MLE: {run.vocabulary.decode(before[index]['tokens'])}",
+            "blue": f"Policy gradient: {run.vocabulary.decode(after[index]['tokens'])}",
+        }
+        for line, (colour, text) in enumerate(texts.items()):
+            figure.text(
+                (index + 0.05) / len(photos),
+                0.39 - 0.13 * line,
+                textwrap.fill(text, 44),
+                color=colour,
+                va="top",
+                size=9,
+                parse_math=False,
+            )
+    yield "yan_fig8", figure
+
+
+def _discriminator_scores(runs: Mapping[str, Run]) -> Figure:
+    figure, panels = _panels(len(runs), sharey=True)
+    for axes, (label, run) in zip(panels, runs.items(), strict=True):
+        for kind in ("real", "generated", "mismatched"):
+            axes.plot(*_curve(run, list(run.config.phases)[-1], f"discriminator_score_{kind}"), marker=".", label=kind)
+        axes.set(title=label, xlabel="step", ylim=(0, 1))
+    panels[0].set_ylabel("discriminator score")
+    panels[0].legend()
+    return figure
+
+
+def _gradient_norms(runs: Mapping[str, Run]) -> Figure:
+    figure, panels = _panels(2)
+    for axes, name in zip(panels, ("gradient_norm", "gradient_norm_deviation"), strict=True):
+        for label, run in runs.items():
+            axes.plot(*_curve(run, list(run.config.phases)[-1], name), marker=".", label=label)
+        axes.set(title=name.replace("_", " "), xlabel="step", yscale="log")
+    panels[0].legend()
+    return figure

@@ -1,0 +1,111 @@
+"""Which runs the tables need, and about how long they will take."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from hierattn.config.loading import load_config
+from hierattn.config.schema import YAN_KINDS, Config, Phase
+from hierattn.data.sources import read_source
+from hierattn.data.vocabulary import Vocabulary
+from hierattn.reproduction.tables import SEEDED, Table
+from hierattn.run import lineage
+
+WIDTHS = {"toy": 64, "detr": 256, "detector": 4096}  # The others are 2048.
+#: Share of the machine's large-product rate that training reaches, and seconds of overhead for an update.
+EFFICIENCY, OVERHEAD = 0.45, 0.05
+LENGTH = 12
+
+
+@dataclass(frozen=True)
+class Planned:
+    experiment: str
+    seed: int
+    folder: Path
+    settings: list[str]
+    config: Config
+
+    @property
+    def is_finished(self) -> bool:
+        return (self.folder / "metrics.json").exists()
+
+
+def plan_runs(
+    tables: Sequence[Table], data: str | None, root: str | None, settings: list[str], seeds: int, out: Path
+) -> list[Planned]:
+    """Every row's first seed comes before any second one, so that whole tables appear early."""
+    names = list(dict.fromkeys(row.experiment for table in tables for row in table.rows if row.experiment))
+    phases = {name: set(load_config(name, data, root).phases) for name in names}
+    everywhere = set().union(*phases.values())
+    runs = []
+    for seed in range(seeds):
+        for name in (name for name in names if not seed or name in SEEDED):
+            # A setting of a phase applies to the rows that have that phase.
+            lacking = tuple(f"phases.{phase}{end}" for phase in everywhere - phases[name] for end in ".=")
+            own = [setting for setting in settings if not setting.startswith(lacking)]
+            own += [f"{SEEDED[name]}={seed}"] if seed else []
+            folder = out / "runs" / (f"{name}-seed{seed}" if seed else name)
+            runs.append(Planned(name, seed, folder, own, load_config(name, data, root, own)))
+    return runs
+
+
+def estimate_seconds(runs: Sequence[Planned]) -> list[float]:
+    """For each run, what is left of it once earlier runs have done the phases that it shares. Extraction aside."""
+    first = runs[0].config
+    if first.data.layout == "records":
+        from hierattn.data.records import Records
+
+        captions = list(Records(Path(first.data.records or first.data.root or "")).captions["train"].values())
+    else:
+        captions = [
+            list(photo.captions) for photo in read_source(first.data, not first.data.is_imported).splits["train"]
+        ]
+    words = len(Vocabulary.build((text for texts in captions for text in texts), first.text))
+    rate, seen, seconds = EFFICIENCY * _large_product(), set(), []
+    for run in runs:
+        total = 0.0
+        for name, phase in run.config.phases.items():
+            key = lineage(run.config, None, name)
+            if key not in seen and not (run.folder / "phases" / name / "result.json").exists():
+                per_step = phase.batch_size * np.mean([min(len(texts), phase.captions_per_image) for texts in captions])
+                steps = phase.steps or math.ceil(phase.epochs * sum(map(len, captions)) / per_step)
+                total += steps * (OVERHEAD + _operations(run.config, phase, words) / rate)
+            seen.add(key)
+        seconds.append(total)
+    return seconds
+
+
+def _large_product() -> float:
+    matrix, times = np.ones((1500, 1500), np.float32), []
+    for _ in range(3):
+        began = time.perf_counter()
+        np.matmul(matrix, matrix)
+        times.append(time.perf_counter() - began)
+    return 2 * 1500**3 / min(times)
+
+
+def _operations(config: Config, phase: Phase, words: int) -> float:
+    """Of one step, counting only the large products."""
+    model, data, per_image, per_token = config.model, config.data, 0.0, 0.0
+    for branch in model.branches:
+        encoder = data.global_encoder if branch == "global" else data.local_encoder
+        regions = data.global_encoder.grid**2 if branch == "global" else model.objects or data.local_encoder.objects
+        raw, units = WIDTHS.get(encoder.kind, 2048), model.units if branch == "global" else model.local_units
+        width = model.projection or raw if model.kind in (*YAN_KINDS, "att2all") else units
+        per_image += regions * width * (width + raw * (width != raw))
+        per_token += units * (width + 4 * (model.embedding + width + units))
+    per_token += model.embedding * words
+    reading = 8 * config.discriminator.units**2 * phase.uses_discriminator
+    # In passes over one caption; a gradient costs three.
+    passes = {"mle": 3, "discriminator": 0, "scst": 5, "gumbel": 6, "policy_gradient": 4 + LENGTH / 2 * phase.rollouts}
+    updates = 1 if phase.objective == "discriminator" else phase.discriminator_steps * phase.uses_discriminator
+    tokens = (
+        LENGTH
+        * phase.captions_per_image
+        * (passes[phase.objective] * (per_token + reading) + updates * (per_token + 9 * reading))
+    )
+    return 2 * phase.batch_size * (tokens + per_image * (2 * phase.trains_captioner + updates))

@@ -1,0 +1,146 @@
+"""Tables with intervals, and a verdict on each claim, as Markdown and JSON."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hierattn import files
+from hierattn.data.prepare import plan, prepare
+from hierattn.inference import Decoder, caption_split, load_captioner
+from hierattn.metrics import bootstrap
+from hierattn.metrics.scores import TITLES, apply_protocol
+from hierattn.reproduction.plan import Planned
+from hierattn.reproduction.tables import Claim, Table
+from hierattn.run import Run, load_arrays, save_arrays
+
+PROTOCOLS = ("standard", "original")
+NAMES = TITLES | {"vocabulary_coverage": "Vocabulary, %"}
+#: For each experiment, each seed's `{"protocol/metric": [score, *resamples]}`.
+Results = Mapping[str, Sequence[Mapping[str, np.ndarray]]]
+
+
+def resampled(folder: Path, split: str) -> dict[str, np.ndarray]:
+    """Of the run's last phase. Kept in the run, since METEOR is slow."""
+    path = folder / "results" / f"{split}-bootstrap.safetensors"
+    if not path.exists():
+        run = Run.open(folder)
+        records = prepare(plan(run.config.data))
+        captioned = caption_split(run, Decoder(run, load_captioner(run), run.config.decoding), records, split)
+        draws, place = (
+            bootstrap.resampling(len(captioned.tokens)),
+            {image: i for i, image in enumerate(captioned.tokens)},
+        )
+        words = [run.vocabulary.spell(tokens) for tokens in captioned.tokens.values()]
+        coverage = bootstrap.resampled_coverage(words, len(run.vocabulary) - run.vocabulary.reserved, draws)
+        arrays: dict[str, np.ndarray] = {}
+        for protocol in PROTOCOLS:
+            references, candidates = apply_protocol(
+                records.captions[split], captioned.captions, protocol, set(captioned.unfinished)
+            )
+            scores = bootstrap.resampled_scores(
+                references, candidates, draws[:, [place[i] for i in candidates]], run.config.evaluation.meteor
+            )
+            arrays |= {
+                f"{protocol}/{name}": values for name, values in (scores | {"vocabulary_coverage": coverage}).items()
+            }
+        save_arrays(path, arrays)
+    return load_arrays(path)[0]
+
+
+def judge(claim: Claim, results: Results) -> dict[str, Any]:
+    """By the paired interval of the difference, under the standard protocol, over the seeds that both rows have."""
+    if not (results.get(claim.higher) and results.get(claim.lower)):
+        return {"claim": claim.text, "metric": claim.metric, "verdict": "not run"}
+    key = f"standard/{claim.metric}"
+    pairs = [high[key] - low[key] for high, low in zip(results[claim.higher], results[claim.lower], strict=False)]
+    difference, low, high = bootstrap.interval(np.mean(pairs, 0))
+    # The interval covers the choice of images only, so seeds that disagree also leave a claim open.
+    signs = {np.sign(pair[0]) for pair in pairs}
+    verdict = (
+        "holds" if low > 0 and signs == {1} else "does not hold" if high < 0 and signs == {-1} else "cannot be told"
+    )
+    return {
+        "claim": claim.text,
+        "metric": claim.metric,
+        "verdict": verdict,
+        "difference": [difference, low, high],
+        "seeds": len(pairs),
+    }
+
+
+def summarize(table: Table, results: Results) -> dict[str, Any]:
+    rows = []
+    for row in table.rows:
+        seeds = results.get(row.experiment or "", [])
+        scores = {
+            key: bootstrap.interval(np.mean([seed[key] for seed in seeds], 0)) for key in (seeds[0] if seeds else ())
+        }
+        rows.append({
+            "label": row.label, "experiment": row.experiment,
+            "paper": dict(zip(table.metrics, row.paper, strict=False)),
+            "scores": scores, "cider_by_seed": [float(seed["standard/cider"][0]) for seed in seeds],
+        })  # fmt: skip
+    return {"title": table.title, "split": table.split, "metrics": table.metrics, "rows": rows,
+            "claims": [judge(claim, results) for claim in table.claims]}  # fmt: skip
+
+
+def _grid(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
+
+
+def markdown(summary: Mapping[str, Any]) -> str:
+    def cell(row: Mapping[str, Any], source: str, metric: str) -> str:
+        if source == "paper":
+            return f"{row['paper'][metric]:.1f}" if metric in row["paper"] else ""
+        if (found := row["scores"].get(f"{source}/{metric}")) is None:
+            return ""
+        return f"{found[0]:.1f}" + ("" if metric == "vocabulary_coverage" else f" [{found[1]:.1f}, {found[2]:.1f}]")
+
+    lines = []
+    for row in summary["rows"]:
+        seeds = row["cider_by_seed"]
+        label = row["label"].replace("*", r"\*") + (
+            f" ({len(seeds)} seeds: {', '.join(f'{c:.1f}' for c in seeds)})" if len(seeds) > 1 else ""
+        )
+        sources = [
+            *(PROTOCOLS if row["scores"] else ["not run"] * bool(row["experiment"])),
+            *["paper"] * bool(row["paper"]),
+        ]
+        for source in sources:
+            lines.append(
+                [
+                    label if source == sources[0] else "",
+                    "paper, COCO" if source == "paper" else source,
+                    *(cell(row, source, m) for m in summary["metrics"]),
+                ]
+            )
+    verdicts = [
+        [
+            claim["claim"],
+            NAMES[claim["metric"]],
+            "{:+.1f} [{:+.1f}, {:+.1f}]".format(*claim["difference"]) if "difference" in claim else "",
+            claim["verdict"],
+        ]
+        for claim in summary["claims"]
+    ]
+    scores = _grid([f"{summary['split']} split", "", *(NAMES[metric] for metric in summary["metrics"])], lines)
+    return "\n\n".join(
+        [f"## {summary['title']}", scores, _grid(["Claim", "Metric", "Paired difference", "Verdict"], verdicts)]
+    )
+
+
+def write_report(tables: Mapping[str, Table], runs: Sequence[Planned], out: Path) -> None:
+    """With whichever runs have finished."""
+    summaries = {}
+    for name, table in tables.items():
+        wanted = {row.experiment for row in table.rows} | {side for claim in table.claims for side in claim[1:3]}
+        results: dict[str, list[dict[str, np.ndarray]]] = {}
+        for run in runs:
+            if run.experiment in wanted and run.is_finished:
+                results.setdefault(run.experiment, []).append(resampled(run.folder, table.split))
+        summaries[name] = summarize(table, results)
+        files.write_json(out / f"{name}.json", {"format_version": 1, **summaries[name]})
+    note = "Scores are times 100, with 95% bootstrap intervals over images. A row with several seeds is their mean."
+    files.write_text(out / "tables.md", "\n\n".join([note, *map(markdown, summaries.values())]) + "\n")

@@ -1,0 +1,124 @@
+"""The papers' tables: each row's experiment and published COCO figures, and the claims that rest on them."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+YAN = ("bleu_1", "bleu_2", "bleu_3", "bleu_4", "meteor", "cider", "rouge_l")
+DOGNIN = ("cider", "bleu_4", "rouge_l", "meteor", "vocabulary_coverage")
+
+
+class Row(NamedTuple):
+    label: str
+    experiment: str | None  # None for a row that is only quoted.
+    paper: tuple[float, ...] = ()  # In the order of the table's metrics.
+
+
+class Claim(NamedTuple):
+    """`higher` scores above `lower`."""
+
+    text: str
+    higher: str
+    lower: str
+    metric: str = "cider"
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    metrics: tuple[str, ...]
+    rows: list[Row]
+    claims: list[Claim]
+    split: str = "test"
+
+
+#: The rows that carry the headline claims run with several seeds, through these settings.
+SEEDED = {"global_mle": "seed", "hier_mle": "seed", "hier_pg": "seed",
+          "gan1_scst_coatt": "phases.scst.seed", "gan6_gumbel_st": "phases.gumbel.seed"}  # fmt: skip
+
+HIERARCHICAL = (72.611, 52.769, 37.802, 27.243, 24.731, 88.140, 56.048)
+MLE = Row("MLE only", "hier_mle", HIERARCHICAL)
+
+# fmt: off
+TABLES = {
+    "yan4": Table("Yan et al., Table 4: attention", YAN, [
+        Row("Global", "global_mle", (70.121, 50.304, 35.434, 25.111, 23.658, 84.701, 54.308)),
+        Row("Local", "local_mle", (64.059, 42.359, 28.089, 19.033, 20.203, 56.898, 49.861)),
+        Row("Hierarchical", "hier_mle", HIERARCHICAL),
+    ], [
+        Claim("Hierarchical beats global", "hier_mle", "global_mle"),
+        Claim("Global beats local", "global_mle", "local_mle"),
+    ]),
+    "yan5": Table("Yan et al., Table 5: number of objects", YAN, [
+        Row("10 objects", "hier_mle_10_objects", (70.601, 50.423, 36.643, 25.389, 24.633, 87.316, 55.241)),
+        Row("20 objects", "hier_mle_20_objects", (72.159, 52.498, 37.552, 26.918, 24.725, 88.639, 55.825)),
+        Row("30 objects", "hier_mle", HIERARCHICAL),
+    ], [
+        Claim("More objects help: 20 over 10", "hier_mle_20_objects", "hier_mle_10_objects"),
+        Claim("More objects help: 30 over 10", "hier_mle", "hier_mle_10_objects"),
+    ]),
+    "yan6": Table("Yan et al., Table 6: the sentence discriminator", YAN, [
+        MLE,
+        Row("1 D step", "hier_pg_sentence", (72.450, 52.845, 38.141, 27.551, 24.543, 87.416, 55.876)),
+        Row("5 D steps", "hier_pg_sentence_5d", (72.104, 52.739, 38.122, 27.602, 24.928, 89.072, 56.063)),
+    ], [
+        Claim("The sentence reward helps, with 1 D step", "hier_pg_sentence", "hier_mle"),
+        Claim("The sentence reward helps, with 5 D steps", "hier_pg_sentence_5d", "hier_mle"),
+    ]),
+    "yan7": Table("Yan et al., Table 7: the coherence discriminators, and two controls", YAN, [
+        MLE,
+        Row("Global, 1 D step", "hier_pg_global", (72.250, 52.290, 37.099, 26.331, 23.815, 84.516, 55.238)),
+        Row("Global, 5 D steps", "hier_pg_global_5d", (72.234, 52.120, 36.887, 26.065, 23.957, 84.224, 55.244)),
+        Row("Global-local, 1 D step", "hier_pg", (73.036, 53.688, 39.069, 28.551, 25.324, 92.449, 56.539)),
+        Row("Control: constant reward", "hier_pg_constant"),
+        Row("Control: further MLE", "hier_mle_longer"),
+    ], [
+        Claim("The global-only reward hurts, with 1 D step", "hier_mle", "hier_pg_global"),
+        Claim("The global-only reward hurts, with 5 D steps", "hier_mle", "hier_pg_global_5d"),
+        Claim("The global-local reward beats MLE", "hier_pg", "hier_mle"),
+        Claim("The global-local reward beats the global-only one", "hier_pg", "hier_pg_global"),
+        Claim("The global-local reward beats the sentence reward", "hier_pg", "hier_pg_sentence"),
+        Claim("The global-local reward beats a constant reward", "hier_pg", "hier_pg_constant"),
+        Claim("The global-local reward beats further MLE", "hier_pg", "hier_mle_longer"),
+    ]),
+    "dognin1": Table("Dognin et al., Table 1: attention", DOGNIN, [
+        Row("Att2All, CE", "att2all_ce", (98.5,)),
+        Row("Att2All, RL", "att2all_rl", (115.7,)),
+        Row("Sentinel, CE", "sentinel_ce", (99.7,)),
+        Row("Context-aware, CE", "context_ce", (103.3,)),
+        Row("Context-aware, RL", "context_rl", (118.6,)),
+    ], [
+        Claim("Context-aware beats the sentinel", "context_ce", "sentinel_ce"),
+        Claim("Context-aware beats Att2All, with CE", "context_ce", "att2all_ce"),
+        Claim("Context-aware beats Att2All, with RL", "context_rl", "att2all_rl"),
+    ], "val"),
+    "dognin2": Table("Dognin et al., Table 2: objectives (* is without attention)", DOGNIN, [
+        Row("CE", "context_ce", (101.6, 31.2, 54.2, 26.0, 9.2)),
+        Row("CIDEr-RL", "context_rl", (116.1, 35.0, 56.2, 26.9, 5.1)),
+        Row("GAN 1", "gan1_scst_coatt", (97.5, 29.4, 53.2, 25.6, 11.0)),
+        Row("GAN 2", "gan2_scst_coatt_cider", (111.1, 33.0, 55.5, 27.1, 7.3)),
+        Row("GAN 3", "gan3_scst_joint", (97.1, 28.7, 53.0, 25.6, 11.2)),
+        Row("GAN 4", "gan4_scst_joint_cider", (108.2, 32.5, 55.1, 26.7, 8.3)),
+        Row("GAN 5", "gan5_gumbel_soft", (93.6, 28.2, 52.4, 25.3, 11.1)),
+        Row("GAN 6", "gan6_gumbel_st", (95.4, 29.8, 53.1, 24.9, 10.1)),
+        Row("GAN 7", "gan7_gumbel_st_fm", (92.1, 28.9, 52.3, 24.3, 8.6)),
+        Row("G-GAN (Dai et al.; quoted)", None, (79.5, 20.7, 47.5, 22.4)),
+        Row("CE*", "nonatt_ce", (87.6, 27.5, 51.6, 24.2, 9.9)),
+        Row("CIDEr-RL*", "nonatt_rl", (100.4, 30.5, 53.6, 25.3, 6.8)),
+        Row("GAN 1*", "gan1_scst_coatt_nonatt", (89.7, 27.6, 51.8, 24.6, 13.2)),
+        Row("GAN 2*", "gan2_scst_coatt_cider_nonatt", (103.1, 31.1, 54.2, 26.1, 7.1)),
+        Row("GAN 3*", "gan3_scst_joint_nonatt", (90.7, 27.7, 52.0, 24.8, 12.9)),
+        Row("GAN 4*", "gan4_scst_joint_cider_nonatt", (102.7, 31.5, 54.2, 26.0, 7.7)),
+    ], [
+        Claim("Attention beats none", "context_ce", "nonatt_ce"),
+        Claim("CIDEr-RL raises CIDEr", "context_rl", "context_ce"),
+        Claim("CIDEr-RL shrinks the vocabulary", "context_ce", "context_rl", "vocabulary_coverage"),
+        Claim("A reward of log D widens the vocabulary", "gan1_scst_coatt", "context_ce", "vocabulary_coverage"),
+        Claim("Adding CIDEr to log D raises the score", "gan2_scst_coatt_cider", "gan1_scst_coatt"),
+        Claim("Adding CIDEr to log D shrinks the vocabulary", "gan1_scst_coatt", "gan2_scst_coatt_cider",
+              "vocabulary_coverage"),
+        Claim("Co-attention beats Joint-Emb, on log D", "gan1_scst_coatt", "gan3_scst_joint"),
+        Claim("Co-attention beats Joint-Emb, with CIDEr", "gan2_scst_coatt_cider", "gan4_scst_joint_cider"),
+        Claim("SCST beats Gumbel straight-through", "gan1_scst_coatt", "gan6_gumbel_st"),
+    ]),
+}
+# fmt: on

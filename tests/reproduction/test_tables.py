@@ -1,0 +1,86 @@
+import json
+
+import numpy as np
+import pytest
+from commands import SMALL, brief, here
+from photos import folder_of
+
+from hierattn.config.loading import EXPERIMENTS
+from hierattn.metrics import bootstrap
+from hierattn.metrics.scores import score
+from hierattn.reproduction.report import judge
+from hierattn.reproduction.tables import Claim
+
+
+def test_resampled_scores_equal_those_of_the_resampled_set():
+    random = np.random.default_rng(0)
+
+    def sentence():
+        return " ".join(random.choice("a dog cat runs sits on the grass beach".split(), random.integers(3, 9)))
+
+    references = {str(image): [sentence() for _ in range(3)] for image in range(30)}
+    candidates = {image: sentence() if int(image) % 4 else texts[0] for image, texts in references.items()}
+    draws = bootstrap.resampling(30)[:2]
+    ours = bootstrap.resampled_scores(references, candidates, draws, meteor=True)
+    for row, counts in enumerate(draws):
+        copies = {
+            f"{image}/{n}": image for image, count in zip(references, counts, strict=True) for n in range(int(count))
+        }
+        expected = score(
+            *({copy: texts[image] for copy, image in copies.items()} for texts in (references, candidates))
+        )
+        for name in ours.keys() - ({"cider"} if row else set()):  # CIDEr would find new document frequencies.
+            assert ours[name][row] == pytest.approx(expected[name], abs=1e-6), name
+
+
+def test_the_interval_of_a_mean_has_the_textbook_width():
+    values = np.random.default_rng(1).normal(size=400)
+    mean, low, high = bootstrap.interval(bootstrap.resampling(400) @ values / 400)
+    assert mean == pytest.approx(values.mean()) and high - low == pytest.approx(2 * 1.96 * values.std() / 20, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("gains", "verdict"),
+    [([3], "holds"), ([-3], "does not hold"), ([0.5], "cannot be told"), ([9, -1], "cannot be told"), ([], "not run")],
+)
+def test_verdicts_use_paired_differences(gains, verdict):
+    shared, own = np.random.default_rng(0).normal(size=(2, 1001)) * [[50], [1]] * (np.arange(1001) > 0)
+    results = {"a": [{"standard/cider": shared + own + gain} for gain in gains], "b": [{"standard/cider": shared}] * 2}
+    assert judge(Claim("", "a", "b"), results)["verdict"] == verdict
+
+
+def test_a_dry_run_names_every_experiment_and_writes_nothing(tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("HIERATTN_CACHE", str(tmp_path / "cache"))
+    assert (
+        here(
+            "reproduce",
+            "--data",
+            "custom",
+            "--root",
+            folder_of(tmp_path / "photos"),
+            "--out",
+            tmp_path / "out",
+            "--dry-run",
+        )
+        == 0
+    )
+    output = capsys.readouterr().out
+    assert [path.name for path in EXPERIMENTS.glob("*.yaml") if f"/{path.name}" not in output] == ["faster_rcnn.yaml"]
+    assert "About" in output and [path.name for path in tmp_path.iterdir()] == ["photos"]
+
+
+def test_a_table_from_training_to_verdicts(tmp_path, capsys, monkeypatch):
+    from hierattn.training import experiment
+    from hierattn.training.validation import Validation
+
+    monkeypatch.setattr(experiment, "export_captioner", lambda run, model: (run.folder / "saved_model").mkdir())
+    monkeypatch.setattr(Validation, "draw", lambda *_: None)
+    command = ["reproduce", "yan4", "--out", tmp_path, "--seeds", 1, "--set", *SMALL, *brief(mle=20)]
+    assert here(*command) == 0
+    table = json.loads((tmp_path / "yan4.json").read_text())
+    for row in table["rows"]:
+        trained = json.loads((tmp_path / "runs" / row["experiment"] / "metrics.json").read_text())["mle"]
+        value, low, high = row["scores"]["standard/rouge_l"]
+        assert value == pytest.approx(trained["rouge_l"]) and low <= value <= high
+    assert "not run" not in capsys.readouterr().out
+    assert here(*command) == 0 and capsys.readouterr().err.count("is finished already") == 3
