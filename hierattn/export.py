@@ -32,7 +32,10 @@ def _from_features(run: Run, model: CaptionModel) -> Callable[..., Tensors]:
     greedy = Decoding(max_steps=run.config.decoding.max_steps)
 
     def from_features(*features: tf.Tensor) -> Tensors:
-        return _outputs(run, model, dict(zip(model.branches, features, strict=True)), greedy)
+        given = dict(zip(model.branches, features, strict=True))
+        # One region of padding changes nothing, and lets a caller with no detections pass no regions.
+        outputs = _outputs(run, model, {b: tf.pad(x, [[0, 0], [0, 1], [0, 0]]) for b, x in given.items()}, greedy)
+        return outputs | {f"{b}_attention": outputs[f"{b}_attention"][..., : tf.shape(x)[1]] for b, x in given.items()}
 
     inputs = [tf.TensorSpec([None, None, run.widths[b]], tf.float32, f"{b}_features") for b in model.branches]
     return tf.function(from_features, input_signature=inputs, autograph=False)
@@ -85,7 +88,8 @@ def save(folder: Path, weights: list[tf.Variable], signatures: Mapping[str, Call
     scratch, old = (folder.with_name(f".{folder.name}.{state}") for state in ("new", "old"))
     for leftover in (scratch, old):
         shutil.rmtree(leftover, ignore_errors=True)
-    tf.saved_model.save(module, str(scratch), dict(signatures))
+    options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)  # Nothing trains through it.
+    tf.saved_model.save(module, str(scratch), dict(signatures), options)
     if folder.exists():
         folder.rename(old)
     scratch.rename(folder)

@@ -1,5 +1,6 @@
 # MS-COCO 2014 or 2017, at the experiment's own size and schedule. docs/coco.md goes from the download to a run.
 data:
+  name: coco
   layout: coco
   restval: false  # The paper trains on the 82,783 images of train2014 alone.
   global_encoder: {kind: resnet152, grid: 7}

@@ -1,5 +1,6 @@
 # A few dozen images in COCO's layout: a check that the real encoders work, far too small to learn from.
 data:
+  name: coco_tiny
   layout: coco
   global_encoder: {kind: resnet50, grid: 7}
   local_encoder: {kind: detr, size: 384, objects: 30}

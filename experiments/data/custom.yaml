@@ -1,5 +1,6 @@
 # Your own photographs: --root holds them and one caption file. docs/own-data.md has the formats.
 data:
+  name: custom
   layout: custom
   global_encoder: {kind: resnet50, grid: 7}
   local_encoder: {kind: detr, size: 384, objects: 30}

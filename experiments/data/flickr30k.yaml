@@ -1,5 +1,6 @@
 # Flickr30k. --root holds the images, and dataset_flickr30k.json (the Karpathy split), results.csv or the token file.
 data:
+  name: flickr30k
   layout: flickr
   held_out: 0.0315  # About 1,000 images each for validation and test, where the files give no split.
   global_encoder: {kind: resnet50, grid: 7}

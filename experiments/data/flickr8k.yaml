@@ -1,5 +1,6 @@
 # Flickr8k, at sizes that two cores can train. --root holds the images, Flickr8k.token.txt and the three lists.
 data:
+  name: flickr8k
   layout: flickr
   global_encoder: {kind: resnet50, grid: 7}
   local_encoder: {kind: detr, size: 320, objects: 30}

@@ -1,10 +1,12 @@
 # The demo: drawn scenes of coloured shapes. It needs no download.
 data:
+  name: scenes
   layout: scenes
   scenes: 2000
   global_encoder: {kind: toy, grid: 7}
   local_encoder: {kind: toy, objects: 6}
-model: {embedding: 48, units: 48, local_units: 96, projection: 48, dropout: 0.1}
+# The penalty asks for attention on every cell, and most cells of a scene are empty.
+model: {embedding: 48, units: 48, local_units: 64, projection: 48, dropout: 0.1, attention_penalty: 0}
 discriminator: {units: 32, learning_rate: 1.0e-3}
 phases:
   mle: {epochs: 6, batch_size: 16, captions_per_image: 5, learning_rate: 8.0e-3, decay: 0.3, decay_epochs: 4, clip_norm: 5, validations: 3}

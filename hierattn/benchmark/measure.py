@@ -35,8 +35,8 @@ def large_product() -> float:
     start_tensorflow()
     import tensorflow as tf
 
-    matrix = tf.random.normal([2048, 2048])
-    return 2 * 2048**3 / 1e9 / seconds_per_call(lambda: tf.matmul(matrix, matrix), 1.0, 5)
+    matrix, product = tf.random.normal([2048, 2048]), tf.function(tf.matmul, autograph=False)
+    return 2 * 2048**3 / 1e9 / seconds_per_call(lambda: product(matrix, matrix), 2.0, 5)
 
 
 def measure(case: str, size: str, runtime: schema.Runtime | None, quick: bool) -> tuple[float, float]:

@@ -19,8 +19,8 @@ CAPTION_COLUMNS = ("caption", "captions", "text", "comment", "sentence", "senten
 SPLIT_NAMES = {"train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val",
                "dev": "val", "test": "test", "testing": "test", "restval": "restval"}  # fmt: skip
 DELIMITERS = "\t|;,"
-IMAGE_NAME = r"[^\t]*?\.(?:jpe?g|png|webp|tiff?|bmp|gif|avif|jfif)"
-TOKEN_LINE = re.compile(r"\s*([^\t]+?)#\d+(?:\t|[ \xa0]|$)(.*)")
+IMAGE_NAME = r"[^\t\n]*?\.(?:jpe?g|png|webp|tiff?|bmp|gif|avif|jfif)(?:#\d+)?"
+TOKEN_LINE = re.compile(r"\s*(\S[^\t]*?)#\d+(?:\t|[ \xa0]|$)(.*)")
 
 Row = tuple[str, list[Any], Any, str]  # Image name, captions, split, place in the file.
 
@@ -41,12 +41,17 @@ def clean_caption(caption: Any, where: str) -> str:
         raise UserError(f"{where}: a caption must be text, not {str(caption)[:40]}")
     if len(caption) > MAX_CAPTION_CHARACTERS:
         raise UserError(f"{where}: a caption is over the limit of {MAX_CAPTION_CHARACTERS:,} characters")
-    caption = re.sub("[\u200b\ufeff\xad\ud800-\udfff]", "", caption)
+    caption = re.sub(r"[\u200b\ufeff\xad\ud800-\udfff]|\x1b\[[\d;]*m", "", caption)  # Invisible marks, colour codes.
     return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", unicodedata.normalize("NFC", caption)).split())
 
 
 def clean_name(name: str) -> str:
     return unicodedata.normalize("NFC", name).strip().replace("\\", "/").removeprefix("./")
+
+
+def clean_id(value: Any) -> str:
+    """12, 12.0 and "12" are one image."""
+    return clean_name(str(int(value) if isinstance(value, float) and value.is_integer() else value))
 
 
 def read_captions(path: Path) -> list[Entry]:
@@ -67,7 +72,7 @@ def read_captions(path: Path) -> list[Entry]:
 def _gather(rows: Iterator[Row]) -> list[Entry]:
     entries: dict[str, Entry] = {}
     for name, captions, split, where in rows:
-        name = clean_name(name)
+        name = re.sub(r"#\d+$", "", clean_name(name))  # A token file that went through a spreadsheet.
         if not name:
             raise UserError(f"{where}: a caption has no image name")
         entry = entries.setdefault(name, Entry(name))
@@ -120,17 +125,19 @@ def _read_json(content: Any, path: Path) -> list[Entry]:
     ids = {clean_name(row[0]): item.get("cocoid", item.get("imgid")) for row, item in zip(rows, content, strict=True)}
     entries = _gather(iter(rows))
     for entry in entries:
-        entry.id = None if ids[entry.name] is None else str(ids[entry.name])
+        entry.id = None if ids[entry.name] is None else clean_id(ids[entry.name])
     return entries
 
 
 def _read_coco(content: dict[str, Any], path: Path) -> list[Entry]:
     try:
-        entries = {str(i["id"]): Entry(clean_name(i["file_name"]), id=str(i["id"])) for i in content["images"]}
+        entries = {
+            clean_id(i["id"]): Entry(clean_name(i["file_name"]), id=clean_id(i["id"])) for i in content["images"]
+        }
         if len(entries) < len(content["images"]):
             raise UserError(f"{path}: two images have the same id")
         for number, annotation in enumerate(content["annotations"], 1):
-            where, image = f"{path}, annotation {number}", str(annotation["image_id"])
+            where, image = f"{path}, annotation {number}", clean_id(annotation["image_id"])
             if image not in entries:
                 raise UserError(f"{where}: no image has the id {image}")
             if caption := clean_caption(annotation["caption"], where):
@@ -159,7 +166,8 @@ def _table_rows(text: str, path: Path) -> Iterator[Row]:
         for delimiter in sorted((d for d in DELIMITERS if d in line), key=line.index):
             cells = _split_line(line, delimiter)
             if len(cells) > 1 and re.fullmatch(IMAGE_NAME, cells[0].strip(), re.IGNORECASE):
-                if start and len(_split_line(lines[start - 1].strip(delimiter), delimiter)) > 2:
+                above = next((line for line in reversed(lines[:start]) if line.strip(f" {delimiter}")), "")
+                if len(_split_line(above.strip(delimiter), delimiter)) > 1:
                     break  # A header that we do not know: which column is the caption?
                 return _delimited_rows(lines, start, path, delimiter, ["image", "caption"], (0, [1], None))
     raise UserError(f'{path}: found no header that names the columns; make the first line "image,caption"')
@@ -168,8 +176,8 @@ def _table_rows(text: str, path: Path) -> Iterator[Row]:
 def _token_rows(lines: list[str], start: int, path: Path) -> Iterator[Row]:
     for number, line in enumerate(lines[start:], start + 1):
         if line.strip():
-            if not (match := TOKEN_LINE.fullmatch(line)):
-                raise UserError(f"{path}, line {number}: expected image.jpg#0, a tab and the caption")
+            if not (match := TOKEN_LINE.fullmatch(line)) or "\t" in match[2].strip():
+                raise UserError(f"{path}, line {number}: expected image.jpg#0, one tab and the caption")
             yield match[1], [match[2]], None, f"{path}, line {number}"
 
 
@@ -239,8 +247,7 @@ def read_by_id(path: Path) -> dict[str, list[str]]:
     for number, item in enumerate(content, 1):
         if not isinstance(item, dict) or not {"image_id", "caption"} <= set(item):
             raise UserError(f'{path}, item {number}: expected an object with "image_id" and "caption"')
-        image = item["image_id"]
-        image = clean_name(str(int(image) if isinstance(image, float) and image.is_integer() else image))
+        image = clean_id(item["image_id"])
         texts = item["caption"] if isinstance(item["caption"], list) else [item["caption"]]
         texts = [text.get("caption") if isinstance(text, dict) else text for text in texts]  # pycocoevalcap's own form.
         result.setdefault(image, []).extend(clean_caption(text, f"{path}, image {image}") for text in texts)

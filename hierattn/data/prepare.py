@@ -136,6 +136,11 @@ def _is_finished(folder: Path, shard: Shard) -> bool:
     return index is not None and index.get("source") == shard.source
 
 
+def _claim(folder: Path, shard: Shard) -> contextlib.AbstractContextManager[Any]:
+    """Another process may be making the same records."""
+    return files.lock(folder / ".locks" / shard.name)
+
+
 def _borrow(folder: Path, shard: Shard) -> bool:
     """Links an identical shard from the cache, so that changing one image remakes one shard."""
     for other in (files.cache_folder() / "records").glob("*"):
@@ -143,19 +148,21 @@ def _borrow(folder: Path, shard: Shard) -> bool:
             index, path = records.shard_index(other, shard.name), other / f"{shard.name}.tfrecord"
             if other != folder and index and index.get("source") == shard.source:
                 if files.file_digest(path) == index["digest"]:
-                    (folder / f"{shard.name}.json").unlink(missing_ok=True)
-                    (folder / path.name).unlink(missing_ok=True)
-                    os.link(path, folder / path.name)
-                    files.write_json(folder / f"{shard.name}.json", index, None)
+                    with _claim(folder, shard):
+                        if not _is_finished(folder, shard):
+                            (folder / f"{shard.name}.json").unlink(missing_ok=True)
+                            (folder / path.name).unlink(missing_ok=True)
+                            os.link(path, folder / path.name)
+                            files.write_json(folder / f"{shard.name}.json", index, None)
                     return True
     return False
 
 
 def _extract(shards: list[Shard], folder: Path, maker: ExampleMaker, encoders: dict[str, Any]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    if stale := sum(records.shard_index(folder, shard.name) is not None for shard in shards):
+    if stale := sum(bool(records.shard_index(folder, s.name)) and not _is_finished(folder, s) for s in shards):
         say(f"Images or captions have changed since {folder} was made: remaking {stale} shards.")
-    (folder / MANIFEST).unlink(missing_ok=True)
+        (folder / MANIFEST).unlink(missing_ok=True)
     shards = [shard for shard in shards if not _borrow(folder, shard)]
     if not shards:
         return
@@ -176,7 +183,7 @@ def _extract(shards: list[Shard], folder: Path, maker: ExampleMaker, encoders: d
                     yield result
 
         for shard in shards:
-            with files.lock(folder / ".locks" / shard.name):  # Another process may be making the same records.
+            with _claim(folder, shard):
                 if _is_finished(folder, shard):
                     bar.update(len(shard.photos))
                     continue

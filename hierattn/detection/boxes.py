@@ -13,7 +13,7 @@ import tensorflow as tf
 from hierattn import files
 from hierattn.config.schema import Data, Detector
 from hierattn.console import listing, say
-from hierattn.data.caption_files import clean_name
+from hierattn.data.caption_files import clean_id, clean_name
 from hierattn.data.sources import data_root, read_source, text_files
 from hierattn.errors import UserError
 from hierattn.vision.encoder import resize
@@ -82,14 +82,14 @@ def _read_instances(path: Path) -> tuple[dict[str, list[dict[str, Any]]], dict[i
     content, where = files.read_json(path), "its lists"
     try:
         categories = {int(item["id"]): str(item["name"]) for item in content["categories"]}
-        names = {str(item["id"]): clean_name(item["file_name"]) for item in content["images"]}
+        names = {clean_id(item["id"]): clean_name(item["file_name"]) for item in content["images"]}
         found: dict[str, list[dict[str, Any]]] = {name: [] for name in names.values()}
         for number, item in enumerate(content["annotations"], 1):
             where = f"annotation {number}"
             left, top, width, height = box = [float(value) for value in item["bbox"]]
             if not all(map(math.isfinite, box)) or min(width, height) < 0 or int(item["category_id"]) not in categories:
                 raise ValueError("bbox must be left, top, width, height, and the category must be listed")
-            found[names[str(item["image_id"])]].append(
+            found[names[clean_id(item["image_id"])]].append(
                 {"bbox": box, "category_id": int(item["category_id"]), "iscrowd": int(item.get("iscrowd") or 0)}
             )
     except (KeyError, TypeError, ValueError, AttributeError) as error:

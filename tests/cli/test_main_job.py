@@ -99,6 +99,12 @@ def test_local_attention_lands_on_the_object_being_named(tested):
     assert np.mean(hits) > 0.8 and np.mean(chances) < 0.35
 
 
+def test_global_attention_moves_from_word_to_word(tested):
+    _, _, batch, decoder = tested
+    distances = [np.abs(np.diff(output["global_attention"], axis=0)).sum(1).max() / 2 for output in decoder(batch)]
+    assert np.median(distances) > 0.2
+
+
 def test_the_saved_model_needs_only_tensorflow(demo, tested, tmp_path):
     _, _, batch, _ = tested
     np.savez(

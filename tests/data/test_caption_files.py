@@ -27,13 +27,15 @@ FORMS = {
     "tabs.tsv": "IMAGE\tTEXT\n" + "".join(f"{n}\t{t}\n" for n, t in ROWS),
     "bars.csv": "image_name| comment_number| comment\n" + "".join(f"{n}| 0| {t}\n" for n, t in ROWS),
     "flickr.token": "".join(f"{n}#{i}\t{t}\n" for i, (n, t) in enumerate(ROWS)),
+    "resaved_tokens.csv": CLEAN.split("\n", 1)[1].replace("g,", "g#0,"),
+    "coloured.csv": CLEAN.replace("Two dogs", "\x1b[32mTwo dogs\x1b[0m"),
     "metadata.jsonl": "\n".join(json.dumps({"file_name": n, "text": t}) for n, t in ROWS) + "\n\n",
     "plain.json": json.dumps(EXPECTED),
     "karpathy.json": json.dumps({"images": [
         {"filename": n, "split": "train", "sentences": [{"raw": t} for t in ts]} for n, ts in EXPECTED.items()
     ]}),
     "coco.json": json.dumps({
-        "images": [{"id": len(n), "file_name": n} for n in EXPECTED],
+        "images": [{"id": float(len(n)), "file_name": n} for n in EXPECTED],
         "annotations": [{"image_id": len(n), "caption": t} for n, t in ROWS],
     }),
 }  # fmt: skip
@@ -58,6 +60,8 @@ def test_every_form_reads_like_the_clean_file(tmp_path, name):
         ("c.csv", CLEAN.encode("cp1252"), "line 2: not UTF-8"),
         ("c.csv", CLEAN.encode("utf-16"), "not UTF-8"),
         ("c.csv", "bild,nummer,titel\na.jpg,1,ein Hund\n", "no header"),
+        ("c.csv", "image,split\na.jpg,train\nb.jpg,test\n", "no header"),
+        ("c.token", "a.jpg#0\tdog\tchecked\n", "line 1: expected"),
         ("c.csv", "image,caption\n", "holds no captions"),
         ("c.csv", "image,caption,split\na.jpg,x,train\na.jpg,y,test\n", "line 3: a.jpg is in two splits"),
         ("c.csv", "image,caption\na.jpg," + "x" * 10_001, "over the limit"),

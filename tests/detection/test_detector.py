@@ -35,7 +35,11 @@ def test_decoupled_decay_shrinks_weights_as_the_papers_l2_term_would():
 
     ours, theirs, velocity = tf.Variable(1.0, dtype=tf.float64), 1.0, 0.0
     optimizer = tfa.optimizers.SGDW(decoupled_decay(1e-3, Detector()), 1e-3, 0.9)
-    step = tf.function(lambda: optimizer.apply_gradients([(tf.zeros_like(ours), ours)]))
+
+    @tf.function
+    def step():
+        optimizer.apply_gradients([(tf.zeros_like(ours), ours)])
+
     for _ in range(1000):
         step()
         velocity = 0.9 * velocity - 1e-3 * 5e-4 * theirs
