@@ -46,7 +46,7 @@ def read_json(path: Path) -> Any:
     return parse_json(read_text(path), path)
 
 
-def read_versioned(path: Path, newest: int) -> dict[str, Any]:
+def read_versioned(path: Path, newest: int, *required: str) -> dict[str, Any]:
     """One of our own JSON files, all of which carry `format_version`."""
     content = read_json(path)
     version = content.get("format_version") if isinstance(content, dict) else None
@@ -54,6 +54,8 @@ def read_versioned(path: Path, newest: int) -> dict[str, Any]:
         raise UserError(f"{path} has no format_version, so hierattn did not write it")
     if version > newest:
         raise UserError(f"{path} has format {version} and we read up to {newest}; upgrade hierattn")
+    if absent := [key for key in required if key not in content]:
+        raise UserError(f"{path} is damaged: it lacks {absent[0]}")
     return content
 
 

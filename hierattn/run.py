@@ -17,6 +17,8 @@ from hierattn.errors import UserError
 
 FORMAT_VERSION = 1
 DESCRIPTION = "run.json"
+#: The fields of a `Run` that its description holds as they are.
+STORED = ("encoders", "widths", "records", "fingerprint")
 
 Arrays = dict[str, np.ndarray]
 
@@ -24,7 +26,7 @@ Arrays = dict[str, np.ndarray]
 def read_description(folder: Path) -> dict[str, Any]:
     if not (folder / DESCRIPTION).is_file():
         raise UserError(f"{folder} is not a run directory: it has no {DESCRIPTION}")
-    return files.read_versioned(folder / DESCRIPTION, FORMAT_VERSION)
+    return files.read_versioned(folder / DESCRIPTION, FORMAT_VERSION, "config", *STORED)
 
 
 def save_arrays(path: Path, arrays: Mapping[str, np.ndarray], note: str = "") -> None:
@@ -59,14 +61,11 @@ class Run:
         stored = read_description(folder)
         config = build(Config, stored["config"])
         vocabulary = Vocabulary.load(folder / "vocabulary.json", config.text)
-        return cls(
-            folder, config, vocabulary, *(stored[key] for key in ("encoders", "widths", "records", "fingerprint"))
-        )
+        return cls(folder, config, vocabulary, *(stored[key] for key in STORED))
 
     def save(self) -> None:
         self.vocabulary.save(self.folder / "vocabulary.json")
-        stored = {"config": dataclasses.asdict(self.config), "encoders": self.encoders, "widths": self.widths,
-                  "records": self.records, "fingerprint": self.fingerprint}  # fmt: skip
+        stored = {"config": dataclasses.asdict(self.config), **{key: getattr(self, key) for key in STORED}}
         files.write_json(self.folder / DESCRIPTION, {"format_version": FORMAT_VERSION, **stored})
 
     def phase_file(self, phase: str, name: str) -> Path:

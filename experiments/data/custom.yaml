@@ -2,6 +2,7 @@
 data:
   name: custom
   layout: custom
+  restval: true
   global_encoder: {kind: resnet50, grid: 7}
   local_encoder: {kind: detr, size: 384, objects: 30}
 text: {min_count: 2, max_words: 30}

@@ -105,7 +105,7 @@ def _names(shards: list[Shard]) -> dict[str, list[str]]:
 
 
 def _listed(folder: Path) -> dict[str, list[str]]:
-    return files.read_versioned(folder / MANIFEST, records.FORMAT_VERSION)["shards"]
+    return files.read_versioned(folder / MANIFEST, records.FORMAT_VERSION, "shards")["shards"]
 
 
 def _check_folder(folder: Path, encoders: dict[str, Any]) -> None:

@@ -105,7 +105,7 @@ def shard_index(folder: Path, name: str) -> dict[str, Any] | None:
     """None unless both of the shard's files are there."""
     if not all((folder / f"{name}{suffix}").is_file() for suffix in (".json", ".tfrecord")):
         return None
-    return files.read_versioned(folder / f"{name}.json", FORMAT_VERSION)
+    return files.read_versioned(folder / f"{name}.json", FORMAT_VERSION, "bytes", "digest", "shapes", "images")
 
 
 def write_manifest(folder: Path, shards: Mapping[str, list[str]], encoders: Mapping[str, Any]) -> None:
@@ -143,14 +143,14 @@ class Records:
     def __init__(self, folder: Path) -> None:
         if not (folder / MANIFEST).is_file():
             raise UserError(f"{folder} holds no finished records (it has no {MANIFEST})")
-        manifest = files.read_versioned(folder / MANIFEST, FORMAT_VERSION)
+        manifest = files.read_versioned(folder / MANIFEST, FORMAT_VERSION, "shards", "encoders")
         self.folder = folder
         self.shapes: dict[str, tuple[int, int]] = {}
         self.paths: dict[str, list[Path]] = {split: [] for split in SPLITS}
         self.captions: dict[str, dict[str, list[str]]] = {split: {} for split in SPLITS}
         digests = []
         for split in SPLITS:
-            for name in manifest["shards"][split]:
+            for name in manifest["shards"].get(split, []):
                 digests.append(self._add_shard(split, name))
             if not self.captions[split]:
                 raise UserError(f"the records in {folder} have no {split} images")
@@ -176,6 +176,12 @@ class Records:
             self.captions[split][image] = captions
         self.paths[split].append(path)
         return index.get("source", index["digest"])
+
+    def check(self) -> None:
+        """Finds damage now instead of mid-run, where reading everything takes only seconds."""
+        small = sum(path.stat().st_size for path in itertools.chain(*self.paths.values())) < 4e9
+        if small and (damage := self.find_damage()):
+            raise damage
 
     def find_damage(self) -> UserError | None:
         """Names the shard behind a failed read, which TensorFlow's own error does not."""

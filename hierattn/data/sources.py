@@ -16,6 +16,8 @@ from hierattn.vision.images import find_images
 
 SPLITS = ("train", "val", "test")
 CAPTION_SUFFIXES = (".json", ".jsonl", ".csv", ".tsv", ".token", ".txt")
+#: A folder with one of these is a run or records that the user keeps beside the photographs.
+OUR_OUTPUTS = ("run.json", "detector.json", "manifest.json")
 SPLIT_LIST = re.compile(r"(?:flickr_?\d+k\.)?(train|val|dev|validation|test)(?:_?images)?\.txt", re.IGNORECASE)
 
 
@@ -38,6 +40,8 @@ def data_root(data: Data) -> Path:
         return scenes.ensure(data.scenes)
     if data.root is None:
         raise UserError(f"the {data.name} data set needs --root DIR, the folder with its images and captions")
+    if Path(data.root).is_file():
+        raise UserError(f"--root must be the folder with the images and captions, and {data.root} is a file")
     if not Path(data.root).is_dir():
         raise UserError(f"the data folder {data.root} does not exist")
     return Path(data.root)
@@ -48,13 +52,15 @@ def read_source(data: Data, pictures_needed: bool = True) -> Source:
     if data.captions:
         beside = Path(data.captions)
         entries = read_captions(beside if beside.exists() else root / data.captions)
-    elif data.layout == "coco":
+    elif data.layout == "coco" or any(root.glob("annotations/captions_train201[47].json")):
         entries = _coco_entries(root)
     else:
         entries = _folder_entries(root, data.layout)
     if not any(entry.split for entry in entries):
         _apply_split_lists(entries, root)
     listed = any(entry.split for entry in entries)
+    if listed and (unlisted := [entry.name for entry in entries if not entry.split]):
+        say(f"Left out {len(unlisted):,} captioned images that are in no split, such as {unlisted[0]}.")
     entries = [
         dataclasses.replace(entry, split="train") if entry.split == "restval" else entry
         for entry in entries
@@ -73,6 +79,7 @@ def read_source(data: Data, pictures_needed: bool = True) -> Source:
 def text_files(root: Path) -> list[Path]:
     """Files in `root` and one folder down, which is where downloads unpack their text."""
     tops = [path for path in root.iterdir() if not path.name.startswith((".", "__MACOSX"))]
+    tops = [top for top in tops if not any((top / name).exists() for name in OUR_OUTPUTS)]
     below = [path for top in tops if top.is_dir() for path in top.iterdir() if not path.name.startswith(".")]
     return sorted(path for path in tops + below if path.suffix.lower() in CAPTION_SUFFIXES)
 

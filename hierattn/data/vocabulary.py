@@ -79,4 +79,4 @@ class Vocabulary:
 
     @classmethod
     def load(cls, path: Path, text: Text) -> "Vocabulary":
-        return cls(files.read_versioned(path, FORMAT_VERSION)["words"], text)
+        return cls(files.read_versioned(path, FORMAT_VERSION, "words")["words"], text)

@@ -75,7 +75,11 @@ def _box(axes: Axes, box: np.ndarray, label: str, strength: float) -> None:
         Rectangle((left, top), right - left, bottom - top, fill=False, color="blue", lw=0.4 + 2.2 * strength)
     )
     backing = {"facecolor": "blue", "pad": 1, "lw": 0}
-    axes.text(min(left, 0.82), top, label, parse_math=False, color="white", fontsize=7, va="top", bbox=backing)
+    x, y = min(left, 0.82), top
+    line = 0.14 / (axes.get_position().height * axes.figure.bbox.height / axes.figure.dpi)  # A label's height.
+    while any(abs(x - u) < 2.5 * line and abs(y - v) < 0.99 * line for u, v in (t.get_position() for t in axes.texts)):
+        y += line  # Boxes often coincide, so stack their labels.
+    axes.text(x, y, label, parse_math=False, color="white", fontsize=7, va="top", bbox=backing)
 
 
 def object_weights(photo: np.ndarray, words: Sequence[str], attention: np.ndarray, boxes: np.ndarray) -> Figure:
@@ -88,13 +92,13 @@ def object_weights(photo: np.ndarray, words: Sequence[str], attention: np.ndarra
     axes = overview.add_axes((0.02, 0.02, 0.96, 0.84))
     _show(axes, photo, textwrap.fill(" ".join(words), 60) + "\n(top boxes, mean weight)")
     mean = attention.mean(0)
-    for index in sorted(real[:TOP_BOXES], key=lambda index: mean[index]):
+    for index in sorted(real[:TOP_BOXES], key=lambda index: -mean[index]):
         _box(axes, boxes[index], f"{mean[index]:.2f}", mean[index] / mean.max())
     detail.subplots_adjust(0.01, 0.02, 0.99, 0.93, 0.05, 0.25)
     for step, word in enumerate(words):
         axes = detail.add_subplot(rows, columns, step + 1)
         _show(axes, photo, word)
-        for index in sorted(real, key=lambda index: attention[step, index])[-3:]:
+        for index in sorted(real, key=lambda index: -attention[step, index])[:3]:
             weight = attention[step, index]
             if weight >= 0.25 * attention[step].max():
                 _box(axes, boxes[index], f"{weight:.2f}", weight)

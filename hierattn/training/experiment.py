@@ -47,6 +47,7 @@ def train(config: Config, folder: Path, reuse: Sequence[Path] = (), strict: bool
             say(f"{folder} is finished already.")
             return run
         records = prepare(planned, strict)
+        records.check()
         if cluster.is_chief:
             # Nothing is written until the data has proved usable.
             run = run or opening.new_run(folder, config, records)

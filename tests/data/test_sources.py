@@ -15,6 +15,9 @@ def test_the_split_is_seeded_by_image_and_ignores_row_order(tmp_path):
     root = folder_of(tmp_path, 20)
     first = ids(read_source(data_of(root)))
     assert [len(names) for names in first.values()] == [16, 2, 2] and len(set(sum(first.values(), []))) == 20
+    (root / "my_run").mkdir()
+    for name in ("run.json", "test_captions.json"):
+        (root / "my_run" / name).write_text("{}")
     header, *rows = (root / "captions.csv").read_text().splitlines()
     (root / "captions.csv").write_text("\n".join([header, *reversed(rows)]))
     assert ids(read_source(data_of(root))) == first != ids(read_source(data_of(root, "data.split_seed=1")))
