@@ -27,7 +27,10 @@ def place_code(position: tf.Tensor) -> tf.Tensor:
 
 
 class ToyGrid(Encoder):
-    """For each cell: its share of each hue, its mean colour and its place."""
+    """For each cell: its share of each hue, its mean colour and its place.
+
+    A cell with no colour is padding. Among so many empty cells, attention takes too long to learn for a demo.
+    """
 
     def __init__(self, grid: int) -> None:
         super().__init__()
@@ -43,7 +46,8 @@ class ToyGrid(Encoder):
         cells = tf.reshape(tf.nn.avg_pool2d(pixels, 4, 4, "VALID"), [-1, self.grid**2, pixels.shape[3]])
         centres = (np.indices((self.grid, self.grid), np.float32).reshape(2, -1).T + 0.5) / self.grid
         places = tf.reshape(place_code(tf.constant(centres)), [1, self.grid**2, -1]) / 2
-        return {"features": tf.concat([cells, tf.tile(places, [tf.shape(cells)[0], 1, 1])], 2)}
+        coloured = tf.cast(cells[..., len(HUES), None] > 0.08, tf.float32)
+        return {"features": tf.concat([cells, tf.tile(places, [tf.shape(cells)[0], 1, 1])], 2) * coloured}
 
 
 class ToyObjects(Encoder):

@@ -12,7 +12,8 @@ METHODS = sorted(
     (path.stem for path in EXPERIMENTS.glob("*.yaml") if path.stem != "faster_rcnn"),
     key=lambda m: (len(load_config(m).phases), m),
 )
-#: These draw their pictures and export. For the others that would only repeat the same code, slowly.
+#: These also draw their pictures, validate their discriminator and export.
+#: For the others that would only repeat the same code, slowly.
 IN_FULL = {"gan1_scst_coatt", "local_mle", "nonatt_ce", "att2all_ce"}
 
 
@@ -26,6 +27,7 @@ def test_a_few_steps_of_every_experiment(method, runs, monkeypatch):
     if method not in IN_FULL:
         monkeypatch.setattr(experiment, "export_captioner", lambda *_: None)
         monkeypatch.setattr(Validation, "draw", lambda *_: None)
+        monkeypatch.setattr(Validation, "of_discriminator", lambda _: {"discriminator_accuracy": 0.0})
     config, run = load_config(method), runs / method
     earlier = [flag for folder in runs.glob("*/metrics.json") for flag in ("--reuse", folder.parent)]
     assert (

@@ -42,7 +42,7 @@ def test_bottom_up_rows_with_varying_boxes_and_one_damaged(tmp_path, capsys, sta
         expected = features_of(int(name.removeprefix("images/").removesuffix(".png")))
         np.testing.assert_array_equal(record["local"], np.pad(expected, [(0, 3 - len(expected)), (0, 0)]))
         np.testing.assert_allclose(record["local/boxes"], np.tile([0.1, 0.1, 0.5, 0.5], (len(expected), 1)))
-    with pytest.raises(UserError, match="7.png"):
+    with pytest.raises(UserError, match="which is damaged"):
         prepare(plan(data), strict=True)
 
 
