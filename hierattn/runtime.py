@@ -44,8 +44,9 @@ def start_tensorflow(*companions: str) -> None:
             tf.get_logger().setLevel("ERROR")
             absl.logging.set_verbosity("error")
         tf.config.list_physical_devices()
-        for name in companions:
-            importlib.import_module(name)
+        with contextlib.redirect_stdout(sys.stderr):  # keras-cv prints its backend.
+            for name in companions:
+                importlib.import_module(name)
 
 
 def start_xla() -> None:

@@ -65,7 +65,7 @@ def weights(run, phase="*"):
     }
 
 
-def assert_same_weights(ours, theirs, tolerance=0.0):
+def assert_same_weights(ours, theirs):
     assert ours and ours.keys() == theirs.keys()
     for name in ours:
-        np.testing.assert_allclose(ours[name], theirs[name], rtol=0, atol=tolerance, err_msg=name)
+        np.testing.assert_array_equal(ours[name], theirs[name], err_msg=name)
