@@ -8,10 +8,10 @@ from collections.abc import Mapping
 import numpy as np
 import tensorflow as tf
 
+from hierattn.config.schema import BRANCHES
 from hierattn.models.network import Network, Tensors
 from hierattn.tokens import NULL, START
 
-BRANCHES = ("global", "local")
 State = dict[str, tuple[tf.Tensor, tf.Tensor]]
 
 
@@ -63,7 +63,7 @@ class PlainGenerator(Plain):
         output = tf.tanh(both @ w["output/w_dh"] + w["output/b_dh"] + z @ w["output/w_ctx2out"] + x)
         return tf.nn.dropout(output, dropout) @ w["output/w_out"] + w["output/b_out"], after, alphas["global"]
 
-    def loss(
+    def training_loss(
         self, regions: Tensors, captions: tf.Tensor, dropout: float = 0.0, values: tf.Tensor | None = None
     ) -> tf.Tensor:
         """Maximum likelihood; or with `values` `[rows, T]`, the policy-gradient loss."""

@@ -149,7 +149,7 @@ def baseline(case: str, scale: Scale) -> Parts:
         greedy = tf.function(lambda regions: model.generate(model.project(regions), 30), autograph=False)
         return [(lambda: greedy(regions), 1)]
     if case == "mle":
-        update = _descent(model, lambda regions, captions: model.loss(model.project(regions), captions, 0.5))
+        update = _descent(model, lambda regions, captions: model.training_loss(model.project(regions), captions, 0.5))
         return [(lambda: update(regions, captions), 1)]
     judge = PlainDiscriminator(_discriminator(scale).arrays())
     one_pass = tf.function(
@@ -157,7 +157,7 @@ def baseline(case: str, scale: Scale) -> Parts:
         autograph=False,
     )
     update = _descent(
-        model, lambda regions, captions, values: model.loss(model.project(regions), captions, values=values)
+        model, lambda regions, captions, values: model.training_loss(model.project(regions), captions, values=values)
     )
     return [
         (lambda: one_pass(regions, captions, tf.constant(10)), 1 + (STEPS - 1) * ROLLOUTS),

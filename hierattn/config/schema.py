@@ -12,13 +12,14 @@ Positive = Annotated[float, 1e-12, 1e6]
 Share = Annotated[float, 0, 0.999]
 Location = Annotated[str, "path"]
 
+BRANCHES = ("global", "local")
 YAN_KINDS = ("hierarchical", "global", "local")
 ADVERSARIAL = ("policy_gradient", "scst", "gumbel")
 
 
 @dataclass(frozen=True)
 class GlobalEncoder:
-    kind: Literal["toy", "resnet50", "resnet101", "resnet152", "imported", "none"] = "resnet50"
+    kind: Literal["toy", "resnet50", "resnet101", "resnet152", "dinov2", "imported", "none"] = "resnet50"
     weights: Location | None = None
     features: Location | None = None
     grid: Annotated[int, 1, 64] = 7
@@ -80,7 +81,7 @@ class Model:
 
     @property
     def branches(self) -> tuple[str, ...]:
-        return {"hierarchical": ("global", "local"), "local": ("local",)}.get(self.kind, ("global",))
+        return {"hierarchical": BRANCHES, "local": ("local",)}.get(self.kind, ("global",))
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ class Discriminator:
 
     @property
     def branches(self) -> tuple[str, ...]:
-        special = {"none": (), "sentence": (), "global_local_coherence": ("global", "local")}
+        special = {"none": (), "sentence": (), "global_local_coherence": BRANCHES}
         return special.get(self.kind, ("global",))
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import tensorflow as tf
 
+from hierattn.config.schema import BRANCHES
 from hierattn.data.records import Records
 from hierattn.data.vocabulary import Vocabulary
 from hierattn.errors import UserError
@@ -44,7 +45,7 @@ def parse(serialized: tf.Tensor, records: Records, branches: Sequence[str], pict
 
 
 def regions_of(batch: Batch) -> Batch:
-    return {branch: tf.cast(batch[branch], tf.float32) for branch in ("global", "local") if branch in batch}
+    return {branch: tf.cast(batch[branch], tf.float32) for branch in BRANCHES if branch in batch}
 
 
 def in_order(

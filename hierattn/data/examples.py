@@ -1,7 +1,7 @@
 """Photographs to `Example`s, with each branch's features from its encoder or from imported files."""
 
-import functools
-from collections.abc import Iterator, Sequence
+from collections import ChainMap
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +10,18 @@ import numpy as np
 from hierattn import files
 from hierattn.config.schema import Data
 from hierattn.data.imported import FeatureFiles
-from hierattn.data.records import Example
+from hierattn.data.records import Example, read_branch
 from hierattn.data.sources import Photo
 from hierattn.errors import UserError
-from hierattn.vision.extractor import Extracted, Extractor, specs
+from hierattn.vision.extractor import Extracted, Extractor, identities, specs
 from hierattn.vision.images import load_image, thumbnail
 
 
 class ExampleMaker:
     def __init__(self, data: Data) -> None:
         self.data = data
+        self.encoders = identities(data)
+        self.extractors: dict[tuple[str, ...], Extractor] = {}
         self.imported = {}
         for branch, spec in specs(data).items():
             if spec.kind == "imported":
@@ -30,9 +32,11 @@ class ExampleMaker:
         if not specs(data):
             raise UserError("data.global_encoder and data.local_encoder cannot both be none")
 
-    @functools.cached_property
-    def extractor(self) -> Extractor | None:
-        return Extractor(self.data, self.encoded) if self.encoded else None
+    def extractor(self, copied: Collection[str]) -> Extractor | None:
+        branches = tuple(branch for branch in self.encoded if branch not in copied)
+        if branches and branches not in self.extractors:
+            self.extractors[branches] = Extractor(self.data, branches)
+        return self.extractors.get(branches)
 
     def sources(self, photos: Sequence[Photo]) -> dict[str, list[Any]]:
         """For each id, all that its record is made from, the encoders aside."""
@@ -48,17 +52,19 @@ class ExampleMaker:
             for p in photos
         }
 
-    def bytes_per_image(self, photos: Sequence[Photo]) -> int:
+    def bytes_per_image(self, photos: Sequence[Photo], copied: Collection[str]) -> int:
         samples = [self._imported(photo, None) for photo in photos[:8]]
         sizes = [sum(2 * x.size for x in sample.values()) for sample in samples if not isinstance(sample, UserError)]
-        return int(np.mean(sizes or [0])) + (self.extractor.bytes_per_image if self.extractor else 0)
+        extractor = self.extractor(copied)
+        return int(np.mean(sizes or [0])) + (extractor.bytes_per_image if extractor else 0)
 
-    def examples(self, photos: Sequence[Photo], thumbnails: bool) -> Iterator[Example | UserError]:
-        """One result for each photograph, in order."""
-        extracted = (
-            self.extractor.stream(Path(photo.path or photo.name) for photo in photos) if self.extractor else None
-        )
-        for photo in photos:
+    def examples(
+        self, photos: Sequence[Photo], thumbnails: bool, copied: Mapping[str, Path]
+    ) -> Iterator[Example | UserError]:
+        """One result for each photograph, in order. `copied` names shards that hold a branch of them all."""
+        extractor = self.extractor(copied)
+        extracted = extractor.stream(Path(photo.path or photo.name) for photo in photos) if extractor else None
+        for photo, *copies in zip(photos, *(read_branch(path, branch) for branch, path in copied.items()), strict=True):
             result = next(extracted) if extracted else self._picture(photo, thumbnails)
             if isinstance(result, UserError):
                 yield result
@@ -68,7 +74,8 @@ class ExampleMaker:
                 yield imported
                 continue
             picture = thumbnail(result.pixels) if thumbnails and result else None
-            yield Example(photo.id, photo.captions, **(result.regions if result else {}), **imported, thumbnail=picture)
+            fields = ChainMap(result.regions if result else {}, imported, *copies)
+            yield Example(photo.id, photo.captions, **fields, thumbnail=picture)
 
     def _picture(self, photo: Photo, wanted: bool) -> Extracted | UserError | None:
         try:

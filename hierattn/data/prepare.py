@@ -1,7 +1,5 @@
 """Photographs to records, a shard at a time, so that interrupted work is kept."""
 
-import contextlib
-import os
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,17 +12,10 @@ from hierattn.console import listing, progress, say
 from hierattn.data import records
 from hierattn.data.examples import ExampleMaker
 from hierattn.data.records import MANIFEST, Example, Records
-from hierattn.data.sources import Photo, read_source
+from hierattn.data.shards import Shard, plan_shards
+from hierattn.data.sources import read_source
 from hierattn.errors import UserError
 from hierattn.vision.extractor import describe, identities
-
-
-@dataclass(frozen=True)
-class Shard:
-    name: str
-    split: str
-    photos: list[Photo]
-    source: str  # A digest of all that the shard is made from: encoders, ids, captions and pixels.
 
 
 @dataclass(frozen=True)
@@ -44,7 +35,7 @@ def plan(data: Data) -> Plan:
         existing = _open_existing(data)
         return Plan(data, existing.fingerprint, existing.folder, [], [])
     source, maker = read_source(data, pictures_needed=not data.is_imported), ExampleMaker(data)
-    shards = _shards(source.splits, maker)
+    shards = plan_shards(source.splits, maker)
     # The folder's name follows its content, so new data never overwrites what a run was trained on.
     content = files.digest([shard.source for shard in shards])
     folder = Path(data.records) if data.records else files.cache_folder() / "records" / f"{data.name}-{content}"
@@ -68,11 +59,11 @@ def prepare_part(planned: Plan, strict: bool, part: tuple[int, int]) -> Records 
         raise UserError(f"{len(missing)} captioned images are missing: {listing(missing)}")
     if missing:
         say(f"Skipped, having captions but no image file: {listing(missing, 20)}")
-    encoders = identities(data)
+    encoders = planned.maker.encoders
     if data.records:
         _check_folder(folder, encoders)
-    if pending := [shard for shard in shards[part[0] :: part[1]] if not _is_finished(folder, shard)]:
-        _extract(pending, folder, planned.maker, encoders)
+    if pending := [shard for shard in shards[part[0] :: part[1]] if not shard.is_finished(folder)]:
+        _extract(pending, folder, planned.maker)
     indexes = [records.shard_index(folder, shard.name) or {} for shard in shards]
     skipped = [reason for index in indexes for reason in index.get("skipped", [])]
     if strict and skipped:
@@ -119,62 +110,30 @@ def _check_folder(folder: Path, encoders: dict[str, Any]) -> None:
                 )
 
 
-def _shards(splits: dict[str, list[Photo]], maker: ExampleMaker) -> list[Shard]:
-    encoders, size = identities(maker.data), maker.data.shard_size
-    sources = maker.sources([photo for photos in splits.values() for photo in photos])
-    shards = []
-    for split, photos in splits.items():
-        for number, start in enumerate(range(0, len(photos), size)):
-            members = photos[start : start + size]
-            source = files.digest([encoders, [sources[photo.id] for photo in members]])
-            shards.append(Shard(records.shard_name(split, number), split, members, source))
-    return shards
-
-
-def _is_finished(folder: Path, shard: Shard) -> bool:
-    index = records.shard_index(folder, shard.name)
-    return index is not None and index.get("source") == shard.source
-
-
-def _claim(folder: Path, shard: Shard) -> contextlib.AbstractContextManager[Any]:
-    """Another process may be making the same records."""
-    return files.lock(folder / ".locks" / shard.name)
-
-
-def _borrow(folder: Path, shard: Shard) -> bool:
-    """Links an identical shard from the cache, so that changing one image remakes one shard."""
-    for other in (files.cache_folder() / "records").glob("*"):
-        with contextlib.suppress(OSError, UserError):
-            index, path = records.shard_index(other, shard.name), other / f"{shard.name}.tfrecord"
-            if other != folder and index and index.get("source") == shard.source:
-                if files.file_digest(path) == index["digest"]:
-                    with _claim(folder, shard):
-                        if not _is_finished(folder, shard):
-                            (folder / f"{shard.name}.json").unlink(missing_ok=True)
-                            (folder / path.name).unlink(missing_ok=True)
-                            os.link(path, folder / path.name)
-                            files.write_json(folder / f"{shard.name}.json", index, None)
-                    return True
-    return False
-
-
-def _extract(shards: list[Shard], folder: Path, maker: ExampleMaker, encoders: dict[str, Any]) -> None:
+def _extract(shards: list[Shard], folder: Path, maker: ExampleMaker) -> None:
+    encoders = maker.encoders
     folder.mkdir(parents=True, exist_ok=True)
-    if stale := sum(bool(records.shard_index(folder, s.name)) and not _is_finished(folder, s) for s in shards):
+    if stale := sum(bool(records.shard_index(folder, s.name)) and not s.is_finished(folder) for s in shards):
         say(f"Images or captions have changed since {folder} was made: remaking {stale} shards.")
         (folder / MANIFEST).unlink(missing_ok=True)
-    shards = [shard for shard in shards if not _borrow(folder, shard)]
+    shards = [shard for shard in shards if not shard.borrow(folder)]
     if not shards:
         return
     count = sum(len(shard.photos) for shard in shards)
-    size, free = count * maker.bytes_per_image(shards[0].photos), shutil.disk_usage(folder).free
+    copied = {shard.name: shard.branches_in_cache(folder, maker) for shard in shards}
+    first = copied[shards[0].name]
+    size = count * maker.bytes_per_image(shards[0].photos, first)
+    size += len(shards) * sum(records.branch_bytes(path, branch) for branch, path in first.items())
+    free = shutil.disk_usage(folder).free
+    for branch in sorted({branch for found in copied.values() for branch in found}):
+        say(f"Copying the {branch} features that earlier records hold.")
     say(f"Extracting {count:,} images with {describe(encoders)}: about {size / 1e9:.2f} GB in {folder}")
     if size > free:
         raise UserError(f"{folder} has only {free / 1e9:.2f} GB free; set HIERATTN_CACHE to a larger disk")
     with progress("extract", count, unit="image") as bar:
 
         def examples(shard: Shard, skipped: list[str]) -> Iterator[Example]:
-            for result in maker.examples(shard.photos, thumbnails=shard.split != "train"):
+            for result in maker.examples(shard.photos, shard.split != "train", copied[shard.name]):
                 bar.update()
                 if isinstance(result, UserError):
                     say(f"Skipped {result}")
@@ -183,8 +142,8 @@ def _extract(shards: list[Shard], folder: Path, maker: ExampleMaker, encoders: d
                     yield result
 
         for shard in shards:
-            with _claim(folder, shard):
-                if _is_finished(folder, shard):
+            with shard.claim(folder):
+                if shard.is_finished(folder):
                     bar.update(len(shard.photos))
                     continue
                 files.remove_partial(folder, f"{shard.name}.*")

@@ -1,7 +1,7 @@
 """The TFRecord format of TFRecords.md: writing shards, and opening a folder of them."""
 
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,13 +10,13 @@ import numpy as np
 import tensorflow as tf
 
 from hierattn import files
+from hierattn.config.schema import BRANCHES
 from hierattn.data.caption_files import clean_caption
 from hierattn.data.sources import SPLITS
 from hierattn.errors import UserError
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
-BRANCHES = ("global", "local")
 
 
 @dataclass(frozen=True)
@@ -101,11 +101,29 @@ def write_shard(folder: Path, name: str, examples: Iterable[Example], notes: Map
     files.write_json(path.with_suffix(".json"), {**index, "shapes": shapes, **notes, "images": images}, None)
 
 
+def read_branch(path: Path, branch: str) -> Iterator[dict[str, np.ndarray]]:
+    """For each image of a shard, the fields of its `Example` that come from one branch's encoder."""
+    for serialized in tf.data.TFRecordDataset(str(path)).as_numpy_iterator():
+        feature = tf.train.Example.FromString(serialized).features.feature
+        values = np.frombuffer(feature[f"{branch}/features"].bytes_list.value[0], "<f2")
+        fields = {f"{branch}_features": values.reshape(feature[f"{branch}/shape"].int64_list.value)}
+        for name, shape in (("boxes", [-1, 4]), ("scores", [-1]), ("labels", [-1])):
+            if stored := feature.get(f"{branch}/{name}"):
+                fields[name] = np.reshape(list(stored.float_list.value or stored.int64_list.value), shape)
+        yield fields
+
+
 def shard_index(folder: Path, name: str) -> dict[str, Any] | None:
     """None unless both of the shard's files are there."""
     if not all((folder / f"{name}{suffix}").is_file() for suffix in (".json", ".tfrecord")):
         return None
     return files.read_versioned(folder / f"{name}.json", FORMAT_VERSION, "bytes", "digest", "shapes", "images")
+
+
+def branch_bytes(path: Path, branch: str) -> int:
+    """At most this much of a finished shard is one branch's features."""
+    index = files.read_json(path.with_suffix(".json"))
+    return 2 * len(index["images"]) * int(np.prod(index["shapes"][branch]))
 
 
 def write_manifest(folder: Path, shards: Mapping[str, list[str]], encoders: Mapping[str, Any]) -> None:

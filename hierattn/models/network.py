@@ -2,12 +2,18 @@
 
 import zlib
 from collections.abc import Mapping
+from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 Tensors = dict[str, tf.Tensor]
+
+
+def plain_variable(weight: Any) -> tf.Variable:
+    """Keras 3 wraps its variables."""
+    return weight if isinstance(weight, tf.Variable) else weight.value
 
 
 class Network(keras.Model):
@@ -24,7 +30,7 @@ class Network(keras.Model):
         weight = self.add_weight(
             name=name.replace("/", "."), shape=shape, initializer=lambda *_, **__: tf.constant(value)
         )
-        self.named[name] = weight if isinstance(weight, tf.Variable) else weight.value  # Keras 3 wraps it.
+        self.named[name] = plain_variable(weight)
         return self.named[name]
 
     def matrix(self, name: str, inputs: int, outputs: int, fan_in: int | None = None) -> tf.Variable:

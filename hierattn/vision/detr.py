@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from hierattn.vision.encoder import Encoder, Tensors, Weights, resize, standardize
+from hierattn.vision.encoder import Encoder, Tensors, Weights, affine, layer_norm, resize, standardize
 from hierattn.vision.resnet import ResNet50
 
 REPOSITORY = "facebook/detr-resnet-50"
@@ -22,6 +22,8 @@ def sine_positions(cells: int) -> np.ndarray:
 
 
 class Detr(Encoder):
+    foldable = True
+
     def __init__(self, weights: Weights, size: int, objects: int) -> None:
         super().__init__()
         self.size, self.objects = size, objects
@@ -35,12 +37,10 @@ class Detr(Encoder):
                 self.parts[name.removeprefix("model.")] = self.frozen(value)
 
     def dense(self, x: tf.Tensor, name: str) -> tf.Tensor:
-        return tf.nn.bias_add(tf.matmul(x, self.parts[f"{name}.weight"]), self.parts[f"{name}.bias"])
+        return affine(x, self.parts[f"{name}.weight"], self.parts[f"{name}.bias"])
 
     def norm(self, x: tf.Tensor, name: str) -> tf.Tensor:
-        x -= tf.reduce_mean(x, 1, keepdims=True)
-        x *= tf.math.rsqrt(tf.reduce_mean(x * x, 1, keepdims=True) + 1e-5)
-        return x * self.parts[f"{name}.weight"] + self.parts[f"{name}.bias"]
+        return layer_norm(x, self.parts[f"{name}.weight"], self.parts[f"{name}.bias"], 1e-5)
 
     def attend(self, x: tf.Tensor, query: tf.Tensor, key: tf.Tensor, value: tf.Tensor, name: str) -> tf.Tensor:
         """One residual attention block. `x` is `[batch * token, 256]`; the others keep the batch."""

@@ -7,8 +7,10 @@ import numpy as np
 import tensorflow as tf
 
 from hierattn.errors import UserError
+from hierattn.models.network import plain_variable
 
 Tensors = dict[str, tf.Tensor]
+
 Weights = dict[str, np.ndarray]
 
 
@@ -22,6 +24,8 @@ class Encoder(keras.Model):
 
     #: False where `preprocess` keeps each picture's own size.
     batched = True
+    #: True where `call` reads its weights in plain operations, so that they can be made constants.
+    foldable = False
     #: Regions per picture, and their width.
     feature_shape: tuple[int, int]
 
@@ -31,12 +35,12 @@ class Encoder(keras.Model):
 
     def stored(self) -> list[tf.Variable]:
         """Every variable that `call` reads, for a SavedModel."""
-        return [weight if isinstance(weight, tf.Variable) else weight.value for weight in self.weights]
+        return [plain_variable(weight) for weight in self.weights]
 
     def frozen(self, value: np.ndarray) -> tf.Variable:
         weight = self.add_weight(shape=value.shape, initializer="zeros", trainable=False)
         weight.assign(value.astype(np.float32))
-        return weight if isinstance(weight, tf.Variable) else weight.value  # Keras 3 wraps it.
+        return plain_variable(weight)
 
 
 def resize(image: tf.Tensor, size: tuple[int, int] | tf.Tensor) -> tf.Tensor:
@@ -47,6 +51,15 @@ def resize(image: tf.Tensor, size: tuple[int, int] | tf.Tensor) -> tf.Tensor:
 def standardize(image: tf.Tensor) -> tf.Tensor:
     """By ImageNet's channel means and deviations."""
     return (image / 255.0 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+
+
+def affine(x: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
+    return tf.nn.bias_add(tf.matmul(x, kernel), bias)
+
+
+def layer_norm(x: tf.Tensor, scale: tf.Tensor, bias: tf.Tensor, epsilon: float) -> tf.Tensor:
+    x -= tf.reduce_mean(x, 1, keepdims=True)
+    return x * tf.math.rsqrt(tf.reduce_mean(x * x, 1, keepdims=True) + epsilon) * scale + bias
 
 
 def adaptive_max_pool(maps: tf.Tensor, grid: int) -> tf.Tensor:

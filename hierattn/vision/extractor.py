@@ -12,23 +12,22 @@ import tensorflow as tf
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 from hierattn import files
-from hierattn.config.schema import Data, GlobalEncoder, LocalEncoder
+from hierattn.config.schema import BRANCHES, Data, GlobalEncoder, LocalEncoder
 from hierattn.errors import UserError
-from hierattn.vision import applications, detr, resnet, toy
+from hierattn.vision import applications, detr, dinov2, resnet, toy
 from hierattn.vision.detector import TrainedDetector
 from hierattn.vision.encoder import Encoder, pretrained_weights
 from hierattn.vision.images import Picture, load_image
 
 Spec = GlobalEncoder | LocalEncoder
-BOTH = ("global", "local")
 
 
-def specs(data: Data, branches: Collection[str] = BOTH) -> dict[str, Spec]:
+def specs(data: Data, branches: Collection[str] = BRANCHES) -> dict[str, Spec]:
     both: dict[str, Spec] = {"global": data.global_encoder, "local": data.local_encoder}
     return {branch: spec for branch, spec in both.items() if spec.kind != "none" and branch in branches}
 
 
-def identities(data: Data, branches: Collection[str] = BOTH) -> dict[str, dict[str, Any]]:
+def identities(data: Data, branches: Collection[str] = BRANCHES) -> dict[str, dict[str, Any]]:
     """All that decides each branch's features. Records and runs store it, and compare it."""
     result = {}
     for branch, spec in specs(data, branches).items():
@@ -68,6 +67,9 @@ def build_encoder(spec: Spec) -> Encoder:
         if isinstance(spec, GlobalEncoder):
             if spec.kind == "toy":
                 return toy.ToyGrid(spec.grid)
+            if spec.kind == "dinov2":
+                weights = pretrained_weights(dinov2.REPOSITORY, dinov2.REVISION, spec.weights, "data.global_encoder")
+                return dinov2.DinoV2(weights, spec.grid)
             if spec.kind != "resnet50":
                 return (applications.ResNet101 if spec.kind == "resnet101" else applications.ResNet152)(
                     spec.weights, spec.grid
@@ -91,7 +93,7 @@ class Extracted:
 
 
 class Extractor:
-    def __init__(self, data: Data, branches: Collection[str] = BOTH) -> None:
+    def __init__(self, data: Data, branches: Collection[str] = BRANCHES) -> None:
         self.encoders = {branch: build_encoder(spec) for branch, spec in specs(data, branches).items()}
         self.bytes_per_image = sum(2 * int(np.prod(e.feature_shape)) for e in self.encoders.values())
         # A CPU is fastest on a few pictures, whose activations stay in its cache.
@@ -107,7 +109,7 @@ class Extractor:
         encoder = self.encoders[branch]
         shape = [self.batch_size if encoder.batched else 1, *self.preprocess[branch].output_shapes]
         function = tf.function(encoder.call).get_concrete_function(tf.TensorSpec(shape))
-        if not isinstance(encoder, resnet.ResNet50 | detr.Detr):
+        if not encoder.foldable:
             return function
         # With constant weights, oneDNN lays each kernel out once instead of at every call.
         frozen, names = convert_variables_to_constants_v2(function), sorted(function.structured_outputs)

@@ -13,6 +13,8 @@ BLOCKS = (3, 4, 6, 3)
 class ResNet50(Encoder):
     """The last convolutional map of the whole picture, squeezed to 32 pixels a cell."""
 
+    foldable = True
+
     def __init__(self, weights: Weights, grid: int = 7, prefix: str = "") -> None:
         super().__init__()
         self.grid = grid

@@ -83,5 +83,5 @@ def test_greedy_tokens_attention_and_gates():
 
 def test_the_benchmarks_baseline_is_the_authors_graph():
     plain = PlainGenerator(load().captioner.arrays())
-    assert_close(plain.loss(REGIONS, tf.constant(CAPTIONS[:, 0])).numpy(), EXPECTED["loss"])
+    assert_close(plain.training_loss(REGIONS, tf.constant(CAPTIONS[:, 0])).numpy(), EXPECTED["loss"])
     np.testing.assert_array_equal(plain.generate(REGIONS, 30), EXPECTED["greedy_tokens"])
