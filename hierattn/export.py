@@ -1,6 +1,5 @@
-"""SavedModels that load with TensorFlow alone."""
+"""A captioner's SavedModels, which load with TensorFlow alone."""
 
-import shutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -10,13 +9,11 @@ from hierattn.config.schema import Decoding
 from hierattn.data.vocabulary import UNSPACED
 from hierattn.decoding.decode import pad_steps
 from hierattn.decoding.describe import describe
-from hierattn.errors import UserError
 from hierattn.models.interface import CaptionModel
 from hierattn.models.network import Tensors
 from hierattn.run import Run
+from hierattn.saved_models import save
 from hierattn.vision.encoder import Encoder
-
-FORMAT_VERSION = 1
 
 
 def _outputs(run: Run, model: CaptionModel, regions: Tensors, settings: Decoding) -> Tensors:
@@ -74,26 +71,6 @@ def _from_pictures(
         return _outputs(run, model, regions, settings) | boxes
 
     return tf.function(from_pictures, input_signature=[tf.TensorSpec([None], tf.string, "images")], autograph=False)
-
-
-def save(folder: Path, weights: list[tf.Variable], signatures: Mapping[str, Callable[..., Tensors]]) -> None:
-    """The folder appears whole or not at all."""
-    if folder.exists() and not (folder / "saved_model.pb").exists() and (folder.is_file() or any(folder.iterdir())):
-        raise UserError(f"{folder} exists and is not a SavedModel; choose another place")
-    module = tf.Module()
-    module.weights = weights
-    module.format_version = tf.Variable(FORMAT_VERSION, trainable=False)
-    for name, function in signatures.items():
-        setattr(module, name, function)
-    scratch, old = (folder.with_name(f".{folder.name}.{state}") for state in ("new", "old"))
-    for leftover in (scratch, old):
-        shutil.rmtree(leftover, ignore_errors=True)
-    options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)  # Nothing trains through it.
-    tf.saved_model.save(module, str(scratch), dict(signatures), options)
-    if folder.exists():
-        folder.rename(old)
-    scratch.rename(folder)
-    shutil.rmtree(old, ignore_errors=True)
 
 
 def export_captioner(run: Run, model: CaptionModel) -> None:

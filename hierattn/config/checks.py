@@ -5,6 +5,8 @@ from collections.abc import Collection
 from hierattn.config.schema import Config, Detector, Phase
 from hierattn.errors import UserError
 
+BASELINES = {"batch_mean": "policy_gradient", "image_mean": "scst"}
+
 
 def check(config: Config) -> None:
     if not any(phase.trains_captioner for phase in config.phases.values()):
@@ -73,8 +75,10 @@ def _problem(config: Config, phase: Phase, trained: bool) -> str | None:
         return f"cider_weight is a reward, and {phase.objective} takes none"
     if phase.objective != "gumbel" and (phase.feature_matching or phase.straight_through):
         return "feature_matching and straight_through need the gumbel objective"
-    if phase.baseline != "none" and phase.objective != "policy_gradient":
-        return "baseline is a setting of policy_gradient; scst always uses the greedy caption"
+    if (owner := BASELINES.get(phase.baseline, phase.objective)) != phase.objective:
+        return f"the {phase.baseline} baseline belongs to {owner}, not to {phase.objective}"
+    if phase.baseline == "image_mean" and phase.captions_per_image < 2:
+        return "the image_mean baseline comes from an image's other samples, so captions_per_image must be at least 2"
     if phase.uses_discriminator and config.discriminator.mismatched and phase.batch_size < 2:
         return "mismatched captions come from the batch's other images, so batch_size must be at least 2"
     return None

@@ -76,7 +76,8 @@ class Model:
     dropout: Share = 0.5
     gate: bool = True
     global_state: Literal["current", "previous"] = "current"
-    output: Literal["deep", "linear"] = "deep"
+    output: Literal["deep", "deep_both", "linear"] = "deep"
+    normalize: bool = False
     attention_penalty: Weight = 1.0
 
     @property
@@ -109,6 +110,9 @@ class Phase:
     learning_rate: Positive = 1e-3
     decay: Annotated[float, 1e-6, 1] = 1.0
     decay_epochs: Positive = 3.0
+    schedule: Literal["flat", "triangle"] = "flat"
+    label_smoothing: Share = 0.0
+    feature_dropout: Share = 0.0
     clip_norm: Positive | None = None
     validations: Count = 10
     seed: Natural = 0
@@ -116,7 +120,7 @@ class Phase:
     reward: Literal["discriminator", "log_discriminator", "constant", "none"] = "discriminator"
     cider_weight: Weight = 0.0
     rollouts: Annotated[int, 1, 4096] = 16
-    baseline: Literal["none", "batch_mean"] = "none"
+    baseline: Literal["none", "batch_mean", "image_mean"] = "none"
     temperature: Positive = 0.5
     straight_through: bool = False
     feature_matching: Weight = 0.0

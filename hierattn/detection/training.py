@@ -9,7 +9,7 @@ import keras
 import tensorflow as tf
 import tensorflow_addons as tfa
 
-from hierattn import export, files
+from hierattn import files, saved_models
 from hierattn.config.convert import build
 from hierattn.config.schema import Detector, DetectorConfig
 from hierattn.console import progress as progress_bar
@@ -22,6 +22,7 @@ from hierattn.models.network import Tensors
 from hierattn.training import opening
 from hierattn.training.board import Board
 from hierattn.training.checkpoints import Checkpoint, deferred_signals
+from hierattn.training.schedule import is_validation_due
 
 FORMAT_VERSION = 1
 DESCRIPTION = "detector.json"
@@ -121,7 +122,7 @@ def _train(model: FasterRcnn, config: DetectorConfig, data: BoxData, folder: Pat
             bar.update()
             if step % math.ceil(settings.steps / 5000) == 0:
                 board.scalars("detector", figures, step)
-            if step * settings.validations // settings.steps > (step - 1) * settings.validations // settings.steps:
+            if is_validation_due(step, settings.steps, settings.validations):
                 scores, picture = evaluate(detect, data.splits["val"][:VALIDATION_IMAGES], data.categories)
                 board.scalars("detector_validation", scores, step)
                 board.figure("detector/boxes", picture, step)
@@ -131,6 +132,6 @@ def _train(model: FasterRcnn, config: DetectorConfig, data: BoxData, folder: Pat
                 board.flush()
             if signals:
                 raise Stopped(signals[0])
-    export.save(folder / "saved_model", list(model.variables), {"serving_default": detect})
+    saved_models.save(folder / "saved_model", list(model.variables), {"serving_default": detect})
     files.write_json(folder / "metrics.json", evaluate(detect, data.splits["test"], data.categories)[0])
     checkpoint.path.unlink()

@@ -104,6 +104,12 @@ def region_mask(features: tf.Tensor) -> tf.Tensor:
     return tf.cast(tf.reduce_max(tf.abs(features), 2) > 0, tf.float32)
 
 
+def standardized(x: tf.Tensor, epsilon: float = 1e-6) -> tf.Tensor:
+    """Mean 0 and variance 1 along the last axis. Padding stays zero."""
+    x -= tf.reduce_mean(x, -1, keepdims=True)
+    return x * tf.math.rsqrt(tf.reduce_mean(x * x, -1, keepdims=True) + epsilon)
+
+
 def mean_weights(mask: tf.Tensor) -> tf.Tensor:
     return mask / tf.maximum(tf.reduce_sum(mask, 1, keepdims=True), 1.0)
 

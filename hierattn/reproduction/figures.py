@@ -1,6 +1,5 @@
 """The papers' figures, from whichever runs have finished."""
 
-import io
 import textwrap
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -8,13 +7,13 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from PIL import Image
 
 from hierattn.data.batches import in_order
-from hierattn.data.prepare import plan, prepare
+from hierattn.data.records import Records
 from hierattn.inference import Decoder, load_captioner
 from hierattn.plots.attention import attention_figures, grid_view, png
 from hierattn.run import Run
+from hierattn.vision.images import from_thumbnail
 
 ADVERSARIAL = {
     "gan1_scst_coatt": "SCST",
@@ -50,11 +49,11 @@ def _yan(run: Run) -> Iterator[tuple[str, Figure]]:
         axes.set(title=f"{phase.replace('_', ' ')}: {name}", xlabel="step")
     yield "yan_fig5", figure
 
-    records = prepare(plan(run.config.data))
+    records = Records(Path(run.records or ""))
     batch = next(iter(in_order(records, "test", run.config.model.branches, 4, pictures=True)))
     if not all(batch["thumbnail"].numpy()):
         return
-    photos = [np.asarray(Image.open(io.BytesIO(data)).convert("RGB")) for data in batch["thumbnail"].numpy()]
+    photos = [from_thumbnail(data) for data in batch["thumbnail"].numpy()]
     before, after = (
         list(Decoder(run, load_captioner(run, p), run.config.decoding)(batch)) for p in ("mle", "policy_gradient")
     )

@@ -7,16 +7,21 @@ from typing import Any
 import numpy as np
 
 from hierattn import files
-from hierattn.data.prepare import plan, prepare
+from hierattn.data.records import Records
 from hierattn.inference import Decoder, caption_split, load_captioner
 from hierattn.metrics import bootstrap
 from hierattn.metrics.scores import TITLES, apply_protocol
+from hierattn.reproduction import course
 from hierattn.reproduction.plan import Planned
 from hierattn.reproduction.tables import Claim, Table
 from hierattn.run import Run, load_arrays, save_arrays
 
 PROTOCOLS = ("standard", "original")
-NAMES = TITLES | {"vocabulary_coverage": "Vocabulary, %"}
+NAMES = TITLES | {
+    "vocabulary_coverage": "Vocabulary, %",
+    "gradient_norm": "Gradient norm",
+    "gradient_norm_deviation": "Its deviation",
+}
 #: For each experiment, each seed's `{"protocol/metric": [score, *resamples]}`.
 Results = Mapping[str, Sequence[Mapping[str, np.ndarray]]]
 
@@ -26,7 +31,7 @@ def resampled(folder: Path, split: str) -> dict[str, np.ndarray]:
     path = folder / "results" / f"{split}-bootstrap.safetensors"
     if not path.exists():
         run = Run.open(folder)
-        records = prepare(plan(run.config.data))
+        records = Records(Path(run.records or ""))
         captioned = caption_split(run, Decoder(run, load_captioner(run), run.config.decoding), records, split)
         draws, place = (
             bootstrap.resampling(len(captioned.tokens)),
@@ -42,9 +47,8 @@ def resampled(folder: Path, split: str) -> dict[str, np.ndarray]:
             scores = bootstrap.resampled_scores(
                 references, candidates, draws[:, [place[i] for i in candidates]], run.config.evaluation.meteor
             )
-            arrays |= {
-                f"{protocol}/{name}": values for name, values in (scores | {"vocabulary_coverage": coverage}).items()
-            }
+            scores |= {"vocabulary_coverage": coverage, **course.resampled_gradients(run)}
+            arrays |= {f"{protocol}/{name}": values for name, values in scores.items()}
         save_arrays(path, arrays)
     return load_arrays(path)[0]
 
@@ -70,7 +74,7 @@ def judge(claim: Claim, results: Results) -> dict[str, Any]:
     }
 
 
-def summarize(table: Table, results: Results) -> dict[str, Any]:
+def summarize(table: Table, results: Results, first_seeds: Mapping[str, Run]) -> dict[str, Any]:
     rows = []
     for row in table.rows:
         seeds = results.get(row.experiment or "", [])
@@ -81,6 +85,7 @@ def summarize(table: Table, results: Results) -> dict[str, Any]:
             "label": row.label, "experiment": row.experiment,
             "paper": dict(zip(table.metrics, row.paper, strict=False)),
             "scores": scores, "cider_by_seed": [float(seed["standard/cider"][0]) for seed in seeds],
+            "course": course.course(run) if (run := first_seeds.get(row.experiment or "")) else None,
         })  # fmt: skip
     return {"title": table.title, "split": table.split, "metrics": table.metrics, "rows": rows,
             "claims": [judge(claim, results) for claim in table.claims]}  # fmt: skip
@@ -88,6 +93,10 @@ def summarize(table: Table, results: Results) -> dict[str, Any]:
 
 def _grid(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
+
+
+def _label(row: Mapping[str, Any]) -> str:
+    return row["label"].replace("*", r"\*")
 
 
 def markdown(summary: Mapping[str, Any]) -> str:
@@ -101,7 +110,7 @@ def markdown(summary: Mapping[str, Any]) -> str:
     lines = []
     for row in summary["rows"]:
         seeds = row["cider_by_seed"]
-        label = row["label"].replace("*", r"\*") + (
+        label = _label(row) + (
             f" ({len(seeds)} seeds: {', '.join(f'{c:.1f}' for c in seeds)})" if len(seeds) > 1 else ""
         )
         sources = [
@@ -126,21 +135,23 @@ def markdown(summary: Mapping[str, Any]) -> str:
         for claim in summary["claims"]
     ]
     scores = _grid([f"{summary['split']} split", "", *(NAMES[metric] for metric in summary["metrics"])], lines)
-    return "\n\n".join(
-        [f"## {summary['title']}", scores, _grid(["Claim", "Metric", "Paired difference", "Verdict"], verdicts)]
-    )
+    parts = [f"## {summary['title']}", scores, _grid(["Claim", "Metric", "Paired difference", "Verdict"], verdicts)]
+    if courses := [[_label(row), *course.cells(row["course"])] for row in summary["rows"] if row["course"]]:
+        parts.append(_grid(course.HEADER, courses))
+    return "\n\n".join(parts)
 
 
 def write_report(tables: Mapping[str, Table], runs: Sequence[Planned], out: Path) -> None:
     """With whichever runs have finished."""
     summaries = {}
+    first_seeds = {run.experiment: Run.open(run.folder) for run in runs if run.is_finished and not run.seed}
     for name, table in tables.items():
         wanted = {row.experiment for row in table.rows} | {side for claim in table.claims for side in claim[1:3]}
         results: dict[str, list[dict[str, np.ndarray]]] = {}
         for run in runs:
             if run.experiment in wanted and run.is_finished:
                 results.setdefault(run.experiment, []).append(resampled(run.folder, table.split))
-        summaries[name] = summarize(table, results)
+        summaries[name] = summarize(table, results, first_seeds)
         files.write_json(out / f"{name}.json", {"format_version": 1, **summaries[name]})
     note = "Scores are times 100, with 95% bootstrap intervals over images. A row with several seeds is their mean."
     files.write_text(out / "tables.md", "\n\n".join([note, *map(markdown, summaries.values())]) + "\n")

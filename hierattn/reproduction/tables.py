@@ -64,13 +64,14 @@ TABLES = {
         Claim("The sentence reward helps, with 1 D step", "hier_pg_sentence", "hier_mle"),
         Claim("The sentence reward helps, with 5 D steps", "hier_pg_sentence_5d", "hier_mle"),
     ]),
-    "yan7": Table("Yan et al., Table 7: the coherence discriminators, and two controls", YAN, [
+    "yan7": Table("Yan et al., Table 7: the coherence discriminators, with controls", YAN, [
         MLE,
         Row("Global, 1 D step", "hier_pg_global", (72.250, 52.290, 37.099, 26.331, 23.815, 84.516, 55.238)),
         Row("Global, 5 D steps", "hier_pg_global_5d", (72.234, 52.120, 36.887, 26.065, 23.957, 84.224, 55.244)),
         Row("Global-local, 1 D step", "hier_pg", (73.036, 53.688, 39.069, 28.551, 25.324, 92.449, 56.539)),
         Row("Control: constant reward", "hier_pg_constant"),
         Row("Control: further MLE", "hier_mle_longer"),
+        Row("Remedy: reward baseline", "hier_pg_baseline"),
     ], [
         Claim("The global-only reward hurts, with 1 D step", "hier_mle", "hier_pg_global"),
         Claim("The global-only reward hurts, with 5 D steps", "hier_mle", "hier_pg_global_5d"),
@@ -79,6 +80,7 @@ TABLES = {
         Claim("The global-local reward beats the sentence reward", "hier_pg", "hier_pg_sentence"),
         Claim("The global-local reward beats a constant reward", "hier_pg", "hier_pg_constant"),
         Claim("The global-local reward beats further MLE", "hier_pg", "hier_mle_longer"),
+        Claim("A reward baseline helps", "hier_pg_baseline", "hier_pg"),
     ]),
     "dognin1": Table("Dognin et al., Table 1: attention", DOGNIN, [
         Row("Att2All, CE", "att2all_ce", (98.5,)),
@@ -119,6 +121,8 @@ TABLES = {
         Claim("Co-attention beats Joint-Emb, on log D", "gan1_scst_coatt", "gan3_scst_joint"),
         Claim("Co-attention beats Joint-Emb, with CIDEr", "gan2_scst_coatt_cider", "gan4_scst_joint_cider"),
         Claim("SCST beats Gumbel straight-through", "gan1_scst_coatt", "gan6_gumbel_st"),
+        Claim("SCST has smaller gradients", "gan6_gumbel_st", "gan1_scst_coatt", "gradient_norm"),
+        Claim("SCST has steadier gradients", "gan6_gumbel_st", "gan1_scst_coatt", "gradient_norm_deviation"),
     ]),
 }
 # fmt: on

@@ -27,6 +27,7 @@ from hierattn.training.board import Board
 from hierattn.training.checkpoints import Checkpoint, Progress, deferred_signals
 from hierattn.training.cluster import Cluster
 from hierattn.training.objectives import Setup
+from hierattn.training.schedule import is_validation_due, learning_rate
 from hierattn.training.step import Update
 from hierattn.training.validation import Validation
 
@@ -84,9 +85,7 @@ class PhaseLoop:
                 pending.append({name: x for take in takers.values() for name, x in take(step).items()})
                 bar.update()
                 stop = cluster.any(bool(signals))
-                validate = (
-                    step * self.phase.validations // self.steps > (step - 1) * self.phase.validations // self.steps
-                )
+                validate = is_validation_due(step, self.steps, self.phase.validations)
                 save = cluster.is_chief and (stop or self.checkpoint.is_due())
                 if stop or validate or save or len(pending) >= FETCH_EVERY:
                     while pending:
@@ -119,7 +118,7 @@ class PhaseLoop:
         prefix = "" if objective == phase.objective else "discriminator_"
 
         def take(step: int) -> Tensors:
-            rate = phase.learning_rate * phase.decay ** ((step - 1) // (phase.decay_epochs * self.per_epoch))
+            rate = learning_rate(phase, step, self.steps, self.per_epoch)
             rate = config.discriminator.learning_rate if objective == "discriminator" else rate
             for turn in range(turns):
                 asked = time.monotonic()

@@ -17,7 +17,7 @@ from hierattn.decoding.sampling import greedy, sampler
 from hierattn.models.discriminators import Discriminator
 from hierattn.models.interface import CaptionModel, Memory
 from hierattn.models.network import Network, Tensors
-from hierattn.models.ops import ARITHMETIC, arithmetic, fold, sizes
+from hierattn.models.ops import ARITHMETIC, arithmetic, dropout, fold, sizes
 from hierattn.models.packing import caption_lengths
 from hierattn.models.rows import Grid
 from hierattn.tokens import NULL, UNKNOWN
@@ -49,12 +49,17 @@ class Setup:
 def mle(setup: Setup, batch: Batch, seed: tf.Tensor) -> Outcome:
     """Cross-entropy summed over a caption, plus the authors' attention penalty."""
     model, weight = setup.captioner, tf.reshape(batch["weight"], [-1])
+    rate, smoothing = setup.phase.feature_dropout, setup.phase.label_smoothing
+    regions = {name: dropout(x, rate, seed, 2 + salt) for salt, (name, x) in enumerate(regions_of(batch).items())}
     with tf.GradientTape() as tape:
-        logits, packing, penalty = model.teacher_force(model.encode(regions_of(batch)), batch["captions"], seed, True)
+        logits, packing, penalty = model.teacher_force(model.encode(regions), batch["captions"], seed, True)
         targets = packing.pack(tf.reshape(batch["captions"], [-1, setup.limit]))
         errors = tf.nn.sparse_softmax_cross_entropy_with_logits(targets, logits)
         cross_entropy = tf.reduce_sum(errors * tf.gather(weight, packing.row))
         loss = cross_entropy + tf.reduce_sum(penalty * weight)
+        if smoothing:
+            lead = tf.reduce_sum(logits * (tf.one_hot(targets, model.words) - 1 / model.words), 1)
+            loss += smoothing * tf.reduce_sum(lead * tf.gather(weight, packing.row))
     return _gradients(tape, loss, model), {"loss": loss, "cross_entropy": cross_entropy}
 
 
@@ -124,20 +129,22 @@ def policy_gradient(setup: Setup, batch: Batch, seed: tf.Tensor) -> Outcome:
             spread = tf.reduce_sum(
                 tf.square(values - mean[:, None]) * tf.sequence_mask(lengths, setup.limit, tf.float32), 1
             )
-            if phase.baseline == "batch_mean":  # Of the other captions, which keeps the gradient unbiased.
-                values -= ((tf.reduce_sum(mean) - mean) / tf.cast(tf.maximum(tf.size(mean) - 1, 1), tf.float32))[
-                    :, None
-                ]
+            if phase.baseline == "batch_mean":
+                values -= _mean_of_others(mean)[:, None]
         loss = _reinforce(setup, memory, tokens, values * weight[:, None], rows)
     figures = {"reward": final, "length": lengths - 1, "value_spread": tf.sqrt(spread / tf.cast(lengths, tf.float32))}
     return _gradients(tape, loss, model), {"loss": loss, **_means(figures, weight)}
 
 
 def scst(setup: Setup, batch: Batch, seed: tf.Tensor) -> Outcome:
-    """Dognin et al., fig. 3: a sample's reward, less that of the greedy caption, weighs its `log p`."""
+    """Dognin et al., fig. 3: a sample's reward, less that of the greedy caption, weighs its `log p`.
+
+    With `image_mean` (Luo, 2020), the mean reward of the image's other samples replaces the greedy one's.
+    """
     model, regions = setup.captioner, regions_of(batch)
     rows, weight = Grid(*sizes(batch["weight"])), tf.reshape(batch["weight"], [-1])
-    both = Grid(rows.images, rows.width + 1)  # Each image's last row is the greedy one.
+    by_greedy = setup.phase.baseline != "image_mean"
+    both = Grid(rows.images, rows.width + by_greedy)  # The greedy row is each image's last.
     draw = sampler(seed, limit=setup.limit)
 
     def choose(logits: tf.Tensor, step: tf.Tensor, live: tf.Tensor) -> tf.Tensor:
@@ -147,17 +154,22 @@ def scst(setup: Setup, batch: Batch, seed: tf.Tensor) -> Outcome:
     with tf.GradientTape() as tape:
         memory = model.encode(regions)
         with tape.stop_recording():
-            tokens = decode(model, model.specialize(memory, 12 * both.width), both, choose, setup.limit).tokens
-            tokens = pad_steps(tokens, setup.limit)
+            wide = model.specialize(memory, 12 * both.width)
+            decoded = decode(model, wide, both, choose if by_greedy else draw, setup.limit)
+            tokens = pad_steps(decoded.tokens, setup.limit)
             rewards = both.group(
                 Reward(setup.phase, setup.discriminator, setup.cider, regions, batch["image"])(tokens, both)
             )
-            tokens, reward = rows.flatten(both.group(tokens)[:, :-1]), rows.flatten(rewards[:, :-1])
-            baseline = tf.gather(rewards[:, -1], rows.image)
+            tokens, reward = rows.flatten(both.group(tokens)[:, : rows.width]), rows.flatten(rewards[:, : rows.width])
+            if by_greedy:
+                baseline = tf.gather(rewards[:, -1], rows.image)
+            else:
+                baseline = rows.flatten(_mean_of_others(rewards))
         loss = _reinforce(
             setup, memory, tokens, tf.tile(((reward - baseline) * weight)[:, None], [1, setup.limit]), rows
         )
-    figures = {"reward": reward, "greedy_reward": baseline, "length": caption_lengths(tokens) - 1}
+    figures = {"reward": reward, "length": caption_lengths(tokens) - 1}
+    figures |= {"greedy_reward": baseline} if by_greedy else {}
     return _gradients(tape, loss, model), {"loss": loss, **_means(figures, weight)}
 
 
@@ -201,6 +213,12 @@ def _reinforce(setup: Setup, memory: Memory, tokens: tf.Tensor, values: tf.Tenso
     errors = tf.nn.sparse_softmax_cross_entropy_with_logits(packing.pack(tokens), logits + setup.captioner.banned)
     chosen = tf.cast(packing.step + 1 < setup.limit, tf.float32)  # An END forced by the limit had probability 1.
     return tf.reduce_sum(errors * chosen * tf.stop_gradient(packing.pack(values)))
+
+
+def _mean_of_others(values: tf.Tensor) -> tf.Tensor:
+    """Along the last axis. A baseline that leaves out its own sample keeps the gradient unbiased."""
+    others = tf.cast(tf.maximum(tf.shape(values)[-1] - 1, 1), tf.float32)
+    return (tf.reduce_sum(values, -1, keepdims=True) - values) / others
 
 
 def _means(figures: Tensors, weight: tf.Tensor) -> Tensors:

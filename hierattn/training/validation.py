@@ -1,13 +1,11 @@
 """What is measured and drawn on the validation split while a run trains."""
 
 import functools
-import io
 import math
 from collections.abc import Callable
 
 import numpy as np
 import tensorflow as tf
-from PIL import Image
 
 from hierattn.config.checks import needed_branches
 from hierattn.data.batches import Batch, CaptionedImages, in_order, regions_of
@@ -22,6 +20,7 @@ from hierattn.run import Run
 from hierattn.training import objectives
 from hierattn.training.board import Board
 from hierattn.training.step import weigh
+from hierattn.vision.images import from_thumbnail
 
 PICTURES, SAMPLES = 2, 8
 
@@ -75,7 +74,7 @@ class Validation:
         for row, output in enumerate(self.decoder(batch)):
             if not (thumbnail := batch["thumbnail"][row].numpy()):
                 continue
-            photo = np.asarray(Image.open(io.BytesIO(thumbnail)).convert("RGB"))
+            photo = from_thumbnail(thumbnail)
             words, view = [self.run.vocabulary.words[t] for t in output["tokens"]], grid_view(self.run.encoders, photo)
             figures = attention_figures(photo, words, output, batch["local/boxes"][row].numpy(), view)
             if judged and self.discriminator and self.run.config.discriminator.kind == "co_attention":

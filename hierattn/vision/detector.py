@@ -5,9 +5,8 @@ from pathlib import Path
 import tensorflow as tf
 
 from hierattn.errors import UserError
+from hierattn.saved_models import FORMAT_VERSION
 from hierattn.vision.encoder import Encoder, Tensors
-
-FORMAT_VERSION = 1
 
 
 class TrainedDetector(Encoder):

@@ -54,6 +54,10 @@ class DinoV2(Encoder):
                     self.frozen(own[f"{source}.{part}"].T * factor) for part in ("weight", "bias")
                 ]
 
+    def norm(self, x: tf.Tensor, name: str) -> tf.Tensor:
+        scale, bias = self.parts[name]
+        return layer_norm(x, scale, bias, 1e-6)
+
     def heads(self, x: tf.Tensor, name: str) -> tf.Tensor:
         shape = [-1, 1 + self.side**2, self.width // HEAD_WIDTH, HEAD_WIDTH]
         return tf.transpose(tf.reshape(affine(x, *self.parts[name]), shape), [0, 2, 1, 3])
@@ -69,13 +73,13 @@ class DinoV2(Encoder):
         x = tf.concat([tf.tile(self.first, [tf.shape(images)[0], 1, 1]), patches], 1)
         x = tf.reshape(x, [-1, self.width])  # [batch * token, width]
         for layer in range(self.depth):
-            y = layer_norm(x, *parts[f"{layer}/norm1"], epsilon=1e-6)
+            y = self.norm(x, f"{layer}/norm1")
             query, key, value = (self.heads(y, f"{layer}/{name}") for name in ("query", "key", "value"))
             y = tf.matmul(tf.nn.softmax(tf.matmul(query, key, transpose_b=True)), value)
             x += affine(tf.reshape(tf.transpose(y, [0, 2, 1, 3]), [-1, self.width]), *parts[f"{layer}/mix"])
-            y = affine(layer_norm(x, *parts[f"{layer}/norm2"], epsilon=1e-6), *parts[f"{layer}/up"])
+            y = affine(self.norm(x, f"{layer}/norm2"), *parts[f"{layer}/up"])
             x += affine(tf.nn.gelu(y), *parts[f"{layer}/down"])
-        x = tf.reshape(layer_norm(x, *parts["norm"], epsilon=1e-6), [-1, 1 + 4 * cells, self.width])
+        x = tf.reshape(self.norm(x, "norm"), [-1, 1 + 4 * cells, self.width])
         pooled = tf.nn.avg_pool2d(tf.reshape(x[:, 1:], [-1, self.side, self.side, self.width]), 2, 2, "VALID")
         return {
             "features": tf.concat([tf.reshape(pooled, [-1, cells, self.width]), tf.tile(x[:, :1], [1, cells, 1])], 2)

@@ -95,3 +95,7 @@ def thumbnail(pixels: np.ndarray, size: int = 256) -> bytes:
     buffer = io.BytesIO()
     Image.fromarray(shrink(pixels, size)).save(buffer, "JPEG", quality=85)
     return buffer.getvalue()
+
+
+def from_thumbnail(data: bytes) -> np.ndarray:
+    return np.asarray(Image.open(io.BytesIO(data)).convert("RGB"))

@@ -15,6 +15,7 @@ from hierattn.data.prepare import plan, prepare, prepare_part
 from hierattn.data.records import Records
 from hierattn.data.vocabulary import Vocabulary
 from hierattn.errors import UserError
+from hierattn.vision import toy
 
 
 def contents(folder):
@@ -137,3 +138,17 @@ def test_a_changed_image_remakes_its_shard_and_leaves_the_old_records(tmp_path):
     assert sum(name.endswith("tfrecord") and data != before[name] for name, data in contents(new.folder).items()) == 1
     (root / "captions.csv").write_text((root / "captions.csv").read_text().replace("We see", "I see"))
     assert plan(data_of(root)).fingerprint != new.fingerprint
+
+
+@pytest.mark.parametrize(
+    ("change", "spared"), [("global_encoder.grid=3", toy.ToyObjects), ("local_encoder.objects=2", toy.ToyGrid)]
+)
+def test_a_changed_encoder_copies_the_other_branch(tmp_path, monkeypatch, change, spared):
+    root, made = folder_of(tmp_path / "photos", 10), []
+    monkeypatch.setenv("HIERATTN_CACHE", str(tmp_path / "empty"))
+    made.append(prepare(plan(data_of(root, f"data.{change}"))))
+    monkeypatch.setenv("HIERATTN_CACHE", str(tmp_path / "used"))
+    prepare(plan(data_of(root)))
+    monkeypatch.setattr(spared, "__init__", None)
+    made.append(prepare(plan(data_of(root, f"data.{change}"))))
+    assert contents(made[0].folder) == contents(made[1].folder)

@@ -16,7 +16,7 @@ from hierattn.training.step import weigh
 MODELS = {
     "hierarchical": tiny.settings(),
     "paper": tiny.settings(global_state="previous", output="linear", gate=False, attention_penalty=0.0),
-    "projected": tiny.settings(projection=3),
+    "projected": tiny.settings(projection=3, output="deep_both", normalize=True),
     "global": tiny.settings("global"),
     "local": tiny.settings("local"),
     **{kind: tiny.settings(kind) for kind in ("non_attentional", "att2all", "sentinel", "context_aware")},

@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from photos import folder_of
 from hierattn.config.loading import EXPERIMENTS
 from hierattn.metrics import bootstrap
 from hierattn.metrics.scores import score
+from hierattn.reproduction.course import resampled_gradients
 from hierattn.reproduction.report import judge
 from hierattn.reproduction.tables import Claim
 
@@ -47,6 +49,14 @@ def test_verdicts_use_paired_differences(gains, verdict):
     shared, own = np.random.default_rng(0).normal(size=(2, 1001)) * [[50], [1]] * (np.arange(1001) > 0)
     results = {"a": [{"standard/cider": shared + own + gain} for gain in gains], "b": [{"standard/cider": shared}] * 2}
     assert judge(Claim("", "a", "b"), results)["verdict"] == verdict
+
+
+def test_gradient_figures_equal_those_of_the_single_steps():
+    norms = np.random.default_rng(0).gamma(2, size=25)
+    spans = {end: norms[start:end] for start, end in ((0, 10), (10, 20), (20, 25))}
+    points = [{"step": n, "gradient_norm": x.mean(), "gradient_norm_deviation": x.std()} for n, x in spans.items()]
+    run = SimpleNamespace(config=SimpleNamespace(phases=["scst"]), result=lambda _: {"training": points})
+    assert [x[0] for x in resampled_gradients(run).values()] == pytest.approx([norms.mean(), norms.std()])
 
 
 def test_a_dry_run_names_every_experiment_and_writes_nothing(tmp_path, capsys, monkeypatch):

@@ -71,6 +71,7 @@ def test_rollout_values(model_kind, kind):
         ("hierarchical", "global_local_coherence", Phase("policy_gradient", rollouts=2)),
         ("global", "sentence", Phase("policy_gradient", rollouts=1, baseline="batch_mean")),
         ("context_aware", "co_attention", Phase("scst", reward="log_discriminator")),
+        ("non_attentional", "sentence", Phase("scst", reward="log_discriminator", baseline="image_mean")),
     ],
 )
 def test_mean_gradient_is_that_of_the_expected_reward(model_kind, kind, phase):

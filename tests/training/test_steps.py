@@ -11,6 +11,7 @@ from hierattn.models.interface import Dimensions
 from hierattn.models.ops import LoopKernel
 from hierattn.models.rows import Grid
 from hierattn.training.objectives import Setup
+from hierattn.training.schedule import learning_rate
 from hierattn.training.step import Update
 
 
@@ -45,6 +46,13 @@ def test_lengths_cause_no_retracing_and_bfloat16_stays_close():
         losses = [float(update(batch_of(length), 0, number, 1e-3)["loss"]) for update in (exact, rough)]
         assert losses[1] == pytest.approx(losses[0], rel=0.03) and losses[0] != losses[1]
     assert exact.compiled.experimental_get_tracing_count() == 1
+
+
+def test_learning_rate_schedules():
+    halving = Phase(learning_rate=8, decay=0.5, decay_epochs=2)
+    assert [learning_rate(halving, step, 50, 10) for step in (1, 20, 21, 41)] == [8, 8, 4, 2]
+    rates = [learning_rate(Phase(learning_rate=8, schedule="triangle"), step, 200, 10) for step in range(1, 201)]
+    np.testing.assert_allclose(rates, np.interp(np.arange(200) + 0.5, [0, 10, 200], [0, 8, 0]))
 
 
 def test_a_padded_kernel_gives_the_same_product():

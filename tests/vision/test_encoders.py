@@ -62,6 +62,19 @@ def test_the_pretrained_encoders_on_labelled_photographs(real_data):
         assert min(likeliest) < 398  # ImageNet's animals.
 
 
+def test_dinov2_gives_the_outputs_of_transformers():
+    """The figures are from `Dinov2Model` of transformers 5.27: two channels of each cell, and of the class token."""
+    try:
+        encoder = build_encoder(GlobalEncoder("dinov2", grid=2))
+    except UserError as error:
+        pytest.skip(str(error))
+    pixels = np.sin(np.arange(56 * 56 * 3) * 0.37).reshape(1, 56, 56, 3).astype(np.float32)
+    features = encoder.call(tf.constant(pixels))["features"][0].numpy()
+    cells = [[0.0235, 2.2413], [-0.0871, 1.1484], [0.3582, 2.0638], [0.4144, 0.8587]]
+    np.testing.assert_allclose(features[:, [0, 383, 384, 767]], [[*cell, 0.1388, 3.4575] for cell in cells], atol=3e-4)
+    assert features.shape == encoder.feature_shape
+
+
 @pytest.mark.parametrize(("name", "grid", "size"), [("ResNet152", 7, (256, 400)), ("ResNet101", 14, (448, 448))])
 def test_the_papers_resnets_from_a_local_file(tmp_path, name, grid, size):
     """With random weights, against the Keras model and its own preprocessing."""

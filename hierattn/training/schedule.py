@@ -1,0 +1,19 @@
+"""What a step's number decides. Steps count from 1."""
+
+from hierattn.config.schema import Phase
+
+#: The share of a `triangle` schedule in which the rate rises.
+WARM_UP = 0.05
+
+
+def learning_rate(phase: Phase, step: int, steps: int, per_epoch: float) -> float:
+    rate = phase.learning_rate * phase.decay ** ((step - 1) // (phase.decay_epochs * per_epoch))
+    if phase.schedule == "triangle":
+        done = (step - 0.5) / steps
+        rate *= min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
+    return rate
+
+
+def is_validation_due(step: int, steps: int, validations: int) -> bool:
+    """Evenly spaced, the last at the end."""
+    return step * validations // steps > (step - 1) * validations // steps
