@@ -15,7 +15,7 @@ from hierattn.data.vocabulary import Vocabulary
 from hierattn.reproduction.tables import SEEDED, Table
 from hierattn.run import lineage
 
-WIDTHS = {"toy": 64, "detr": 256, "detector": 4096}  # The others are 2048.
+WIDTHS = {"toy": 64, "detr": 256, "dinov2": 768, "detector": 4096}  # The others are 2048.
 #: Share of the machine's large-product rate that training reaches, and seconds of overhead for an update.
 EFFICIENCY, OVERHEAD = 0.45, 0.05
 LENGTH = 12

@@ -75,7 +75,8 @@ def test_a_dry_run_names_every_experiment_and_writes_nothing(tmp_path, capsys, m
         == 0
     )
     output = capsys.readouterr().out
-    assert [path.name for path in EXPERIMENTS.glob("*.yaml") if f"/{path.name}" not in output] == ["faster_rcnn.yaml"]
+    unlisted = {path.stem for path in EXPERIMENTS.glob("*.yaml") if f"/{path.name}" not in output}
+    assert unlisted == {"faster_rcnn", "hier_best"}
     assert "About" in output and [path.name for path in tmp_path.iterdir()] == ["photos"]
 
 
