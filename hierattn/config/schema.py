@@ -78,6 +78,7 @@ class Model:
     global_state: Literal["current", "previous"] = "current"
     output: Literal["deep", "deep_both", "linear"] = "deep"
     normalize: bool = False
+    word_prior: bool = False
     attention_penalty: Weight = 1.0
 
     @property

@@ -11,6 +11,7 @@ from hierattn.config.schema import BRANCHES
 from hierattn.data.records import Records
 from hierattn.data.vocabulary import Vocabulary
 from hierattn.errors import UserError
+from hierattn.tokens import NULL
 
 Batch = dict[str, tf.Tensor]
 #: Serialised records held for shuffling, in bytes.
@@ -77,6 +78,11 @@ class CaptionedImages:
             list(records.captions[split]), np.arange(self.images, dtype=np.int32)
         )
         self.numbers = tf.lookup.StaticHashTable(numbers, -1)
+
+    def word_counts(self, words: int) -> np.ndarray:
+        """How often each id is a target: END is one, and padding is not."""
+        rows = self.rows.numpy()
+        return np.bincount(rows[rows != NULL], minlength=words)
 
     def steps_per_epoch(self, size: int, per_image: int) -> float:
         return float(self.counts.sum() / np.minimum(self.counts, per_image).mean() / size)

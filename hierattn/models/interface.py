@@ -34,6 +34,7 @@ class Forced(NamedTuple):
 class CaptionModel(Network):
     #: Which of "global" and "local" it reads.
     branches: tuple[str, ...]
+    b_out: tf.Variable
 
     def __init__(self, dimensions: Dimensions, seed: int) -> None:
         super().__init__(seed)
@@ -41,6 +42,13 @@ class CaptionModel(Network):
         #: Added to the logits when decoding, so that NULL, START and UNKNOWN are never chosen.
         self.banned = np.zeros(self.words, np.float32)
         self.banned[[NULL, START, UNKNOWN] if dimensions.unknown else [NULL, START]] = NEVER
+
+    def start_at_frequencies(self, counts: np.ndarray) -> None:
+        """Sets the output bias from each word's count.
+
+        Otherwise the first steps saturate the layers below it, only to learn which words are common.
+        """
+        self.b_out.assign(np.log((counts + 0.1) / counts.sum()).astype(np.float32))  # No word's share is 0.
 
     def encode(self, regions: Tensors) -> Memory:
         """All the per-image work, from `{branch: [B, R, D]}`."""

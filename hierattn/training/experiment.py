@@ -87,6 +87,8 @@ def _run_phases(run: Run, records: Records, cluster: Cluster) -> None:
     with cluster.strategy.scope():
         captioner = build_captioner(config.model, dimensions(run), config.seed)
         discriminator = build_discriminator(config.discriminator, dimensions(run), config.seed) if judged else None
+    if config.model.word_prior:
+        captioner.start_at_frequencies(images.word_counts(len(run.vocabulary)))
     if config.start_from and not (run.is_done(next(iter(config.phases))) and not judged):
         source = Run.open(config.start_from)
         opening.grow_into(captioner, source.weights("captioner"))

@@ -3,7 +3,7 @@
 from hierattn.config.schema import Phase
 
 #: The share of a `triangle` schedule in which the rate rises.
-WARM_UP = 0.05
+WARM_UP = 0.25
 
 
 def learning_rate(phase: Phase, step: int, steps: int, per_epoch: float) -> float:

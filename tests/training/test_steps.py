@@ -52,7 +52,7 @@ def test_learning_rate_schedules():
     halving = Phase(learning_rate=8, decay=0.5, decay_epochs=2)
     assert [learning_rate(halving, step, 50, 10) for step in (1, 20, 21, 41)] == [8, 8, 4, 2]
     rates = [learning_rate(Phase(learning_rate=8, schedule="triangle"), step, 200, 10) for step in range(1, 201)]
-    np.testing.assert_allclose(rates, np.interp(np.arange(200) + 0.5, [0, 10, 200], [0, 8, 0]))
+    np.testing.assert_allclose(rates, np.interp(np.arange(200) + 0.5, [0, 50, 200], [0, 8, 0]))
 
 
 def test_a_padded_kernel_gives_the_same_product():
