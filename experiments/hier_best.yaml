@@ -1,13 +1,47 @@
-# Our best recipe for little compute. It is in neither paper; docs/results.md measures each change.
+# Our best recipe for little compute, from neither paper. It was tuned on Flickr8k; docs/results.md measures each change.
 #   python tools/train.py experiments/hier_best.yaml --data flickr8k --root DIR
 extends: hier_mle
-model: {output: deep_both, normalize: true, attention_penalty: 0, dropout: 0.25}
-phases:
-  mle: {schedule: triangle}
-  scst: {objective: scst, reward: none, cider_weight: 1, baseline: image_mean, captions_per_image: 5, schedule: triangle}
+model: &model
+  embedding: 256
+  units: 256
+  local_units: 256
+  projection: 256
+  objects: 10
+  output: linear
+  normalize: true
+  word_prior: true
+  attention_penalty: 0
+phases: &phases
+  mle:
+    epochs: 10
+    batch_size: 16
+    captions_per_image: 5
+    learning_rate: 4.0e-3
+    schedule: triangle
+    decay: 1
+    label_smoothing: 0.1
+    feature_dropout: 0.3
+    validations: 4
+  scst:
+    objective: scst
+    reward: none
+    cider_weight: 1
+    baseline: image_mean
+    steps: null
+    epochs: 6
+    batch_size: 16
+    captions_per_image: 5
+    learning_rate: 4.0e-4
+    schedule: triangle
+    validations: 4
 decoding: {beam: 3}
+# A data file overrides the above, so real data sets get it again. The scenes keep their toy encoders and their scale.
 for_data:
-  flickr8k:
-    data: &features {global_encoder: {kind: dinov2}}
-    phases:
-      mle: {epochs: 8, learning_rate: 4.0e-3, decay: 1, validations: 4}
+  flickr8k: &photographs
+    data: &dinov2 {global_encoder: {kind: dinov2}}
+    model: *model
+    phases: *phases
+  flickr30k: *photographs
+  coco: *photographs
+  custom: {data: *dinov2}  # Its longer schedule suits smaller sets.
+  coco_tiny: {data: *dinov2}

@@ -26,7 +26,7 @@ def lstm(gates, c):
 
 
 def yan(w, settings, regions, words):
-    f, h, c, contexts = {}, {}, {}, {}
+    f, h, c = {}, {}, {}
     if settings.normalize:
         regions = {b: (x - x.mean(1, keepdims=True)) / x.std(1, keepdims=True) for b, x in regions.items()}
     for b in settings.branches:
@@ -38,15 +38,12 @@ def yan(w, settings, regions, words):
             hidden = relu(f[b] @ w[f"{b}/attention/w_f"] + h[b] @ w[f"{b}/attention/w_a"] + w[f"{b}/attention/b_a"])
             alphas[b] = softmax(hidden @ w[f"{b}/attention/w_att"][:, 0])
             z = alphas[b] @ f[b] * (sigmoid(h[b] @ w[f"{b}/gate/w_s"] + w[f"{b}/gate/b_s"]) if settings.gate else 1)
-            contexts[b] = z
             gates = x @ w[f"{b}/lstm/w_word"] + z @ w[f"{b}/lstm/w_context"] + h[b] @ w[f"{b}/lstm/w_hidden"]
             if b == "local" and "global" in h:
                 gates += (h if settings.global_state == "current" else before)["global"] @ w["local/lstm/w_global"]
             h[b], c[b] = lstm(gates + w[f"{b}/lstm/b"], c[b])
         out = np.concatenate(list(h.values()))
-        if settings.output == "deep_both":
-            x = x + contexts["global"] @ w["output/w_global2out"]
-        if settings.output != "linear":
+        if settings.output == "deep":
             out = np.tanh(out @ w["output/w_dh"] + w["output/b_dh"] + z @ w["output/w_ctx2out"] + x)
         yield out @ w["output/w_out"] + w["output/b_out"], alphas
 

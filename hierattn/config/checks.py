@@ -75,6 +75,8 @@ def _problem(config: Config, phase: Phase, trained: bool) -> str | None:
         return f"cider_weight is a reward, and {phase.objective} takes none"
     if phase.objective != "gumbel" and (phase.feature_matching or phase.straight_through):
         return "feature_matching and straight_through need the gumbel objective"
+    if phase.objective != "mle" and (phase.label_smoothing or phase.feature_dropout):
+        return "label_smoothing and feature_dropout need the mle objective"
     if (owner := BASELINES.get(phase.baseline, phase.objective)) != phase.objective:
         return f"the {phase.baseline} baseline belongs to {owner}, not to {phase.objective}"
     if phase.baseline == "image_mean" and phase.captions_per_image < 2:

@@ -76,7 +76,7 @@ class Model:
     dropout: Share = 0.5
     gate: bool = True
     global_state: Literal["current", "previous"] = "current"
-    output: Literal["deep", "deep_both", "linear"] = "deep"
+    output: Literal["deep", "linear"] = "deep"
     normalize: bool = False
     word_prior: bool = False
     attention_penalty: Weight = 1.0

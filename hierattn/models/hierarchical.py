@@ -25,7 +25,7 @@ class Memory(NamedTuple):
     branches: dict[str, BranchMemory]
     steppers: dict[str, Stepper]
     from_global: LoopKernel | None
-    outputs: Tensors  # [B, R, embedding]: a branch's features times its W_ctx2out, where that saves work
+    outputs: tf.Tensor | None = None  # [B, R, embedding]: the top branch's features times W_ctx2out
     tables: list[tf.Tensor] | None = None  # [V, 4U] for each branch: every word's share of the gates
 
 
@@ -50,15 +50,11 @@ class HierarchicalCaptioner(CaptionModel):
                 below=units,
             )
             units += self.lstms[name].units
-        self.deep = config.output != "linear"
-        #: For each branch whose context the output layer reads.
-        self.w_ctx2out: dict[str, tf.Variable] = {}
+        self.deep = config.output == "deep"
         if self.deep:
             self.w_dh = self.matrix("output/w_dh", units, config.embedding)
             self.b_dh = self.bias("output/b_dh", config.embedding)
-            for name in self.branches if config.output == "deep_both" else [self.top]:
-                label = "output/w_ctx2out" if name == self.top else f"output/w_{name}2out"
-                self.w_ctx2out[name] = self.matrix(label, self.lstms[name].width, config.embedding)
+            self.w_ctx2out = self.matrix("output/w_ctx2out", self.lstms[self.top].width, config.embedding)
         self.w_out = self.matrix("output/w_out", config.embedding if self.deep else units, self.words)
         self.b_out = self.bias("output/b_out", self.words)
 
@@ -70,7 +66,7 @@ class HierarchicalCaptioner(CaptionModel):
             features = {name: standardized(features[name]) for name in self.branches}
         branches = {name: self.lstms[name].encode(features[name]) for name in self.branches}
         w_below = self.lstms[self.top].w_below
-        return Memory(branches, self._steppers(branches), None if w_below is None else LoopKernel(w_below), {})
+        return Memory(branches, self._steppers(branches), None if w_below is None else LoopKernel(w_below))
 
     def _steppers(self, branches: dict[str, BranchMemory]) -> dict[str, Stepper]:
         return {name: Stepper(self.lstms[name].recurrent, memory) for name, memory in branches.items()}
@@ -85,12 +81,10 @@ class HierarchicalCaptioner(CaptionModel):
         )
 
     def _project_outputs(self, memory: Memory, steps: float) -> Memory:
-        outputs = dict(memory.outputs)
-        for name, kernel in self.w_ctx2out.items():
-            features = memory.branches[name].features
-            if name not in outputs and steps > (features.shape[1] or steps):
-                outputs[name] = dense(features, kernel)
-        return memory._replace(outputs=outputs)
+        features = memory.branches[self.top].features
+        if self.deep and memory.outputs is None and steps > (features.shape[1] or steps):
+            return memory._replace(outputs=dense(features, self.w_ctx2out))
+        return memory
 
     def initial_state(self, memory: Memory, rows: Rows) -> State:
         return {name: (take(m.hidden, rows.image), take(m.cell, rows.image)) for name, m in memory.branches.items()}
@@ -102,37 +96,34 @@ class HierarchicalCaptioner(CaptionModel):
             inputs = [tf.gather(table, words) for table in memory.tables]
         after: State = {}
         attention: Tensors = {}
-        mixtures: Tensors = {}
         for name, gates in zip(self.branches, inputs, strict=True):
             if after and memory.from_global:
                 below = after if self.settings.global_state == "current" else state
                 gates += memory.from_global(below["global"][0])
             result = memory.steppers[name](*state[name], gates, rows)
             after[name] = (result.hidden, result.cell)
-            mixtures[name] = result.alpha * result.gate
             attention |= {f"{name}_attention": result.alpha, f"{name}_gate": result.gate[:, 0]}
         hidden = [after[name][0] for name in self.branches]
-        return self._logits(memory, hidden, mixtures, words, rows, None), after, attention
+        return self._logits(memory, hidden, result.alpha * result.gate, words, rows, None), after, attention
 
     def _logits(
         self,
         memory: Memory,
         hidden: list[tf.Tensor],
-        mixtures: Tensors,
+        mixture: tf.Tensor,
         words: tf.Tensor,
         rows: Rows,
         seed: tf.Tensor | None,
     ) -> tf.Tensor:
-        """`mixtures` `[rows, R]` are each branch's attention times its gate."""
+        """`mixture` `[rows, R]` is the top branch's attention times its gate."""
         x = dropout(tf.concat(hidden, 1), self.settings.dropout, seed, 0)
         if self.deep:
-            x = dense(x, self.w_dh, self.b_dh)
-            for name, kernel in self.w_ctx2out.items():
-                values = memory.outputs.get(name, memory.branches[name].features)
-                (context,) = rows.per_image(lambda v, weights: [tf.matmul(weights, v)], [values], [mixtures[name]])
-                x += context if name in memory.outputs else matmul(context, kernel)
+            values = memory.branches[self.top].features if memory.outputs is None else memory.outputs
+            (context,) = rows.per_image(lambda values, weights: [tf.matmul(weights, values)], [values], [mixture])
+            if memory.outputs is None:
+                context = matmul(context, self.w_ctx2out)
             word = matmul(words, self.embedding) if words.dtype.is_floating else take(self.embedding, words)
-            x = dropout(tf.tanh(x + word), self.settings.dropout, seed, 1)
+            x = dropout(tf.tanh(dense(x, self.w_dh, self.b_dh) + context + word), self.settings.dropout, seed, 1)
         return dense(x, self.w_out, self.b_out)
 
     def teacher_force(
@@ -144,7 +135,6 @@ class HierarchicalCaptioner(CaptionModel):
         # Backward, a projected region costs one more product and a projected context two.
         width = 1.5 * (captions.shape[1] or 1)
         hidden: list[tf.Tensor] = []
-        mixtures: Tensors = {}
         # The global branch never reads the local one, so each runs through all its steps in turn.
         for name in self.branches:
             branch, own, steps = self.lstms[name], packing, TYPICAL_LENGTH
@@ -164,9 +154,10 @@ class HierarchicalCaptioner(CaptionModel):
                 real_steps = own.position(packing.row, packing.step)
                 outputs = tuple(take(x, real_steps) for x in outputs)
             hidden.append(outputs[0])
-            mixtures[name] = outputs[1] * outputs[2]
         memory = self._project_outputs(memory, width * TYPICAL_LENGTH)
-        logits = self._logits(memory, hidden, mixtures, packing.pack(previous), token_grid(packing, rows), seed)
+        logits = self._logits(
+            memory, hidden, outputs[1] * outputs[2], packing.pack(previous), token_grid(packing, rows), seed
+        )
         return Forced(logits, packing, penalty)
 
     def _global_state(self, memory: Memory, hidden: tf.Tensor, packing: Packing, rows: Rows) -> tf.Tensor:

@@ -57,7 +57,7 @@ def mle(setup: Setup, batch: Batch, seed: tf.Tensor) -> Outcome:
         errors = tf.nn.sparse_softmax_cross_entropy_with_logits(targets, logits)
         cross_entropy = tf.reduce_sum(errors * tf.gather(weight, packing.row))
         loss = cross_entropy + tf.reduce_sum(penalty * weight)
-        if smoothing:
+        if smoothing:  # Against an even target, the cross-entropy is larger by the word's lead over the mean logit.
             lead = tf.reduce_sum(logits * (tf.one_hot(targets, model.words) - 1 / model.words), 1)
             loss += smoothing * tf.reduce_sum(lead * tf.gather(weight, packing.row))
     return _gradients(tape, loss, model), {"loss": loss, "cross_entropy": cross_entropy}

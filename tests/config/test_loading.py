@@ -69,6 +69,7 @@ def test_data_overrides_method_and_for_data_overrides_data_and_set_overrides_all
         ("phases.policy_gradient.objective=scst phases.policy_gradient.reward=constant", "gradient is zero"),
         ("phases.policy_gradient.baseline=image_mean", "belongs to scst"),
         ("phases.policy_gradient.objective=scst phases.policy_gradient.baseline=image_mean", "at least 2"),
+        ("phases.policy_gradient.label_smoothing=0.1", "need the mle objective"),
         ("phases.policy_gradient.reward=none", "no reward"),
         ("phases.policy_gradient.feature_matching=1", "need the gumbel objective"),
     ],

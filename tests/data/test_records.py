@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tiny
 from photos import data_of, folder_of
 
 import hierattn
@@ -15,6 +16,7 @@ from hierattn.data.prepare import plan, prepare, prepare_part
 from hierattn.data.records import Records
 from hierattn.data.vocabulary import Vocabulary
 from hierattn.errors import UserError
+from hierattn.tokens import END
 from hierattn.vision import toy
 
 
@@ -152,3 +154,14 @@ def test_a_changed_encoder_copies_the_other_branch(tmp_path, monkeypatch, change
     monkeypatch.setattr(spared, "__init__", None)
     made.append(prepare(plan(data_of(root, f"data.{change}"))))
     assert contents(made[0].folder) == contents(made[1].folder)
+
+
+def test_the_word_prior_is_each_words_share_of_the_captions(tmp_path):
+    records = own_records(tmp_path)
+    texts = [text for captions in records.captions["train"].values() for text in captions]
+    vocabulary = Vocabulary.build(texts, Text(min_count=1))
+    model = tiny.captioner(tiny.settings(), len(vocabulary))
+    model.start_at_frequencies(CaptionedImages(records, "train", vocabulary).word_counts(len(vocabulary)))
+    counts = Counter(word for text in texts for word in [*text.split(), vocabulary.words[END]])
+    expected = [counts[word] / counts.total() for word in vocabulary.words]
+    np.testing.assert_allclose(np.exp(model.b_out.numpy()), expected, atol=0.11 / counts.total())

@@ -16,7 +16,7 @@ from hierattn.training.step import weigh
 MODELS = {
     "hierarchical": tiny.settings(),
     "paper": tiny.settings(global_state="previous", output="linear", gate=False, attention_penalty=0.0),
-    "projected": tiny.settings(projection=3, output="deep_both", normalize=True),
+    "projected": tiny.settings(projection=3, normalize=True),
     "global": tiny.settings("global"),
     "local": tiny.settings("local"),
     **{kind: tiny.settings(kind) for kind in ("non_attentional", "att2all", "sentinel", "context_aware")},
@@ -29,7 +29,8 @@ PICTURES = tiny.images(3)
 @pytest.mark.parametrize("name", MODELS)
 def test_loss_and_the_gradient_of_each_weight(name):
     settings, limit = MODELS[name], 7
-    model = tiny.captioner(settings)
+    model, smoothing = tiny.captioner(settings), 0.2 * (name == "projected")
+    targets = (1 - smoothing) * np.eye(model.words) + smoothing / model.words
 
     def loss(w):
         total = 0
@@ -37,13 +38,14 @@ def test_loss_and_the_gradient_of_each_weight(name):
             if caption:
                 steps = reference.steps(w, settings, PICTURES[row // 2], [*caption, *[0] * (limit - len(caption))])
                 total -= sum(
-                    np.log(reference.softmax(logits)[y]) for y, (logits, _) in zip(caption, steps, strict=False)
+                    targets[y] @ np.log(reference.softmax(logits))
+                    for y, (logits, _) in zip(caption, steps, strict=False)
                 )
                 if settings.kind in ("hierarchical", "global"):
                     total += settings.attention_penalty * np.sum((16 / 196 - sum(a["global"] for _, a in steps)) ** 2)
         return total / 5
 
-    setup = objectives.Setup(Config(text=Text(max_words=limit - 1)), Phase(), model)
+    setup = objectives.Setup(Config(text=Text(max_words=limit - 1)), Phase(label_smoothing=smoothing), model)
     batch = tiny.regions(PICTURES) | {
         "captions": tf.reshape(tiny.tokens(CAPTIONS, limit), [3, 2, limit]),
         "image": tf.range(3),

@@ -10,9 +10,9 @@ from hierattn.decoding.sampling import greedy
 from hierattn.models.interface import Dimensions
 from hierattn.models.ops import LoopKernel
 from hierattn.models.rows import Grid
-from hierattn.training.objectives import Setup
+from hierattn.training.objectives import Setup, mle
 from hierattn.training.schedule import learning_rate
-from hierattn.training.step import Update
+from hierattn.training.step import Update, weigh
 
 
 def batch_of(length):
@@ -53,6 +53,18 @@ def test_learning_rate_schedules():
     assert [learning_rate(halving, step, 50, 10) for step in (1, 20, 21, 41)] == [8, 8, 4, 2]
     rates = [learning_rate(Phase(learning_rate=8, schedule="triangle"), step, 200, 10) for step in range(1, 201)]
     np.testing.assert_allclose(rates, np.interp(np.arange(200) + 0.5, [0, 50, 200], [0, 8, 0]))
+
+
+def test_feature_dropout_drops_its_share_and_rescales_the_rest(monkeypatch):
+    model, seen = tiny.captioner(tiny.settings()), {}
+    encode = model.encode
+    monkeypatch.setattr(model, "encode", lambda regions: seen.update(regions) or encode(regions))
+    batch = batch_of(3) | {branch: tf.ones([2, 200, width]) for branch, width in tiny.WIDTHS.items()}
+    setup = Setup(Config(text=Text(max_words=7)), Phase(feature_dropout=0.2), model)
+    mle(setup, weigh(batch), tf.constant([0, 1], tf.int64))
+    for branch in tiny.WIDTHS:
+        assert set(np.unique(seen[branch])) == {0, 1.25}
+        assert np.mean(seen[branch] == 0) == pytest.approx(0.2, abs=0.03)
 
 
 def test_a_padded_kernel_gives_the_same_product():
