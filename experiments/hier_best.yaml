@@ -6,7 +6,6 @@ model: &model
   units: 256
   local_units: 256
   projection: 256
-  objects: 10
   output: linear
   normalize: true
   word_prior: true
@@ -39,9 +38,9 @@ decoding: {beam: 3}
 for_data:
   flickr8k: &photographs
     data: &dinov2 {global_encoder: {kind: dinov2}}
-    model: *model
+    model: {<<: *model, objects: 10}
     phases: *phases
   flickr30k: *photographs
   coco: *photographs
-  custom: {data: *dinov2}  # Its longer schedule suits smaller sets.
+  custom: {data: *dinov2, model: {objects: 10}}  # Its longer schedule suits smaller sets.
   coco_tiny: {data: *dinov2}
