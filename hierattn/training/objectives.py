@@ -139,7 +139,7 @@ def policy_gradient(setup: Setup, batch: Batch, seed: tf.Tensor) -> Outcome:
 def scst(setup: Setup, batch: Batch, seed: tf.Tensor) -> Outcome:
     """Dognin et al., fig. 3: a sample's reward, less that of the greedy caption, weighs its `log p`.
 
-    With `image_mean` (Luo, 2020), the mean reward of the image's other samples replaces the greedy one's.
+    With `image_mean`, the mean reward of the image's other samples replaces the greedy one's.
     """
     model, regions = setup.captioner, regions_of(batch)
     rows, weight = Grid(*sizes(batch["weight"])), tf.reshape(batch["weight"], [-1])
