@@ -27,7 +27,7 @@ def page_entry(name: str, result: "Description", view: tuple[float, ...]) -> dic
         "caption": result.caption,
         "view": view,
         "photo": "data:image/jpeg;base64," + base64.b64encode(thumbnail(result.image, 480)).decode(),
-        **{key: values.astype(float).round(4).tolist() for key, values in arrays.items() if values is not None},
+        **{key: values.astype(float).round(6).tolist() for key, values in arrays.items() if values is not None},
     }
 
 

@@ -96,7 +96,8 @@ def test_the_page_in_chromium(captioner, tmp_path):
         assert tab.locator("img").count() == 1 and tab.locator("canvas").count() == 0 and tab.title() != "1"
 
         def assert_shows(step):
-            assert tab.locator(".box").last.text_content() == f"{result.local_attention[step].max():.2f}"
+            label = float(tab.locator(".box").last.text_content())  # To two decimals, so a tie may go either way.
+            assert label == pytest.approx(result.local_attention[step].max(), abs=0.005 + 1e-6)
             opacity = tab.evaluate(
                 "Array.from(document.querySelector('canvas').getContext('2d').getImageData(0, 0, 7, 7).data)"
             )[3::4]
