@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from hierattn.errors import UserError
 from hierattn.models.network import plain_variable
+from hierattn.models.ops import standardized
 
 Tensors = dict[str, tf.Tensor]
 
@@ -58,8 +59,7 @@ def affine(x: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
 
 
 def layer_norm(x: tf.Tensor, scale: tf.Tensor, bias: tf.Tensor, epsilon: float) -> tf.Tensor:
-    x -= tf.reduce_mean(x, 1, keepdims=True)
-    return x * tf.math.rsqrt(tf.reduce_mean(x * x, 1, keepdims=True) + epsilon) * scale + bias
+    return standardized(x, epsilon) * scale + bias
 
 
 def adaptive_max_pool(maps: tf.Tensor, grid: int) -> tf.Tensor:
