@@ -4,4 +4,4 @@ extends: hier_pg
 discriminator: {kind: none}
 phases:
   discriminator: null
-  policy_gradient: {reward: constant, rollouts: 1}  # Every roll-out earns the same, so one is exact.
+  policy_gradient: {reward: constant}

@@ -105,10 +105,11 @@ def policy_gradient(setup: Setup, batch: Batch, seed: tf.Tensor) -> Outcome:
     """Yan et al., eq. 8-10: ascend `sum_t Q_t log p(y_t)`, with `Q_t` from Monte Carlo roll-outs."""
     model, phase, regions = setup.captioner, setup.phase, regions_of(batch)
     rows, weight = Grid(*sizes(batch["weight"])), tf.reshape(batch["weight"], [-1])
+    rollouts = phase.rollouts if phase.uses_discriminator or setup.cider else 1  # Of a constant, one is exact.
     with tf.GradientTape() as tape:
         memory = model.encode(regions)
         with tape.stop_recording():
-            wide = model.specialize(memory, 60 * phase.rollouts * rows.width)
+            wide = model.specialize(memory, 60 * rollouts * rows.width)
             sample = _sample(setup, wide, rows, fold(seed, 0), keep_states=True)
             tokens = pad_steps(sample.tokens, setup.limit)
             lengths = caption_lengths(tokens)
@@ -120,7 +121,7 @@ def policy_gradient(setup: Setup, batch: Batch, seed: tf.Tensor) -> Outcome:
                 sample,
                 rows.image,
                 reward.of_completions(tokens),
-                count=phase.rollouts,
+                count=rollouts,
                 limit=setup.limit,
                 chunk=setup.config.runtime.rollout_rows,
                 seed=fold(seed, 1),
