@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
@@ -10,7 +11,8 @@ import tensorflow as tf
 from hierattn.config.convert import build
 from hierattn.config.schema import Decoding
 from hierattn.data.batches import Batch, in_order, naming_damage, regions_of
-from hierattn.data.records import Records
+from hierattn.data.prepare import plan, prepare
+from hierattn.data.records import MANIFEST, Records
 from hierattn.decoding.describe import Sampling, describe
 from hierattn.errors import UserError
 from hierattn.metrics.language import language_statistics
@@ -38,6 +40,19 @@ def load_captioner(run: Run, phase: str | None = None) -> CaptionModel:
     model = build_captioner(run.config.model, dimensions(run))
     restore(model, arrays, run.folder)
     return model
+
+
+def own_records(run: Run) -> Records:
+    """The records that the run trained on, prepared again if they were deleted."""
+    if run.records is None:
+        raise UserError(f"{run.folder} has no data of its own; give --data records --root DIR")
+    folder = Path(run.records)
+    records = Records(folder) if (folder / MANIFEST).exists() else prepare(plan(run.config.data))
+    if records.fingerprint != run.fingerprint:
+        raise UserError(
+            f"the data has changed since {run.folder} was trained; to score on it anyway, give --data and --root"
+        )
+    return records
 
 
 def choose_decoder(

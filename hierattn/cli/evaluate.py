@@ -31,8 +31,8 @@ def records_for(run: "Run", options: Namespace) -> "Records":
     from hierattn.config.loading import apply_settings, merge, read_data_file
     from hierattn.config.schema import Config
     from hierattn.data.prepare import plan, prepare
-    from hierattn.data.records import MANIFEST, Records
     from hierattn.errors import UserError
+    from hierattn.inference import own_records
     from hierattn.training.opening import check_encoders
 
     if other := [setting for setting in options.settings if not setting.startswith("data.")]:
@@ -46,16 +46,8 @@ def records_for(run: "Run", options: Namespace) -> "Records":
                 {"data": {k: own[k] for k in own if k.endswith("_encoder")}},
             )
         records = prepare(plan(build(Config, apply_settings(tree, options.settings, options.root)).data))
-    elif run.records is None:
-        raise UserError(f"{run.folder} has no data of its own; give --data records --root DIR")
     else:
-        records = (
-            Records(Path(run.records)) if (Path(run.records) / MANIFEST).exists() else prepare(plan(run.config.data))
-        )
-        if records.fingerprint != run.fingerprint:
-            raise UserError(
-                f"the data has changed since {run.folder} was trained; to score on it anyway, give --data and --root"
-            )
+        records = own_records(run)
     check_encoders(run, records)
     return records
 

@@ -55,7 +55,7 @@ def run(options: Namespace) -> None:
 
     from hierattn.reproduction.figures import write_figures
     from hierattn.reproduction.report import write_report
-    from hierattn.run import DESCRIPTION, Run
+    from hierattn.run import DESCRIPTION
     from hierattn.training.experiment import train
 
     for number, planned in enumerate(runs, 1):
@@ -66,5 +66,5 @@ def run(options: Namespace) -> None:
         if not was_finished or number == len(runs):
             write_report(tables, runs[:number], out)
         keras.backend.clear_session()
-    write_figures({planned.experiment: Run.open(planned.folder) for planned in runs if not planned.seed}, out)
+    write_figures({planned.experiment: planned.open() for planned in runs if not planned.seed}, out)
     print((out / "tables.md").read_text(encoding="utf-8"), f"Tables and figures: {out}", sep="\n")

@@ -52,6 +52,6 @@ def course(run: Run) -> dict[str, Any] | None:
 
 def cells(figures: Mapping[str, list[float]]) -> list[str]:
     return [
-        ", ".join(f"{value:.{1 if name in ('validation_cider', 'length') else 2}f}" for value in values)
+        ", ".join(f"{value:.{1 if name in ('validation_cider', 'length', 'matched') else 2}f}" for value in values)
         for name, values in figures.items()
     ]

@@ -9,8 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from hierattn.data.batches import in_order
-from hierattn.data.records import Records
-from hierattn.inference import Decoder, load_captioner
+from hierattn.inference import Decoder, load_captioner, own_records
 from hierattn.plots.attention import attention_figures, grid_view, png
 from hierattn.run import Run
 from hierattn.vision.images import from_thumbnail
@@ -49,7 +48,7 @@ def _yan(run: Run) -> Iterator[tuple[str, Figure]]:
         axes.set(title=f"{phase.replace('_', ' ')}: {name}", xlabel="step")
     yield "yan_fig5", figure
 
-    records = Records(Path(run.records or ""))
+    records = own_records(run)
     batch = next(iter(in_order(records, "test", run.config.model.branches, 4, pictures=True)))
     if not all(batch["thumbnail"].numpy()):
         return

@@ -1,5 +1,6 @@
 """Which runs the tables need, and about how long they will take."""
 
+import dataclasses
 import math
 import time
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ from hierattn.config.schema import YAN_KINDS, Config, Phase
 from hierattn.data.sources import read_source
 from hierattn.data.vocabulary import Vocabulary
 from hierattn.reproduction.tables import SEEDED, Table
-from hierattn.run import lineage
+from hierattn.run import Run, lineage
 
 WIDTHS = {"toy": 64, "detr": 256, "dinov2": 768, "detector": 4096}  # The others are 2048.
 #: Share of the machine's large-product rate that training reaches, and seconds of overhead for an update.
@@ -32,6 +33,10 @@ class Planned:
     @property
     def is_finished(self) -> bool:
         return (self.folder / "metrics.json").exists()
+
+    def open(self) -> Run:
+        """With today's paths to the data, which may have moved."""
+        return dataclasses.replace(Run.open(self.folder), config=self.config)
 
 
 def plan_runs(

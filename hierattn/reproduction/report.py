@@ -1,20 +1,20 @@
 """Tables with intervals, and a verdict on each claim, as Markdown and JSON."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from hierattn import files
-from hierattn.data.records import Records
-from hierattn.inference import Decoder, caption_split, load_captioner
+from hierattn.inference import Decoder, caption_split, load_captioner, own_records
 from hierattn.metrics import bootstrap
 from hierattn.metrics.scores import TITLES, apply_protocol
-from hierattn.reproduction import course
+from hierattn.reproduction import course, probe
 from hierattn.reproduction.plan import Planned
 from hierattn.reproduction.tables import Claim, Table
-from hierattn.run import Run, load_arrays, save_arrays
+from hierattn.run import Arrays, Run, load_arrays, save_arrays
 
 PROTOCOLS = ("standard", "original")
 NAMES = TITLES | {
@@ -26,31 +26,38 @@ NAMES = TITLES | {
 Results = Mapping[str, Sequence[Mapping[str, np.ndarray]]]
 
 
-def resampled(folder: Path, split: str) -> dict[str, np.ndarray]:
-    """Of the run's last phase. Kept in the run, since METEOR is slow."""
-    path = folder / "results" / f"{split}-bootstrap.safetensors"
+def _kept(run: Run, name: str, measure: Callable[[], Arrays]) -> Arrays:
+    """Measured once, and then read from the run."""
+    path = run.folder / "results" / f"{name}.safetensors"
     if not path.exists():
-        run = Run.open(folder)
-        records = Records(Path(run.records or ""))
-        captioned = caption_split(run, Decoder(run, load_captioner(run), run.config.decoding), records, split)
-        draws, place = (
-            bootstrap.resampling(len(captioned.tokens)),
-            {image: i for i, image in enumerate(captioned.tokens)},
-        )
-        words = [run.vocabulary.spell(tokens) for tokens in captioned.tokens.values()]
-        coverage = bootstrap.resampled_coverage(words, len(run.vocabulary) - run.vocabulary.reserved, draws)
-        arrays: dict[str, np.ndarray] = {}
-        for protocol in PROTOCOLS:
-            references, candidates = apply_protocol(
-                records.captions[split], captioned.captions, protocol, set(captioned.unfinished)
-            )
-            scores = bootstrap.resampled_scores(
-                references, candidates, draws[:, [place[i] for i in candidates]], run.config.evaluation.meteor
-            )
-            scores |= {"vocabulary_coverage": coverage, **course.resampled_gradients(run)}
-            arrays |= {f"{protocol}/{name}": values for name, values in scores.items()}
-        save_arrays(path, arrays)
+        save_arrays(path, measure())
     return load_arrays(path)[0]
+
+
+def resampled(run: Run, split: str) -> Arrays:
+    """The scores of the run's last phase."""
+    records = own_records(run)
+    captioned = caption_split(run, Decoder(run, load_captioner(run), run.config.decoding), records, split)
+    draws, place = bootstrap.resampling(len(captioned.tokens)), {image: i for i, image in enumerate(captioned.tokens)}
+    words = [run.vocabulary.spell(tokens) for tokens in captioned.tokens.values()]
+    shared = course.resampled_gradients(run)
+    shared["vocabulary_coverage"] = bootstrap.resampled_coverage(
+        words, len(run.vocabulary) - run.vocabulary.reserved, draws
+    )
+    arrays: Arrays = {}
+    for protocol in PROTOCOLS:
+        references, candidates = apply_protocol(
+            records.captions[split], captioned.captions, protocol, set(captioned.unfinished)
+        )
+        scores = bootstrap.resampled_scores(
+            references, candidates, draws[:, [place[i] for i in candidates]], run.config.evaluation.meteor
+        )
+        arrays |= {f"{protocol}/{name}": values for name, values in (scores | shared).items()}
+    return arrays
+
+
+def _probed(run: Run) -> dict[str, list[float]] | None:
+    return probe.figures(_kept(run, "probe", partial(probe.observe, run))) if run.has_weights("discriminator") else None
 
 
 def judge(claim: Claim, results: Results) -> dict[str, Any]:
@@ -81,11 +88,12 @@ def summarize(table: Table, results: Results, first_seeds: Mapping[str, Run]) ->
         scores = {
             key: bootstrap.interval(np.mean([seed[key] for seed in seeds], 0)) for key in (seeds[0] if seeds else ())
         }
+        run = first_seeds.get(row.experiment or "")
         rows.append({
             "label": row.label, "experiment": row.experiment,
             "paper": dict(zip(table.metrics, row.paper, strict=False)),
             "scores": scores, "cider_by_seed": [float(seed["standard/cider"][0]) for seed in seeds],
-            "course": course.course(run) if (run := first_seeds.get(row.experiment or "")) else None,
+            "course": run and course.course(run), "probe": run and _probed(run),
         })  # fmt: skip
     return {"title": table.title, "split": table.split, "metrics": table.metrics, "rows": rows,
             "claims": [judge(claim, results) for claim in table.claims]}  # fmt: skip
@@ -138,19 +146,26 @@ def markdown(summary: Mapping[str, Any]) -> str:
     parts = [f"## {summary['title']}", scores, _grid(["Claim", "Metric", "Paired difference", "Verdict"], verdicts)]
     if courses := [[_label(row), *course.cells(row["course"])] for row in summary["rows"] if row["course"]]:
         parts.append(_grid(course.HEADER, courses))
+    probes: dict[tuple[str, ...], list[str]] = {}  # Rows that share their pre-training share a line.
+    for row in (row for row in summary["rows"] if row["probe"]):
+        probes.setdefault(tuple(course.cells(row["probe"])), []).append(_label(row))
+    if probes:
+        parts.append(_grid(probe.HEADER, [["; ".join(labels), *cells] for cells, labels in probes.items()]))
     return "\n\n".join(parts)
 
 
 def write_report(tables: Mapping[str, Table], runs: Sequence[Planned], out: Path) -> None:
     """With whichever runs have finished."""
     summaries = {}
-    first_seeds = {run.experiment: Run.open(run.folder) for run in runs if run.is_finished and not run.seed}
+    first_seeds = {run.experiment: run.open() for run in runs if run.is_finished and not run.seed}
     for name, table in tables.items():
         wanted = {row.experiment for row in table.rows} | {side for claim in table.claims for side in claim[1:3]}
         results: dict[str, list[dict[str, np.ndarray]]] = {}
         for run in runs:
             if run.experiment in wanted and run.is_finished:
-                results.setdefault(run.experiment, []).append(resampled(run.folder, table.split))
+                opened = run.open()
+                scores = _kept(opened, f"{table.split}-bootstrap", partial(resampled, opened, table.split))
+                results.setdefault(run.experiment, []).append(scores)
         summaries[name] = summarize(table, results, first_seeds)
         files.write_json(out / f"{name}.json", {"format_version": 1, **summaries[name]})
     note = "Scores are times 100, with 95% bootstrap intervals over images. A row with several seeds is their mean."

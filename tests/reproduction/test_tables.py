@@ -1,4 +1,5 @@
 import json
+import shutil
 from types import SimpleNamespace
 
 import numpy as np
@@ -86,6 +87,7 @@ def test_a_table_from_training_to_verdicts(tmp_path, capsys, monkeypatch):
 
     monkeypatch.setattr(experiment, "export_captioner", lambda run, model: (run.folder / "saved_model").mkdir())
     monkeypatch.setattr(Validation, "draw", lambda *_: None)
+    monkeypatch.setenv("HIERATTN_CACHE", str(tmp_path / "cache"))
     command = ["reproduce", "yan4", "--out", tmp_path, "--seeds", 1, "--set", *SMALL, *brief(mle=20)]
     assert here(*command) == 0
     table = json.loads((tmp_path / "yan4.json").read_text())
@@ -94,4 +96,7 @@ def test_a_table_from_training_to_verdicts(tmp_path, capsys, monkeypatch):
         value, low, high = row["scores"]["standard/rouge_l"]
         assert value == pytest.approx(trained["rouge_l"]) and low <= value <= high
     assert "not run" not in capsys.readouterr().out
+    for folder in (tmp_path / "cache", tmp_path / "runs" / "local_mle" / "results"):
+        shutil.rmtree(folder)
     assert here(*command) == 0 and capsys.readouterr().err.count("is finished already") == 3
+    assert json.loads((tmp_path / "yan4.json").read_text()) == table
