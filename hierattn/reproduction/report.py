@@ -10,6 +10,7 @@ import numpy as np
 from hierattn import files
 from hierattn.inference import Decoder, caption_split, load_captioner, own_records
 from hierattn.metrics import bootstrap
+from hierattn.metrics.meteor import has_java
 from hierattn.metrics.scores import TITLES, apply_protocol
 from hierattn.reproduction import course, probe
 from hierattn.reproduction.plan import Planned
@@ -54,6 +55,11 @@ def resampled(run: Run, split: str) -> Arrays:
         )
         arrays |= {f"{protocol}/{name}": values for name, values in (scores | shared).items()}
     return arrays
+
+
+def _scored(run: Run, split: str) -> Arrays:
+    lacking = "" if run.config.evaluation.meteor and has_java() else "-without-meteor"  # Java may come later.
+    return _kept(run, f"{split}-bootstrap{lacking}", partial(resampled, run, split))
 
 
 def _probed(run: Run) -> dict[str, list[float]] | None:
@@ -163,9 +169,7 @@ def write_report(tables: Mapping[str, Table], runs: Sequence[Planned], out: Path
         results: dict[str, list[dict[str, np.ndarray]]] = {}
         for run in runs:
             if run.experiment in wanted and run.is_finished:
-                opened = run.open()
-                scores = _kept(opened, f"{table.split}-bootstrap", partial(resampled, opened, table.split))
-                results.setdefault(run.experiment, []).append(scores)
+                results.setdefault(run.experiment, []).append(_scored(run.open(), table.split))
         summaries[name] = summarize(table, results, first_seeds)
         files.write_json(out / f"{name}.json", {"format_version": 1, **summaries[name]})
     note = "Scores are times 100, with 95% bootstrap intervals over images. A row with several seeds is their mean."

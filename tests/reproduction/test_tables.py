@@ -10,8 +10,8 @@ from photos import folder_of
 from hierattn.config.loading import EXPERIMENTS
 from hierattn.metrics import bootstrap
 from hierattn.metrics.scores import score
+from hierattn.reproduction import report
 from hierattn.reproduction.course import resampled_gradients
-from hierattn.reproduction.report import judge
 from hierattn.reproduction.tables import Claim
 
 
@@ -49,7 +49,7 @@ def test_the_interval_of_a_mean_has_the_textbook_width():
 def test_verdicts_use_paired_differences(gains, verdict):
     shared, own = np.random.default_rng(0).normal(size=(2, 1001)) * [[50], [1]] * (np.arange(1001) > 0)
     results = {"a": [{"standard/cider": shared + own + gain} for gain in gains], "b": [{"standard/cider": shared}] * 2}
-    assert judge(Claim("", "a", "b"), results)["verdict"] == verdict
+    assert report.judge(Claim("", "a", "b"), results)["verdict"] == verdict
 
 
 def test_gradient_figures_equal_those_of_the_single_steps():
@@ -58,6 +58,16 @@ def test_gradient_figures_equal_those_of_the_single_steps():
     points = [{"step": n, "gradient_norm": x.mean(), "gradient_norm_deviation": x.std()} for n, x in spans.items()]
     run = SimpleNamespace(config=SimpleNamespace(phases=["scst"]), result=lambda _: {"training": points})
     assert [x[0] for x in resampled_gradients(run).values()] == pytest.approx([norms.mean(), norms.std()])
+
+
+def test_scores_kept_without_java_are_measured_again_with_it(tmp_path, monkeypatch):
+    run = SimpleNamespace(folder=tmp_path, config=SimpleNamespace(evaluation=SimpleNamespace(meteor=True)))
+    measured = []
+    monkeypatch.setattr(report, "resampled", lambda *_: measured.append(report.has_java()) or {"cider": np.ones(1)})
+    for java in (False, False, True, True):
+        monkeypatch.setattr(report, "has_java", lambda java=java: java)
+        report._scored(run, "test")
+    assert measured == [False, True]
 
 
 def test_a_dry_run_names_every_experiment_and_writes_nothing(tmp_path, capsys, monkeypatch):
