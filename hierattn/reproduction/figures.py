@@ -14,6 +14,12 @@ from hierattn.plots.attention import attention_figures, grid_view, png
 from hierattn.run import Run
 from hierattn.vision.images import from_thumbnail
 
+CONTROLLED = {
+    "hier_pg": "global-local reward",
+    "hier_pg_baseline": "with a baseline",
+    "hier_pg_constant": "constant reward",
+    "hier_mle_longer": "further MLE",
+}
 ADVERSARIAL = {
     "gan1_scst_coatt": "SCST",
     "gan5_gumbel_soft": "Gumbel soft",
@@ -23,7 +29,7 @@ ADVERSARIAL = {
 
 
 def write_figures(runs: Mapping[str, Run], out: Path) -> None:
-    figures = dict(_yan(runs["hier_pg"])) if "hier_pg" in runs else {}
+    figures = {"yan_fig5": _policy_gradient(runs), **dict(_examples(runs["hier_pg"]))} if "hier_pg" in runs else {}
     if present := {label: runs[name] for name, label in ADVERSARIAL.items() if name in runs}:
         figures |= {"dognin_fig4": _discriminator_scores(present), "dognin_fig5": _gradient_norms(present)}
     for name, figure in figures.items():
@@ -40,14 +46,22 @@ def _panels(count: int, sharey: bool = False) -> tuple[Figure, list[Axes]]:
     return figure, list(figure.subplots(1, count, squeeze=False, sharey=sharey)[0])
 
 
-def _yan(run: Run) -> Iterator[tuple[str, Figure]]:
-    figure, panels = _panels(3)
+def _policy_gradient(runs: Mapping[str, Run]) -> Figure:
+    """The paper draws the generator's loss alone, which a falling reward lowers too."""
+    figure, (*panels, scores) = _panels(4)
     curves = (("discriminator", "loss"), ("policy_gradient", "loss"), ("policy_gradient", "reward"))
     for axes, (phase, name) in zip(panels, curves, strict=True):
-        axes.plot(*_curve(run, phase, name), marker=".")
+        axes.plot(*_curve(runs["hier_pg"], phase, name), marker=".")
         axes.set(title=f"{phase.replace('_', ' ')}: {name}", xlabel="step")
-    yield "yan_fig5", figure
+    for label, run in ((label, runs[name]) for name, label in CONTROLLED.items() if name in runs):
+        points = [run.result("mle")["best"] | {"step": 0}, *run.result(list(run.config.phases)[-1])["validation"]]
+        scores.plot([point["step"] for point in points], [point["cider"] for point in points], marker=".", label=label)
+    scores.set(title="validation CIDEr", xlabel="step")
+    scores.legend(fontsize="small")
+    return figure
 
+
+def _examples(run: Run) -> Iterator[tuple[str, Figure]]:
     records = own_records(run)
     batch = next(iter(in_order(records, "test", run.config.model.branches, 4, pictures=True)))
     if not all(batch["thumbnail"].numpy()):
