@@ -1,5 +1,6 @@
 """Scores on resampled sets of images, for confidence intervals."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -48,7 +49,10 @@ def resampled_scores(
 
 
 def resampled_coverage(captions: Sequence[Sequence[str]], vocabulary_size: int, draws: np.ndarray) -> np.ndarray:
-    """A resample has fewer distinct images, and so fewer words. Only differences between systems mean much."""
-    words = sorted({word for caption in captions for word in caption})
-    used = np.array([[word in present for word in words] for present in map(set, captions)], np.float32)
-    return 100 * np.count_nonzero(draws.astype(np.float32) @ used, 1) / vocabulary_size
+    """Counting a resample's words would centre the interval too low, since a third of the images are missing.
+
+    So an image weighs as many words as no other image has. That is the jackknife's spread, which errs on the wide side.
+    """
+    images = Counter(word for caption in captions for word in set(caption))
+    own = np.array([sum(images[word] == 1 for word in set(caption)) for caption in captions])
+    return 100 * (len(images) + (draws - 1) @ own) / vocabulary_size

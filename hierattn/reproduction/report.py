@@ -119,7 +119,7 @@ def markdown(summary: Mapping[str, Any]) -> str:
             return f"{row['paper'][metric]:.1f}" if metric in row["paper"] else ""
         if (found := row["scores"].get(f"{source}/{metric}")) is None:
             return ""
-        return f"{found[0]:.1f}" + ("" if metric == "vocabulary_coverage" else f" [{found[1]:.1f}, {found[2]:.1f}]")
+        return "{:.1f} [{:.1f}, {:.1f}]".format(*found)
 
     lines = []
     for row in summary["rows"]:

@@ -42,6 +42,18 @@ def test_the_interval_of_a_mean_has_the_textbook_width():
     assert mean == pytest.approx(values.mean()) and high - low == pytest.approx(2 * 1.96 * values.std() / 20, rel=0.1)
 
 
+def test_vocabulary_intervals_cover_the_expected_coverage():
+    random, words, images, length = np.random.default_rng(2), 2000, 200, 8
+    chances = np.arange(1, words + 1) ** -1.5
+    chances /= chances.sum()
+    expected = 100 * np.mean(1 - (1 - chances) ** (images * length))
+    draws, sets = bootstrap.resampling(images), random.choice(words, (100, images, length), p=chances)
+    value, low, high = np.array([bootstrap.interval(bootstrap.resampled_coverage(x, words, draws)) for x in sets]).T
+    assert value == pytest.approx([100 * len(np.unique(x)) / words for x in sets])
+    assert np.mean((low < expected) & (expected < high)) >= 0.95
+    assert np.mean(high - low) < 1.5 * 2 * 1.96 * value.std()
+
+
 @pytest.mark.parametrize(
     ("gains", "verdict"),
     [([3], "holds"), ([-3], "does not hold"), ([0.5], "cannot be told"), ([9, -1], "cannot be told"), ([], "not run")],
