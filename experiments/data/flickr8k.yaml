@@ -8,7 +8,7 @@ model: {embedding: 256, units: 256, local_units: 256, projection: 256}
 discriminator: {units: 256, learning_rate: 1.0e-3}
 phases:
   mle:
-    epochs: 7
+    epochs: 6
     batch_size: 16
     captions_per_image: 5  # They share their image's work.
     learning_rate: 4.0e-3
@@ -18,5 +18,5 @@ phases:
   discriminator: {steps: 1500, validations: 3}
   policy_gradient: {steps: 300, rollouts: 4, validations: 3}
   further_mle: {steps: 300, validations: 3}
-  scst: &adversarial {steps: 600, learning_rate: 1.0e-4, validations: 3}
+  scst: &adversarial {steps: 400, learning_rate: 2.0e-4, schedule: triangle, validations: 1}
   gumbel: *adversarial
