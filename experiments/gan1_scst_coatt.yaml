@@ -14,3 +14,5 @@ phases:
     discriminator_steps: 1  # ours
     epochs: 2               # ours
     learning_rate: 5.0e-5   # ours
+for_data:
+  flickr8k: {discriminator: {learning_rate: 3.0e-4}}  # Co-attention learns worse at that data set's 1.0e-3.

@@ -2,3 +2,5 @@
 #   python tools/train.py experiments/gan3_scst_joint.yaml
 extends: gan1_scst_coatt
 discriminator: {kind: joint_embedding}
+for_data:
+  flickr8k: {discriminator: {learning_rate: 1.0e-3}}
