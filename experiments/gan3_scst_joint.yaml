@@ -3,4 +3,4 @@
 extends: gan1_scst_coatt
 discriminator: {kind: joint_embedding}
 for_data:
-  flickr8k: {discriminator: {learning_rate: 1.0e-3}}
+  flickr8k: {discriminator: {learning_rate: 1.0e-3}}  # Undoes the lower rate that GAN 1 sets for co-attention.
