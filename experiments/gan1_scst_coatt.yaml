@@ -15,4 +15,6 @@ phases:
     epochs: 2               # ours
     learning_rate: 5.0e-5   # ours
 for_data:
-  flickr8k: {discriminator: {learning_rate: 3.0e-4}}  # Co-attention learns worse at that data set's 1.0e-3.
+  flickr8k:                 # Co-attention needs a lower rate and more steps than Yan's discriminators.
+    discriminator: {learning_rate: 3.0e-4}
+    phases: {discriminator: {steps: 3000}}
