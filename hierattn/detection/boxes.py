@@ -79,21 +79,33 @@ def read_boxes(data: Data, annotations: str | None) -> BoxData:
 
 
 def _read_instances(path: Path) -> tuple[dict[str, list[dict[str, Any]]], dict[int, str]]:
-    content, where = files.read_json(path), "its lists"
+    content, where = files.read_json(path), "the top level"
+    categories, names = {}, {}
     try:
-        categories = {int(item["id"]): str(item["name"]) for item in content["categories"]}
-        names = {clean_id(item["id"]): clean_name(item["file_name"]) for item in content["images"]}
+        listed, images, annotations = (list(content[key]) for key in ("categories", "images", "annotations"))
+        for number, item in enumerate(listed, 1):
+            where = f"category {number}"
+            categories[int(item["id"])] = str(item["name"])
+        for number, item in enumerate(images, 1):
+            where = f"image {number}"
+            names[clean_id(item["id"])] = clean_name(item["file_name"])
         found: dict[str, list[dict[str, Any]]] = {name: [] for name in names.values()}
-        for number, item in enumerate(content["annotations"], 1):
+        for number, item in enumerate(annotations, 1):
             where = f"annotation {number}"
             left, top, width, height = box = [float(value) for value in item["bbox"]]
             if not all(map(math.isfinite, box)) or min(width, height) < 0 or int(item["category_id"]) not in categories:
                 raise ValueError("bbox must be left, top, width, height, and the category must be listed")
-            found[names[clean_id(item["image_id"])]].append(
+            if (image := clean_id(item["image_id"])) not in names:
+                raise ValueError(f"image_id {image} is not among the images")
+            found[names[image]].append(
                 {"bbox": box, "category_id": int(item["category_id"]), "iscrowd": int(item.get("iscrowd") or 0)}
             )
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
-        raise UserError(f"{path} is not a COCO box file: in {where}, {error!r}") from None
+    except KeyError as error:
+        raise UserError(f"{path} is not a COCO box file: {where} lacks {error}") from None
+    except (TypeError, AttributeError):
+        raise UserError(f"{path} is not a COCO box file: {where} has a null or a value of the wrong type") from None
+    except (ValueError, OverflowError) as error:
+        raise UserError(f"{path} is not a COCO box file: in {where}, {error}") from None
     return found, categories
 
 

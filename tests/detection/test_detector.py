@@ -16,6 +16,7 @@ from hierattn.config.loading import load_config
 from hierattn.config.schema import Detector
 from hierattn.data import scenes
 from hierattn.data.sources import read_source
+from hierattn.errors import UserError
 
 needs_packages = pytest.mark.skipif(
     not importlib.util.find_spec("tensorflow_addons"), reason="detector training needs Python 3.11 or older"
@@ -69,6 +70,31 @@ def test_boxes_follow_the_caption_splits_and_the_flips():
         {"ap": 0.5, "ap50": 1}
     )
     assert average_precision(truth, [], 1, [1]) == {"ap": 0, "ap50": 0}
+
+
+@needs_packages
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ('"categories"', '"classes"', "the top level lacks 'categories'"),
+        ('"file_name"', '"file"', "image 1 lacks 'file_name'"),
+        ('"a.jpg"', "null", "image 1 has a null"),
+        ('"name"', '"label"', "category 1 lacks 'name'"),
+        ('"image_id": 7', '"image_id": 8', "in annotation 1, image_id 8 is not among the images"),
+        ("[1, 2, 3, 4]", "[1, 2, NaN, 4]", "in annotation 1, bbox must be"),
+    ],
+)
+def test_a_damaged_box_file_is_refused_with_the_place_and_the_cause(tmp_path, old, new, cause):
+    from hierattn.detection.boxes import read_boxes
+
+    content = {
+        "categories": [{"id": 1, "name": "dog"}],
+        "images": [{"id": 7, "file_name": "a.jpg"}],
+        "annotations": [{"image_id": 7, "category_id": 1, "bbox": [1, 2, 3, 4]}],
+    }
+    (path := tmp_path / "boxes.json").write_text(json.dumps(content).replace(old, new))
+    with pytest.raises(UserError, match=cause):
+        read_boxes(load_config(None, settings=["data.scenes=60"]).data, str(path))
 
 
 @needs_packages
