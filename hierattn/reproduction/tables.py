@@ -124,8 +124,18 @@ TABLES = {
         Claim("Co-attention beats Joint-Emb, on log D", "gan1_scst_coatt", "gan3_scst_joint"),
         Claim("Co-attention beats Joint-Emb, with CIDEr", "gan2_scst_coatt_cider", "gan4_scst_joint_cider"),
         Claim("SCST beats Gumbel straight-through", "gan1_scst_coatt", "gan6_gumbel_st"),
+        Claim("SCST beats Gumbel soft", "gan1_scst_coatt", "gan5_gumbel_soft"),
+        Claim("SCST beats Gumbel with feature matching", "gan1_scst_coatt", "gan7_gumbel_st_fm"),
         Claim("SCST has smaller gradients", "gan6_gumbel_st", "gan1_scst_coatt", "gradient_norm"),
         Claim("SCST has steadier gradients", "gan6_gumbel_st", "gan1_scst_coatt", "gradient_norm_deviation"),
+        Claim("Without attention, CIDEr-RL raises CIDEr", "nonatt_rl", "nonatt_ce"),
+        Claim("Without attention, CIDEr-RL shrinks the vocabulary", "nonatt_ce", "nonatt_rl", "vocabulary_coverage"),
+        Claim("Without attention, log D widens the vocabulary", "gan1_scst_coatt_nonatt", "nonatt_ce",
+              "vocabulary_coverage"),
+        Claim("Without attention, adding CIDEr raises the score", "gan2_scst_coatt_cider_nonatt",
+              "gan1_scst_coatt_nonatt"),
+        Claim("Without attention, adding CIDEr shrinks the vocabulary", "gan1_scst_coatt_nonatt",
+              "gan2_scst_coatt_cider_nonatt", "vocabulary_coverage"),
     ]),
 }
 # fmt: on
