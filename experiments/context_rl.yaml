@@ -10,4 +10,4 @@ phases:
     learning_rate: 5.0e-5   # ours
 for_data:
   flickr8k:                 # Smaller batches lose CIDEr there; docs/results.md has the trials.
-    phases: {scst: {steps: 800, batch_size: 64, captions_per_image: 2, learning_rate: 1.0e-4, validations: 4}}
+    phases: {scst: {steps: 800, batch_size: 64, captions_per_image: 2, validations: 4}}

@@ -3,3 +3,5 @@
 extends: gan6_gumbel_st
 phases:
   gumbel: {feature_matching: 1.0}  # ours, for both distances
+for_data:
+  flickr8k: {phases: {gumbel: {feature_matching: 0.1}}}
