@@ -16,8 +16,10 @@ HEADER = (
     "Reward: first and last tenth",
     "D's accuracy",
     "D on real, generated, mismatched",
+    "The same on training images, last tenth",
     "Gradient norm: mean, deviation",
 )
+SCORES = {kind: f"discriminator_score_{kind}" for kind in ("real", "generated", "mismatched")}
 
 
 def resampled_gradients(run: Run) -> dict[str, np.ndarray]:
@@ -39,13 +41,16 @@ def course(run: Run) -> dict[str, Any] | None:
     before, result = run.result(earlier[-1])["best"], run.result(last)
     end, rewards = result["validation"][-1], [point["reward"] for point in result["training"]]
     tenth = max(1, len(rewards) // 10)
-    kinds = [f"discriminator_score_{kind}" for kind in ("real", "generated", "mismatched")]
+    closing = result["training"][-tenth:]
     return {
         "validation_cider": [before["cider"], result["best"]["cider"], end["cider"]],
         "length": [before["mean_length"], end["mean_length"]],
         "reward": [float(np.mean(rewards[:tenth])), float(np.mean(rewards[-tenth:]))],
         "discriminator_accuracy": [end[name] for name in ("discriminator_accuracy",) if name in end],
-        "discriminator_scores": [end[name] for name in kinds if name in end],
+        "discriminator_scores": [end[name] for name in SCORES.values() if name in end],
+        "training_scores": [
+            float(np.mean([point[name] for point in closing])) for name in SCORES.values() if name in closing[0]
+        ],
         "gradient_norm": [float(values[0]) for values in resampled_gradients(run).values()],
     }
 

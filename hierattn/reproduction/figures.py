@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from hierattn.data.batches import in_order
 from hierattn.inference import Decoder, load_captioner, own_records
 from hierattn.plots.attention import attention_figures, grid_view, png
+from hierattn.reproduction.course import SCORES
 from hierattn.run import Run
 from hierattn.vision.images import from_thumbnail
 
@@ -44,6 +45,11 @@ def _curve(run: Run, phase: str, name: str) -> tuple[np.ndarray, np.ndarray]:
 def _panels(count: int, sharey: bool = False) -> tuple[Figure, list[Axes]]:
     figure = Figure(figsize=(4 * count, 3.2), layout="constrained")
     return figure, list(figure.subplots(1, count, squeeze=False, sharey=sharey)[0])
+
+
+def _legend(figure: Figure, axes: Axes) -> None:
+    """Below the panels, where it hides no curve."""
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
 
 
 def _policy_gradient(runs: Mapping[str, Run]) -> Figure:
@@ -102,19 +108,22 @@ def _examples(run: Run) -> Iterator[tuple[str, Figure]]:
 def _discriminator_scores(runs: Mapping[str, Run]) -> Figure:
     figure, panels = _panels(len(runs), sharey=True)
     for axes, (label, run) in zip(panels, runs.items(), strict=True):
-        for kind in ("real", "generated", "mismatched"):
-            axes.plot(*_curve(run, list(run.config.phases)[-1], f"discriminator_score_{kind}"), marker=".", label=kind)
+        phase = list(run.config.phases)[-1]
+        for kind, name in SCORES.items():
+            if name in run.result(phase)["training"][0]:
+                axes.plot(*_curve(run, phase, name), marker=".", label=kind)
         axes.set(title=label, xlabel="step", ylim=(0, 1))
     panels[0].set_ylabel("discriminator score")
-    panels[0].legend()
+    _legend(figure, panels[0])
     return figure
 
 
 def _gradient_norms(runs: Mapping[str, Run]) -> Figure:
     figure, panels = _panels(2)
-    for axes, name in zip(panels, ("gradient_norm", "gradient_norm_deviation"), strict=True):
+    curves = (("mean", "gradient_norm"), ("deviation", "gradient_norm_deviation"))
+    for axes, (title, name) in zip(panels, curves, strict=True):
         for label, run in runs.items():
             axes.plot(*_curve(run, list(run.config.phases)[-1], name), marker=".", label=label)
-        axes.set(title=name.replace("_", " "), xlabel="step", yscale="log")
-    panels[0].legend()
+        axes.set(title=f"gradient norm: {title}", xlabel="step", yscale="log")
+    _legend(figure, panels[0])
     return figure

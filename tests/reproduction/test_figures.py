@@ -1,5 +1,10 @@
+from types import SimpleNamespace
+
+import pytest
+
+from hierattn.config.loading import load_config
 from hierattn.files import read_json
-from hierattn.reproduction import figures
+from hierattn.reproduction import course, figures
 from hierattn.run import Run
 
 
@@ -17,3 +22,31 @@ def test_yans_figures_show_the_runs_own_numbers_and_captions(demo, tmp_path, mon
     texts = {" ".join(text.get_text().split()) for text in drawn[-1].texts}
     for label, phase in (("MLE", "mle"), ("Policy gradient", "policy_gradient")):
         assert f"{label}: {read_json(run.phase_file(phase, 'test_captions.json'))[0]['caption']}" in texts
+
+
+def adversarial_run(experiment, scores, norm):
+    """Twenty logged points, along which each score rises evenly to its given value."""
+    training = [
+        {"step": 10 * n, "reward": -1, "gradient_norm": norm * n, "gradient_norm_deviation": norm}
+        | {f"discriminator_score_{kind}": score * n / 20 for kind, score in scores.items()}
+        for n in range(1, 21)
+    ]
+    best = {"cider": 50, "mean_length": 10}
+    result = {"training": training, "validation": [best], "best": best}
+    return SimpleNamespace(config=load_config(experiment), result=lambda _: result)
+
+
+@pytest.mark.parametrize(
+    "scores", [{"real": 0.7, "generated": 0.5, "mismatched": 0.1}, {"real": 0.6, "generated": 0.4}, {}]
+)
+def test_dognins_figures_show_whichever_scores_were_logged(tmp_path, monkeypatch, scores):
+    drawn, png = [], figures.png
+    monkeypatch.setattr(figures, "png", lambda figure: drawn.append(figure) or png(figure))
+    runs = {name: adversarial_run(name, scores, norm) for name, norm in (("gan1_scst_coatt", 2), ("gan6_gumbel_st", 3))}
+    figures.write_figures(runs, tmp_path)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["dognin_fig4.png", "dognin_fig5.png"]
+
+    ends = [{line.get_label(): line.get_ydata()[-1] for line in axes.lines} for f in drawn for axes in f.axes]
+    assert ends == [*[pytest.approx(scores)] * 2, {"SCST": 40, "Gumbel ST": 60}, {"SCST": 2, "Gumbel ST": 3}]
+    last_tenth = [score * 19.5 / 20 for score in scores.values()]
+    assert course.course(runs["gan6_gumbel_st"])["training_scores"] == pytest.approx(last_tenth)
