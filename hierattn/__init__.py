@@ -1,4 +1,4 @@
-"""Image captioning in TensorFlow. The names below are the whole public Python interface."""
+"""Image captioning in TensorFlow. These names, `hierattn.layers` and `hierattn.models` are the public interface."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -6,21 +6,43 @@ from typing import TYPE_CHECKING, Any
 from hierattn.errors import UserError
 
 if TYPE_CHECKING:
-    from hierattn.captioner import Captioner, Description
     from hierattn.data.records import Example, write_records
+    from hierattn.models.base import CaptionModel, Discriminator
+    from hierattn.rewards.base import Reward
+    from hierattn.serving.captioner import Captioner, Description
+    from hierattn.training.objectives.base import Objective
+    from hierattn.vision.encoder import Encoder
 
-__all__ = ["Captioner", "Description", "Example", "UserError", "write_records"]
+__all__ = [
+    "CaptionModel",
+    "Captioner",
+    "Description",
+    "Discriminator",
+    "Encoder",
+    "Example",
+    "Objective",
+    "Reward",
+    "UserError",
+    "write_records",
+]
 
 _MODULES = {
-    "Captioner": "captioner",
-    "Description": "captioner",
+    "CaptionModel": "models.base",
+    "Captioner": "serving.captioner",
+    "Description": "serving.captioner",
+    "Discriminator": "models.base",
+    "Encoder": "vision.encoder",
     "Example": "data.records",
+    "Objective": "training.objectives.base",
+    "Reward": "rewards.base",
     "write_records": "data.records",
 }
 
 
 def __getattr__(name: str) -> Any:
     """Imports on first use, so that `--help` and scoring never wait for TensorFlow."""
+    if name in ("layers", "models"):
+        return importlib.import_module(f"hierattn.{name}")
     if name not in _MODULES:
         raise AttributeError(f"module 'hierattn' has no attribute {name!r}")
     return getattr(importlib.import_module(f"hierattn.{_MODULES[name]}"), name)

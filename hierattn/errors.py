@@ -1,8 +1,12 @@
-"""The two ways in which a command ends early."""
+"""The ways in which a command ends early."""
 
 
 class UserError(Exception):
     """Bad input. Commands print the message as one line, with no traceback."""
+
+
+class DownloadError(UserError):
+    """Pretrained weights could not be fetched."""
 
 
 class Stopped(BaseException):

@@ -1,14 +1,18 @@
 """Running the tools as a user does."""
 
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import load_file
+from tqdm import tqdm
 
 from hierattn.cli.main import main
+from hierattn.config.loading import Request
+from hierattn.runs.resuming import config_for
 
 REPOSITORY = Path(__file__).parents[1]
 #: The demo, cut down to seconds.
@@ -69,3 +73,20 @@ def assert_same_weights(ours, theirs):
     assert ours and ours.keys() == theirs.keys()
     for name in ours:
         np.testing.assert_array_equal(ours[name], theirs[name], err_msg=name)
+
+
+def load_config(experiment, data=None, root=None, settings=()):
+    return config_for(Request(experiment, data, root, settings))
+
+
+def stop_at(monkeypatch, label, step):
+    """Sends this process SIGTERM, once, when the named progress bar reaches the step."""
+    update = tqdm.update
+
+    def counting(bar, n=1):
+        update(bar, n)
+        if getattr(bar, "desc", None) == label and bar.n == step:
+            monkeypatch.setattr(tqdm, "update", update)
+            signal.raise_signal(signal.SIGTERM)
+
+    monkeypatch.setattr(tqdm, "update", counting)

@@ -27,6 +27,22 @@ def cache(shared):
     os.environ["HIERATTN_CACHE"] = str(shared / "cache")
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"demo", "real_data"} & set(item.fixturenames):
+            item.add_marker("slow")
+
+
+@pytest.fixture
+def unoptimized():
+    """For graphs that run a few times, which is quicker than optimising them."""
+    import tensorflow as tf
+
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+    yield
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": False})
+
+
 @pytest.fixture(scope="session")
 def real_data():
     folder = REPOSITORY.parent / "shared" / "data"

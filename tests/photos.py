@@ -2,7 +2,8 @@
 
 import csv
 
-from hierattn.config.loading import load_config
+from commands import load_config
+
 from hierattn.data import scenes
 
 TOY = [

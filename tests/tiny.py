@@ -4,8 +4,11 @@ import numpy as np
 import tensorflow as tf
 
 from hierattn.config import schema
-from hierattn.models.build import build_captioner, build_discriminator
-from hierattn.models.interface import Dimensions
+from hierattn.models.build import Dimensions, build_captioner, build_discriminator
+from hierattn.models.fused.selection import captioner_form, discriminator_form
+from hierattn.models.weights import arrays, assign
+from hierattn.training.objectives import base
+from hierattn.training.objectives.build import build_objective
 
 WIDTHS = {"global": 6, "local": 5}
 
@@ -14,23 +17,34 @@ def settings(kind="hierarchical", **changes):
     return schema.Model(kind, **{"embedding": 4, "units": 5, "local_units": 7, "dropout": 0.0, **changes})
 
 
-def scrambled(network, seed):
+def scrambled(model, seed):
     """Biases start at zero, which would hide their mistakes."""
     random = np.random.default_rng(seed)
-    network.assign({name: random.normal(0, 0.6, v.shape).astype(np.float32) for name, v in network.named.items()})
-    return network
+    assign(
+        model, {name: random.normal(0, 0.6, v.shape).astype(np.float32) for name, v in sorted(arrays(model).items())}
+    )
+    return model
 
 
-def captioner(model, words=9, seed=0):
-    return scrambled(build_captioner(model, Dimensions(words, WIDTHS)), seed)
+def captioner(model, words=9, seed=0, fused=True):
+    form = captioner_form(scrambled(build_captioner(model, Dimensions(words, WIDTHS)), seed), fused)
+    assert ("fused" in type(form).__module__) == fused
+    return form
 
 
-def discriminator(kind, words=9):
-    return scrambled(build_discriminator(schema.Discriminator(kind, 4), Dimensions(words, WIDTHS)), 1)
+def discriminator(kind, words=9, fused=True):
+    model = build_discriminator(schema.Discriminator(kind, 4), Dimensions(words, WIDTHS))
+    form = discriminator_form(scrambled(model, 1), fused)
+    assert ("fused" in type(form).__module__) == fused
+    return form
 
 
-def weights(network):
-    return {name: value.astype(np.float64) for name, value in network.arrays().items()}
+def weights(form):
+    return {name: value.astype(np.float64) for name, value in arrays(form.model).items()}
+
+
+def gradients(objective, setup, batch, seed):
+    return base.gradients(build_objective(setup, objective), batch, seed)
 
 
 def images(count, seed=0):

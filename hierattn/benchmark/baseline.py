@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from hierattn.config.schema import BRANCHES
-from hierattn.models.network import Network, Tensors
+from hierattn.models.base import Tensors
 from hierattn.tokens import NULL, START
 
 State = dict[str, tuple[tf.Tensor, tf.Tensor]]
@@ -21,16 +21,15 @@ def _lstm(x: tf.Tensor, h: tf.Tensor, c: tf.Tensor, kernel: tf.Tensor, bias: tf.
     return tf.tanh(c) * tf.sigmoid(o), c
 
 
-class Plain(Network):
+class Plain:
     """Takes our weights, with each LSTM's blocks joined into one kernel again."""
 
     def __init__(self, weights: Mapping[str, np.ndarray]) -> None:
-        super().__init__(0)
         arrays = dict(weights)
         for scope in [name.removesuffix("w_hidden") for name in weights if name.endswith("lstm/w_hidden")]:
             blocks = [scope + block for block in ("w_word", "w_context", "w_global", "w_hidden")]
             arrays[f"{scope}kernel"] = np.concatenate([arrays.pop(name) for name in blocks if name in arrays])
-        self.named.update({name: tf.Variable(value) for name, value in arrays.items()})
+        self.named = {name: tf.Variable(value) for name, value in arrays.items()}
 
 
 class PlainGenerator(Plain):

@@ -13,15 +13,17 @@ from hierattn.benchmark.baseline import PlainDiscriminator, PlainGenerator
 from hierattn.config import schema
 from hierattn.data.batches import Batch, regions_of
 from hierattn.decoding.describe import describe
-from hierattn.models.build import build_captioner, build_discriminator
-from hierattn.models.hierarchical import HierarchicalCaptioner
-from hierattn.models.interface import Dimensions
-from hierattn.models.network import Network, Tensors
-from hierattn.models.ops import NEVER, arithmetic
+from hierattn.layers.masking import NEVER
+from hierattn.models.base import Tensors
+from hierattn.models.build import Dimensions, build_captioner, build_discriminator
+from hierattn.models.fused.ops import arithmetic
+from hierattn.models.fused.selection import captioner_form, discriminator_form
+from hierattn.models.fused.yan import FusedHierarchical
 from hierattn.models.rows import Grid, Rows
+from hierattn.models.weights import arrays, variables
 from hierattn.tokens import END, NULL, START
 from hierattn.training.adam import Adam
-from hierattn.training.objectives import Setup
+from hierattn.training.objectives.base import Setup
 from hierattn.training.step import Update
 
 SHORTEST, LONGEST, STEPS, ROLLOUTS = 8, 16, 21, 16
@@ -48,7 +50,7 @@ SCALES = {
 }
 
 
-class Scripted(HierarchicalCaptioner):
+class Scripted(FusedHierarchical):
     """Untrained weights never stop, so this ends captions at lengths uniform from 8 to 16.
 
     Every step draws afresh, with the chance that keeps the lengths uniform, so roll-outs differ in
@@ -81,6 +83,10 @@ def random_batch(scale: Scale, per_image: int) -> Batch:
     return {name: tf.constant(values) for name, values in batch.items()}
 
 
+def _captioner(scale: Scale) -> Any:
+    return build_captioner(scale.model, scale.dimensions)
+
+
 def _discriminator(scale: Scale) -> Any:
     return build_discriminator(
         schema.Discriminator("global_local_coherence", scale.discriminator_units), scale.dimensions
@@ -92,17 +98,17 @@ def ours(case: str, scale: Scale, runtime: schema.Runtime) -> Parts:
     batch = random_batch(scale, 5 if case in ("mle_grouped", "mle_compact") else 1)
     config = schema.Config(model=scale.model, runtime=runtime)
     if case.startswith("mle"):
-        update = Update(Setup(config, schema.Phase(), build_captioner(scale.model, scale.dimensions)), "mle")
+        update = Update(Setup(config, schema.Phase(), captioner_form(_captioner(scale))), "mle")
     elif case == "policy_gradient":
         setup = Setup(
             config,
             schema.Phase("policy_gradient", rollouts=ROLLOUTS),
-            Scripted(scale.model, scale.dimensions),
-            _discriminator(scale),
+            Scripted(_captioner(scale)),
+            discriminator_form(_discriminator(scale)),
         )
         update = Update(setup, case)
     else:
-        model = Scripted(scale.model, scale.dimensions)
+        model = Scripted(_captioner(scale))
         with arithmetic(runtime.precision == "bfloat16", runtime.xla):
             greedy = tf.function(
                 lambda b: describe(model, regions_of(b), config.decoding), autograph=False
@@ -112,13 +118,13 @@ def ours(case: str, scale: Scale, runtime: schema.Runtime) -> Parts:
     return [(lambda: update(batch, 0, next(numbers), 1e-5), 1)]
 
 
-def _descent(network: Network, loss: Callable[..., tf.Tensor]) -> Callable[..., tf.Tensor]:
-    adam = Adam(network)
+def _descent(weights: dict[str, tf.Variable], loss: Callable[..., tf.Tensor]) -> Callable[..., tf.Tensor]:
+    adam = Adam(weights)
 
     def update(*inputs: Any) -> tf.Tensor:
         with tf.GradientTape() as tape:
             value = loss(*inputs)
-        adam.apply([tf.convert_to_tensor(g) for g in tape.gradient(value, adam.weights)], 1e-5, 1)
+        adam.apply({name: tf.convert_to_tensor(g) for name, g in tape.gradient(value, weights).items()}, 1e-5, 1)
         return value
 
     return tf.function(update, autograph=False)
@@ -144,20 +150,25 @@ def baseline(case: str, scale: Scale) -> Parts:
         return _compact_baseline(scale)
     batch = random_batch(scale, 1)
     regions, captions = regions_of(batch), batch["captions"][:, 0]
-    model = _ProjectingPlain(build_captioner(scale.model, scale.dimensions).arrays())
+    model = _ProjectingPlain(arrays(_captioner(scale)))
     if case == "greedy":
         greedy = tf.function(lambda regions: model.generate(model.project(regions), 30), autograph=False)
         return [(lambda: greedy(regions), 1)]
     if case == "mle":
-        update = _descent(model, lambda regions, captions: model.training_loss(model.project(regions), captions, 0.5))
+        update = _descent(
+            model.named, lambda regions, captions: model.training_loss(model.project(regions), captions, 0.5)
+        )
         return [(lambda: update(regions, captions), 1)]
-    judge = PlainDiscriminator(_discriminator(scale).arrays())
+    discriminator = PlainDiscriminator(arrays(_discriminator(scale)))
     one_pass = tf.function(
-        lambda regions, given, kept: judge.score(regions, model.generate(model.project(regions), STEPS, given, kept)),
+        lambda regions, given, kept: discriminator.score(
+            regions, model.generate(model.project(regions), STEPS, given, kept)
+        ),
         autograph=False,
     )
     update = _descent(
-        model, lambda regions, captions, values: model.training_loss(model.project(regions), captions, values=values)
+        model.named,
+        lambda regions, captions, values: model.training_loss(model.project(regions), captions, values=values),
     )
     return [
         (lambda: one_pass(regions, captions, tf.constant(10)), 1 + (STEPS - 1) * ROLLOUTS),
@@ -167,7 +178,7 @@ def baseline(case: str, scale: Scale) -> Parts:
 
 def _compact_baseline(scale: Scale) -> Parts:
     """Dognin et al. released no graph. This is our model unrolled over 21 steps, one caption for each image."""
-    model = build_captioner(scale.model, scale.dimensions)
+    model = captioner_form(_captioner(scale))
     batch = random_batch(dataclasses.replace(scale, images=5 * scale.images), 1)
 
     def loss(regions: Tensors, captions: tf.Tensor) -> tf.Tensor:
@@ -181,5 +192,5 @@ def _compact_baseline(scale: Scale) -> Parts:
             words = target
         return tf.reduce_mean(total)
 
-    update = _descent(model, loss)
+    update = _descent(variables(model.model), loss)
     return [(lambda: update(regions_of(batch), batch["captions"][:, 0]), 1)]

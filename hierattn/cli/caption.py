@@ -7,7 +7,7 @@ from hierattn.cli.options import add_decoder, add_run, decoder_of
 from hierattn.errors import UserError
 
 if TYPE_CHECKING:
-    from hierattn.captioner import Description
+    from hierattn.serving.captioner import Description
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -40,18 +40,18 @@ def gather(paths: list[Path]) -> list[Path]:
 def run(options: Namespace) -> None:
     from hierattn import files
     from hierattn.console import progress, say
-    from hierattn.run import Run
+    from hierattn.runs.run import Run
     from hierattn.runtime import start_tensorflow
 
-    stored, paths = Run.open(options.run), gather(options.paths)
+    stored, paths = Run.open(options.run, options.trust_code), gather(options.paths)
     if options.html and (options.html.is_dir() or options.html in paths):
         raise UserError(
             f"--html needs the name of a page to write, and {options.html} is a folder or one of the images"
         )
     start_tensorflow()
-    from hierattn.captioner import Captioner
     from hierattn.plots.attention import grid_view
     from hierattn.plots.page import page, page_entry
+    from hierattn.serving.captioner import Captioner
 
     results = Captioner(stored, options.phase)._stream(paths, options.seed, **decoder_of(options))
     captions, entries = [], []

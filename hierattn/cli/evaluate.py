@@ -7,7 +7,7 @@ from hierattn.cli.options import add_data, add_decoder, add_run, decoder_of
 
 if TYPE_CHECKING:
     from hierattn.data.records import Records
-    from hierattn.run import Run
+    from hierattn.runs.run import Run
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -28,12 +28,13 @@ def records_for(run: "Run", options: Namespace) -> "Records":
     import dataclasses
 
     from hierattn.config.convert import build
-    from hierattn.config.loading import apply_settings, merge, read_data_file
+    from hierattn.config.loading import apply_settings
     from hierattn.config.schema import Config
+    from hierattn.config.yaml_files import Reader, merge
     from hierattn.data.prepare import plan, prepare
     from hierattn.errors import UserError
-    from hierattn.inference import own_records
-    from hierattn.training.opening import check_encoders
+    from hierattn.runs.restoring import own_records
+    from hierattn.runs.starting import check_encoders
 
     if other := [setting for setting in options.settings if not setting.startswith("data.")]:
         raise UserError(f"evaluate's --set changes only data.* settings, not {other[0]}")
@@ -42,7 +43,11 @@ def records_for(run: "Run", options: Namespace) -> "Records":
         tree = {"data": own}
         if options.data:
             tree = merge(
-                {"data": read_data_file(options.data)["data"]},
+                {
+                    "data": {
+                        k: v for k, v in Reader().data_set(options.data)["data"].items() if not k.endswith("_encoder")
+                    }
+                },
                 {"data": {k: own[k] for k in own if k.endswith("_encoder")}},
             )
         records = prepare(plan(build(Config, apply_settings(tree, options.settings, options.root)).data))
@@ -57,14 +62,16 @@ def run(options: Namespace) -> None:
     from hierattn.console import say, table
     from hierattn.metrics.meteor import NO_JAVA, has_java
     from hierattn.metrics.scores import ONE_IMAGE, score_table
-    from hierattn.run import Run
+    from hierattn.runs.run import Run
     from hierattn.runtime import start_tensorflow
 
-    stored = Run.open(options.run)
+    stored = Run.open(options.run, options.trust_code)
     if not (options.no_meteor or has_java()):
         say(NO_JAVA)
     start_tensorflow()
-    from hierattn.inference import Decoder, caption_split, choose_decoder, load_captioner, training_captions
+    from hierattn.runs.restoring import load_captioner
+    from hierattn.serving.decoder import Decoder, choose_decoder
+    from hierattn.training.evaluation import caption_split, training_captions
 
     settings, sample = choose_decoder(stored.config.decoding, **decoder_of(options))
     decoder = Decoder(stored, load_captioner(stored, options.phase), settings, sample)
@@ -72,7 +79,7 @@ def run(options: Namespace) -> None:
     captioned = caption_split(stored, decoder, records, options.split, options.seed)
     method = "sample" if sample else f"beam{settings.beam}" if settings.beam > 1 else "greedy"
     name = "-".join(filter(None, [options.data and Path(options.data).stem, options.phase, options.split, method]))
-    path = options.out or stored.folder / "results" / f"{name}.json"
+    path = options.out or stored.captions_file(name)
     files.write_json(path, captioned.results())
     say(f"Captions: {path}")
     if len(captioned.tokens) == 1:

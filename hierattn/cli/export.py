@@ -11,20 +11,21 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from hierattn.run import Run
+    from hierattn.runs.run import Run
     from hierattn.runtime import start_tensorflow
 
-    stored = Run.open(options.run)
+    stored = Run.open(options.run, options.trust_code)
     start_tensorflow()
-    from hierattn.captioner import check_encoders_available
-    from hierattn.export import export_with_encoders
-    from hierattn.inference import choose_decoder, load_captioner
+    from hierattn.runs.restoring import load_captioner
+    from hierattn.serving.captioner import check_encoders_available
+    from hierattn.serving.decoder import choose_decoder
+    from hierattn.serving.export import export_with_encoders
     from hierattn.vision.extractor import build_encoder, specs
 
     check_encoders_available(stored)
     settings, _ = choose_decoder(stored.config.decoding, beam=options.beam)
     model = load_captioner(stored, options.phase)
     encoders = {branch: build_encoder(spec) for branch, spec in specs(stored.config.data, model.branches).items()}
-    folder = options.out or stored.folder / "export"
+    folder = options.out or stored.export
     export_with_encoders(stored, model, encoders, settings, folder)
     print(folder)

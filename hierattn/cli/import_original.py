@@ -12,7 +12,7 @@ def run(options: Namespace) -> None:
     from hierattn.runtime import start_tensorflow
 
     start_tensorflow()
-    from hierattn.original import import_checkpoint
+    from hierattn.runs.original import import_checkpoint
 
     imported = import_checkpoint(options.prefix, options.out, options.vocabulary)
     model = imported.config.model
@@ -20,5 +20,5 @@ def run(options: Namespace) -> None:
         f"Imported {len(imported.vocabulary):,} words, embedding {model.embedding}, "
         f"{model.units} and {model.local_units} units, "
         f"features {imported.widths['global']} and {imported.widths['local']} wide.\n"
-        f"SavedModel: {imported.folder / 'saved_model'}"
+        f"SavedModel: {imported.saved_model}"
     )

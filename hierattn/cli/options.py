@@ -26,6 +26,13 @@ def add_strict(parser: ArgumentParser) -> None:
 def add_run(parser: ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN", help="a run directory")
     parser.add_argument("--phase", help="use this phase's best weights (default: the last phase's)")
+    add_trust(parser)
+
+
+def add_trust(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--trust-code", action="store_true", help="import the outside code that a run or data file names"
+    )
 
 
 def add_beam(parser: Any) -> None:

@@ -1,6 +1,6 @@
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
-from hierattn.cli.options import add_data, add_strict
+from hierattn.cli.options import add_data, add_strict, add_trust
 
 
 def shard(text: str) -> tuple[int, int]:
@@ -20,14 +20,16 @@ def arguments(parser: ArgumentParser) -> None:
         "--shard", type=shard, default=(0, 1), metavar="I/N", help="do only part I of N, counted from 0"
     )
     add_strict(parser)
+    add_trust(parser)
 
 
 def run(options: Namespace) -> None:
-    from hierattn.config.loading import load_config
+    from hierattn.config.loading import Request
+    from hierattn.runs.resuming import config_for
     from hierattn.runtime import start_tensorflow
 
     settings = options.settings + ([f"data.records={options.out}"] if options.out else [])
-    config = load_config(options.experiment, options.data, options.root, settings)
+    config = config_for(Request(options.experiment, options.data, options.root, settings, options.trust_code))
     start_tensorflow()
     from hierattn.data.prepare import plan, prepare_part
 

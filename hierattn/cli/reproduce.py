@@ -23,7 +23,7 @@ def duration(seconds: float) -> str:
 
 
 def run(options: Namespace) -> None:
-    from hierattn.config.loading import EXPERIMENTS
+    from hierattn.config.yaml_files import EXPERIMENTS
     from hierattn.console import say, table
     from hierattn.reproduction.plan import estimate_seconds, plan_runs
     from hierattn.runtime import start_tensorflow
@@ -55,13 +55,13 @@ def run(options: Namespace) -> None:
 
     from hierattn.reproduction.figures import write_figures
     from hierattn.reproduction.report import write_report
-    from hierattn.run import DESCRIPTION
+    from hierattn.runs.run import is_run
     from hierattn.training.experiment import train
 
     for number, planned in enumerate(runs, 1):
         say(f"\n[{number}/{len(runs)}] {planned.folder.name}")
         was_finished = planned.is_finished
-        others = [path.parent for path in sorted(out.glob(f"runs/*/{DESCRIPTION}")) if path.parent != planned.folder]
+        others = [path for path in sorted(out.glob("runs/*")) if is_run(path) and path != planned.folder]
         train(planned.config, planned.folder, others)  # On a finished run, this only checks its settings and data.
         if not was_finished or number == len(runs):
             write_report(tables, runs[:number], out)

@@ -3,10 +3,10 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hierattn.cli.options import add_data, add_strict
+from hierattn.cli.options import add_data, add_strict, add_trust
 
 if TYPE_CHECKING:
-    from hierattn.run import Run
+    from hierattn.runs.run import Run
 
 DEMO = (
     "This is the demo, on drawn scenes of shapes. For real data add --data flickr8k --root DIR (or coco, flickr30k),\n"
@@ -28,16 +28,21 @@ def arguments(parser: ArgumentParser) -> None:
         help="take over this run's finished phases where the data and settings are the same",
     )
     add_strict(parser)
+    add_trust(parser)
 
 
 def run(options: Namespace) -> None:
-    from hierattn.config.loading import load_config
+    from hierattn.config.loading import Request
     from hierattn.console import say
+    from hierattn.runs.resuming import config_for
     from hierattn.runtime import start_tensorflow
 
     settings = options.settings + ([f"start_from={options.start_from}"] if options.start_from else [])
-    config = load_config(options.experiment, options.data, options.root, settings)
-    folder = (options.out or Path("runs") / f"{Path(options.experiment).stem}-{config.data.name}").expanduser()
+    request = Request(options.experiment, options.data, options.root, settings, options.trust_code)
+    folder = (
+        options.out or Path("runs") / f"{Path(options.experiment).stem}-{config_for(request).data.name}"
+    ).expanduser()
+    config = config_for(request, folder)
     start_tensorflow()
     from hierattn.training.experiment import train
 
@@ -48,17 +53,16 @@ def run(options: Namespace) -> None:
 
 
 def report(run: "Run") -> str:
-    from hierattn.files import read_json
     from hierattn.metrics.scores import score_table
 
     lines = []
-    if metrics := read_json(run.folder / "metrics.json"):
-        samples = read_json(run.phase_file(list(metrics)[-1], "test_captions.json"))[:5]
+    if metrics := run.metrics():
+        samples = run.test_captions(list(metrics)[-1])[:5]
         lines += ["", "Some test captions:", *(f"  {item['image_id']}: {item['caption']}" for item in samples)]
         lines += ["", score_table(metrics, "test")]
     else:
         best = {name: run.result(name)["best"] for name in run.has_weights("captioner")}
         lines += ["", score_table({name: {"meteor": None} | row for name, row in best.items()}, "validation")]
     lines += ["", DEMO] * (run.config.data.layout == "scenes")
-    lines += ["", f"SavedModel: {run.folder / 'saved_model'}", "Curves and attention maps:"]
-    return "\n".join([*lines, f"  tensorboard --logdir {shlex.quote(str(run.folder / 'tensorboard'))}"])
+    lines += ["", f"SavedModel: {run.saved_model}", "Curves and attention maps:"]
+    return "\n".join([*lines, f"  tensorboard --logdir {shlex.quote(str(run.tensorboard))}"])

@@ -16,7 +16,8 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from hierattn.config.loading import load_detector_config
+    from hierattn.config.loading import Request
+    from hierattn.runs.detector import DetectorRun
     from hierattn.runtime import start_tensorflow
 
     if absent := [name for module, name in PACKAGES.items() if importlib.util.find_spec(module) is None]:
@@ -24,15 +25,19 @@ def run(options: Namespace) -> None:
             f"detector training needs {', '.join(absent)}, which work only on Python 3.11 or 3.10; install hierattn "
             "there. The detector that it writes, and every other command, work on any Python"
         )
-    config = load_detector_config(options.experiment, options.data, options.root, options.settings)
-    folder = (options.out or Path("runs") / f"{Path(options.experiment).stem}-{config.data.name}").expanduser()
+    request = Request(options.experiment, options.data, options.root, options.settings)
+    folder = (
+        options.out or Path("runs") / f"{Path(options.experiment).stem}-{request.detector_config().data.name}"
+    ).expanduser()
+    stored = DetectorRun(folder)
+    config = stored.config_for(request)
     start_tensorflow(*PACKAGES)
     from hierattn.detection.training import train_detector
 
-    scores = train_detector(config, folder)
+    scores = train_detector(config, stored)
     print(
         f"Test AP {scores['ap']:.3f}, AP50 {scores['ap50']:.3f} (from 0 to 1).\n"
         "To caption with its objects, add to train or prepare:\n"
-        f"  --set data.local_encoder.kind=detector {shlex.quote(f'data.local_encoder.weights={folder}/saved_model')}\n"
-        f"Curves and boxes:\n  tensorboard --logdir {shlex.quote(str(folder / 'tensorboard'))}"
+        f"  --set data.local_encoder.kind=detector {shlex.quote(f'data.local_encoder.weights={stored.saved_model}')}\n"
+        f"Curves and boxes:\n  tensorboard --logdir {shlex.quote(str(stored.tensorboard))}"
     )

@@ -40,8 +40,13 @@ def check_detector(settings: Detector) -> None:
 
 
 def needed_branches(config: Config) -> tuple[str, ...]:
-    judged = any(phase.uses_discriminator for phase in config.phases.values())
-    return tuple(sorted({*config.model.branches, *(config.discriminator.branches if judged else ())}))
+    adversarial = any(phase.uses_discriminator for phase in config.phases.values())
+    codes = [code for phase in config.phases.values() for code in (phase.objective_code, phase.reward_code) if code]
+    others = [
+        *(config.discriminator.branches if adversarial else ()),
+        *(name for code in codes for name in code.branches),
+    ]
+    return tuple(sorted({*config.model.branches, *others}))
 
 
 def check_branches(config: Config, available: Collection[str]) -> None:
@@ -51,15 +56,17 @@ def check_branches(config: Config, available: Collection[str]) -> None:
                 f"{config.model.kind} captioner"
                 if branch in config.model.branches
                 else f"{config.discriminator.kind} discriminator"
+                if branch in config.discriminator.branches
+                else "reward or objective"
             )
             raise UserError(f"the {reader} reads {branch} features, and this data set has none")
 
 
 def _problem(config: Config, phase: Phase, trained: bool) -> str | None:
-    rewarded = phase.objective in ("policy_gradient", "scst")
+    rewarded = phase.uses_reward
     if phase.uses_discriminator and config.discriminator.kind == "none":
         return f"{phase.objective} needs a discriminator here, and discriminator.kind is none"
-    if phase.objective != "mle" and not trained:
+    if (rewarded or phase.uses_discriminator) and not trained:
         return f"{phase.objective} samples from a trained captioner; put an mle phase first, or use --start-from"
     if rewarded and phase.reward == "none" and not phase.cider_weight:
         return "there is no reward; set reward or cider_weight"
@@ -69,10 +76,16 @@ def _problem(config: Config, phase: Phase, trained: bool) -> str | None:
         and (phase.objective == "scst" or phase.baseline != "none")
     ):
         return "a constant reward equals its own baseline, so the gradient is zero"
-    if phase.objective == "gumbel" and (phase.cider_weight or phase.reward in ("constant", "none")):
+    if phase.objective == "gumbel" and (
+        phase.cider_weight or phase.reward not in ("discriminator", "log_discriminator")
+    ):
         return "Gumbel training differentiates the reward, which works for a discriminator, not for CIDEr or a constant"
+    if phase.reward_code and not rewarded:
+        return f"{phase.objective} takes no reward, so {phase.reward} would never be used"
     if phase.cider_weight and not rewarded:
         return f"cider_weight is a reward, and {phase.objective} takes none"
+    if phase.objective_code:  # The other settings are that class's to read.
+        return None
     if phase.objective != "gumbel" and (phase.feature_matching or phase.straight_through):
         return "feature_matching and straight_through need the gumbel objective"
     if phase.objective != "mle" and (phase.label_smoothing or phase.feature_dropout):

@@ -1,7 +1,10 @@
-"""Every setting, with its type and default. docs/configuration.md explains them."""
+"""Every setting, with its type and default. docs/configuration.md explains them.
+
+Stored runs depend on the defaults, so a default never changes, and a new key's default is the behaviour before it.
+"""
 
 from dataclasses import dataclass, field
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 # Annotated[type, least, most]; the loader checks the range.
 Count = Annotated[int, 1, 10**9]
@@ -11,6 +14,7 @@ Weight = Annotated[float, 0, 1e6]
 Positive = Annotated[float, 1e-12, 1e6]
 Share = Annotated[float, 0, 0.999]
 Location = Annotated[str, "path"]
+Outside = Annotated[str, "module:Class"]
 
 BRANCHES = ("global", "local")
 YAN_KINDS = ("hierarchical", "global", "local")
@@ -18,20 +22,33 @@ ADVERSARIAL = ("policy_gradient", "scst", "gumbel")
 
 
 @dataclass(frozen=True)
+class Code:
+    """What loading found out about an outside class. It is stored with a run, and is no setting of its own."""
+
+    settings: dict[str, Any] = field(default_factory=dict)
+    branches: list[str] = field(default_factory=list)
+    uses_reward: bool = False
+    folder: str | None = None  # None for the import path.
+    digest: str = ""  # Of its file.
+
+
+@dataclass(frozen=True)
 class GlobalEncoder:
-    kind: Literal["toy", "resnet50", "resnet101", "resnet152", "dinov2", "imported", "none"] = "resnet50"
+    kind: Literal["toy", "resnet50", "resnet101", "resnet152", "dinov2", "imported", "none"] | Outside = "resnet50"
     weights: Location | None = None
     features: Location | None = None
     grid: Annotated[int, 1, 64] = 7
+    code: Code | None = None
 
 
 @dataclass(frozen=True)
 class LocalEncoder:
-    kind: Literal["toy", "detr", "detector", "imported", "none"] = "detr"
+    kind: Literal["toy", "detr", "detector", "imported", "none"] | Outside = "detr"
     weights: Location | None = None
     features: Location | None = None
     size: Annotated[int, 64, 1344] = 384
     objects: Annotated[int, 1, 100] = 30
+    code: Code | None = None
 
 
 @dataclass(frozen=True)
@@ -65,9 +82,9 @@ class Text:
 
 @dataclass(frozen=True)
 class Model:
-    kind: Literal["hierarchical", "global", "local", "non_attentional", "att2all", "sentinel", "context_aware"] = (
-        "hierarchical"
-    )
+    kind: (
+        Literal["hierarchical", "global", "local", "non_attentional", "att2all", "sentinel", "context_aware"] | Outside
+    ) = "hierarchical"
     embedding: Width = 512
     units: Width = 512
     local_units: Width = 1024
@@ -80,30 +97,37 @@ class Model:
     normalize: bool = False
     word_prior: bool = False
     attention_penalty: Weight = 1.0
+    code: Code | None = None
 
     @property
     def branches(self) -> tuple[str, ...]:
+        if self.code:
+            return tuple(self.code.branches)
         return {"hierarchical": BRANCHES, "local": ("local",)}.get(self.kind, ("global",))
 
 
 @dataclass(frozen=True)
 class Discriminator:
-    kind: Literal[
-        "sentence", "global_coherence", "global_local_coherence", "joint_embedding", "co_attention", "none"
-    ] = "none"
+    kind: (
+        Literal["sentence", "global_coherence", "global_local_coherence", "joint_embedding", "co_attention", "none"]
+        | Outside
+    ) = "none"
     units: Width = 512
     learning_rate: Positive = 1e-4
     mismatched: bool = False
+    code: Code | None = None
 
     @property
     def branches(self) -> tuple[str, ...]:
+        if self.code:
+            return tuple(self.code.branches)
         special = {"none": (), "sentence": (), "global_local_coherence": BRANCHES}
         return special.get(self.kind, ("global",))
 
 
 @dataclass(frozen=True)
 class Phase:
-    objective: Literal["mle", "discriminator", "policy_gradient", "scst", "gumbel"] = "mle"
+    objective: Literal["mle", "discriminator", "policy_gradient", "scst", "gumbel"] | Outside = "mle"
     epochs: Positive = 1.0
     steps: Count | None = None
     batch_size: Annotated[int, 1, 65536] = 32
@@ -118,23 +142,29 @@ class Phase:
     validations: Count = 10
     seed: Natural = 0
     discriminator_steps: Annotated[int, 0, 100] = 1
-    reward: Literal["discriminator", "log_discriminator", "constant", "none"] = "discriminator"
+    reward: Literal["discriminator", "log_discriminator", "constant", "none"] | Outside = "discriminator"
     cider_weight: Weight = 0.0
     rollouts: Annotated[int, 1, 4096] = 16
     baseline: Literal["none", "batch_mean", "image_mean"] = "none"
     temperature: Positive = 0.5
     straight_through: bool = False
     feature_matching: Weight = 0.0
+    objective_code: Code | None = None
+    reward_code: Code | None = None
 
     @property
     def trains_captioner(self) -> bool:
         return self.objective != "discriminator"
 
     @property
+    def uses_reward(self) -> bool:
+        return self.objective_code.uses_reward if self.objective_code else self.objective in ("policy_gradient", "scst")
+
+    @property
     def uses_discriminator(self) -> bool:
-        if self.objective in ("policy_gradient", "scst"):
+        if self.uses_reward:
             return self.reward in ("discriminator", "log_discriminator")
-        return self.objective != "mle"
+        return self.objective in ("discriminator", "gumbel")
 
 
 @dataclass(frozen=True)
@@ -158,6 +188,7 @@ class Runtime:
 
     precision: Literal["float32", "bfloat16"] = "float32"
     xla: bool = True
+    fused: bool = True
     distribute: Literal["none", "mirrored", "multi_worker"] = "none"
     cpu_devices: Annotated[int, 1, 64] = 1
     rollout_rows: Count = 2048

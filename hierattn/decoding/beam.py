@@ -4,26 +4,27 @@ from typing import Any
 
 import tensorflow as tf
 
-from hierattn.models.interface import CaptionModel, Memory, State
-from hierattn.models.ops import NEVER
+from hierattn.layers.masking import NEVER
+from hierattn.models.base import Memory, State
+from hierattn.models.forms import CaptionerForm
 from hierattn.models.rows import Grid, any_rows, gather_rows
 from hierattn.tokens import END, START
 
 
 def beam_search(
-    model: CaptionModel,
+    model: CaptionerForm,
     memory: Memory,
     images: int | tf.Tensor,
-    width: int,
+    beam_size: int,
     max_steps: int,
     length_penalty: float = 1.0,
 ) -> tf.Tensor:
     """Tokens `[images, max_steps]` of the caption with the best `log p / length ** length_penalty`.
 
-    Each step keeps the `width` likeliest extensions, and those that end leave the beam. Length counts
+    Each step keeps the `beam_size` likeliest extensions, and those that end leave the beam. Length counts
     END. If no caption of an image ever ends, its likeliest unfinished one is returned.
     """
-    rows, offsets = Grid(images, width), tf.range(images)[:, None] * width
+    rows, offsets = Grid(images, beam_size), tf.range(images)[:, None] * beam_size
 
     def body(
         step: tf.Tensor,
@@ -36,10 +37,10 @@ def beam_search(
     ) -> tuple[Any, ...]:
         logits, state, _ = model.step(memory, state, words, rows)
         extended = tf.reshape(scores, [-1, 1]) + tf.nn.log_softmax(logits + model.banned)
-        scores, chosen = tf.math.top_k(tf.reshape(extended, [images, width * model.words]), width)
+        scores, chosen = tf.math.top_k(tf.reshape(extended, [images, beam_size * model.words]), beam_size)
         parents, words = tf.reshape(offsets + chosen // model.words, [-1]), tf.reshape(chosen % model.words, [-1])
         tokens = tf.gather(tokens, parents) + words[:, None] * tf.one_hot(step, max_steps, dtype=tf.int32)
-        ended = tf.reshape(tf.equal(words, END), [images, width])
+        ended = tf.reshape(tf.equal(words, END), [images, beam_size])
         finals = tf.where(ended & (scores > NEVER / 2), scores / tf.cast(step + 1, tf.float32) ** length_penalty, NEVER)
         top, winner = tf.reduce_max(finals, 1), offsets[:, 0] + tf.argmax(finals, 1, tf.int32)
         best = tf.where((top > best_score)[:, None], tf.gather(tokens, winner), best)
@@ -54,9 +55,9 @@ def beam_search(
 
     carried = (
         model.initial_state(memory, rows),
-        tf.fill([images * width], START),
-        tf.zeros([images * width, max_steps], tf.int32),
-        tf.tile([[0.0] + [NEVER] * (width - 1)], [images, 1]),
+        tf.fill([images * beam_size], START),
+        tf.zeros([images * beam_size, max_steps], tf.int32),
+        tf.tile([[0.0] + [NEVER] * (beam_size - 1)], [images, 1]),
         tf.zeros([images, max_steps], tf.int32),
         tf.fill([images], NEVER),
     )

@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from hierattn.decoding.sampling import Chooser
-from hierattn.models.interface import CaptionModel, Memory, State
-from hierattn.models.network import Tensors
-from hierattn.models.ops import sizes
-from hierattn.models.rows import Grid, any_rows, gather_rows
+from hierattn.models.base import Memory, State, Tensors
+from hierattn.models.forms import CaptionerForm
+from hierattn.models.rows import Grid, any_rows, gather_rows, scatter_rows
 from hierattn.tokens import END, START
 
 
@@ -23,23 +22,23 @@ class Decoded(NamedTuple):
 
 
 def decode(
-    model: CaptionModel, memory: Memory, rows: Grid, choose: Chooser, max_steps: int, keep_states: bool = False
+    model: CaptionerForm, memory: Memory, rows: Grid, choose: Chooser, max_steps: int, keep_states: bool = False
 ) -> Decoded:
-    count = rows.images * rows.width
+    count, start = rows.images * rows.sequences, model.initial_state(memory, rows)
+    # A state that grows has another shape at each step, so its steps cannot be stacked.
+    keep_states = keep_states and all(all(x.shape[1:]) for x in tf.nest.flatten(start))
 
     def advance(step: tf.Tensor, live: tf.Tensor, state: State, words: tf.Tensor) -> tuple[Any, ...]:
         logits, state, attention = model.step(memory, state, words, rows.select(live))
         logits = tf.nn.bias_add(logits, model.banned)
         words = choose(logits, step, live)
         found = (words, attention, (logits, state) if keep_states else ())
-        record = [tf.scatter_nd(live[:, None], x, [count, *sizes(x)[1:]]) for x in tf.nest.flatten(found)]
+        record = [scatter_rows(x, live, count) for x in tf.nest.flatten(found)]
         going = tf.cast(tf.where(tf.not_equal(words, END))[:, 0], tf.int32)
         return found, record, gather_rows((live, state, words), going)
 
     # The first step stands outside the loop, which needs to know what the model records.
-    first, record, carried = advance(
-        tf.constant(0), tf.range(count), model.initial_state(memory, rows), tf.fill([count], START)
-    )
+    first, record, carried = advance(tf.constant(0), tf.range(count), start, tf.fill([count], START))
 
     def body(step: tf.Tensor, carried: Any, arrays: list[tf.TensorArray]) -> tuple[Any, ...]:
         _, record, carried = advance(step, *carried)

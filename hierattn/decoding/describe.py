@@ -9,8 +9,8 @@ from hierattn.config.schema import Count, Decoding
 from hierattn.decoding import sampling
 from hierattn.decoding.beam import beam_search
 from hierattn.decoding.decode import decode
-from hierattn.models.interface import CaptionModel
-from hierattn.models.network import Tensors
+from hierattn.models.base import Tensors
+from hierattn.models.forms import CaptionerForm
 from hierattn.models.ops import sizes
 from hierattn.models.rows import Grid
 
@@ -23,7 +23,7 @@ class Sampling:
 
 
 def describe(
-    model: CaptionModel,
+    model: CaptionerForm,
     regions: Tensors,
     settings: Decoding,
     sample: Sampling | None = None,

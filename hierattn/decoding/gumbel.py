@@ -4,7 +4,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from hierattn.models.interface import CaptionModel, Memory, State
+from hierattn.models.base import Memory, State
+from hierattn.models.forms import CaptionerForm
 from hierattn.models.ops import fold
 from hierattn.models.rows import Grid, any_rows
 from hierattn.tokens import END, START
@@ -20,7 +21,7 @@ def relax(logits: tf.Tensor, seed: tf.Tensor, temperature: float, straight_throu
 
 
 def gumbel_captions(
-    model: CaptionModel,
+    model: CaptionerForm,
     memory: Memory,
     rows: Grid,
     seed: tf.Tensor,
@@ -29,7 +30,7 @@ def gumbel_captions(
     straight_through: bool,
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """Words `[rows, steps, V]` and lengths. A caption ends where END first has the largest share."""
-    count = rows.images * rows.width
+    count = rows.images * rows.sequences
 
     def body(
         step: tf.Tensor, words: tf.Tensor, state: State, lengths: tf.Tensor, outputs: tf.TensorArray

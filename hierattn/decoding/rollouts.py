@@ -7,11 +7,11 @@ import tensorflow as tf
 
 from hierattn.decoding.decode import Decoded, pad_steps
 from hierattn.decoding.sampling import draw
-from hierattn.models.interface import CaptionModel, Memory, State
-from hierattn.models.ops import fold
-from hierattn.models.packing import caption_lengths
+from hierattn.models.base import Memory, State
+from hierattn.models.forms import CaptionerForm
+from hierattn.models.ops import caption_lengths, fold
 from hierattn.models.rows import Tiles, any_rows, gather_rows
-from hierattn.tokens import END
+from hierattn.tokens import END, NULL, START
 
 #: Scores completions `[rows, limit]`, given their layout, the caption that each one continues and
 #: how many of its tokens it keeps.
@@ -19,7 +19,7 @@ Scorer = Callable[[tf.Tensor, Tiles, tf.Tensor, tf.Tensor], tf.Tensor]
 
 
 def rollout_values(
-    model: CaptionModel,
+    model: CaptionerForm,
     memory: Memory,
     sample: Decoded,
     image: tf.Tensor,
@@ -45,12 +45,16 @@ def rollout_values(
         size = (total + chunks - 1) // chunks
         prefix = tf.range(index * size, tf.minimum((index + 1) * size, total)) // count
         parent, kept = tf.gather(caption, prefix), tf.gather(last, prefix) + 1
-        # The step after the prefix was computed when the caption was sampled.
-        at = tf.stack([parent, kept], 1)
-        logits, state = tf.nest.map_structure(lambda x: tf.gather_nd(x, at), (sample.logits, sample.states))
         begun = tf.gather(tokens, parent) * tf.sequence_mask(kept, limit, tf.int32)
         owner = tf.gather(image, parent)
-        finished = _complete(model, memory, begun, kept, owner, logits, state, fold(seed, index))
+        if sample.logits is None:  # No states were kept, so each completion reads its prefix again.
+            rows, place = Tiles(owner), tf.zeros_like(kept)
+            logits, state, _ = model.step(memory, model.initial_state(memory, rows), place + START, rows)
+            logits = tf.nn.bias_add(logits, model.banned)
+        else:  # The step after the prefix was computed when the caption was sampled.
+            at, place = tf.stack([parent, kept], 1), kept
+            logits, state = tf.nest.map_structure(lambda x: tf.gather_nd(x, at), (sample.logits, sample.states))
+        finished = _complete(model, memory, begun, place, owner, logits, state, fold(seed, index))
         scores = score(finished, Tiles(owner), parent, kept)
         return index + 1, sums + tf.math.unsorted_segment_sum(scores, parent * limit + kept - 1, tf.size(tokens))
 
@@ -65,28 +69,32 @@ def rollout_values(
 
 
 def _complete(
-    model: CaptionModel,
+    model: CaptionerForm,
     memory: Memory,
     tokens: tf.Tensor,
-    kept: tf.Tensor,
+    first: tf.Tensor,
     image: tf.Tensor,
     logits: tf.Tensor,
     state: State,
     seed: tf.Tensor,
 ) -> tf.Tensor:
+    """`logits` and `state` are those of each row's place `first`. Words that `tokens` already has stay."""
     limit = tokens.shape[1]
 
     def extend(step: tf.Tensor, tokens: tf.Tensor, live: tf.Tensor, logits: tf.Tensor, state: State) -> tuple[Any, ...]:
-        place = tf.gather(kept, live) + step
+        place = tf.gather(first, live) + step
         words = tf.where(place + 1 < limit, draw(logits, fold(seed, step)), END)
-        tokens = tf.tensor_scatter_nd_update(tokens, tf.stack([live, place], 1), words)
+        at = tf.stack([live, place], 1)
+        given = tf.gather_nd(tokens, at)
+        words = tf.where(tf.equal(given, NULL), words, given)
+        tokens = tf.tensor_scatter_nd_update(tokens, at, words)
         return step + 1, tokens, *gather_rows((live, words, state), tf.where(tf.not_equal(words, END))[:, 0])
 
     def body(step: tf.Tensor, tokens: tf.Tensor, live: tf.Tensor, words: tf.Tensor, state: State) -> tuple[Any, ...]:
         logits, state, _ = model.step(memory, state, words, Tiles(tf.gather(image, live)))
         return extend(step, tokens, live, tf.nn.bias_add(logits, model.banned), state)
 
-    step, *carried = extend(tf.constant(0), tokens, tf.range(tf.size(kept)), logits, state)
+    step, *carried = extend(tf.constant(0), tokens, tf.range(tf.size(first)), logits, state)
     return tf.while_loop(
         lambda step, tokens, live, *_: tf.size(live) > 0,
         body,

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from hierattn.models.ops import NEVER, fold
+from hierattn.layers.masking import NEVER
+from hierattn.models.ops import fold
 from hierattn.tokens import END
 
 #: From the logits `[rows, V]`, the step and the rows' numbers, to ids `[rows]`.

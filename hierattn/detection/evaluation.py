@@ -13,7 +13,7 @@ from pycocotools.cocoeval import COCOeval
 from hierattn.console import progress, say
 from hierattn.detection.boxes import Boxed
 from hierattn.errors import UserError
-from hierattn.models.network import Tensors
+from hierattn.models.base import Tensors
 from hierattn.plots.attention import detections
 from hierattn.vision.images import load_image, shrink
 

@@ -13,7 +13,7 @@ from official.vision.ops import anchor, box_ops
 
 from hierattn.config.schema import Detector
 from hierattn.detection.boxes import fit
-from hierattn.models.network import Tensors
+from hierattn.models.base import Tensors
 from hierattn.vision.applications import caffe, load_application
 
 ASPECTS = [0.5, 1.0, 2.0]

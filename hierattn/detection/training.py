@@ -1,39 +1,24 @@
-"""The detector's training loop and run directory."""
+"""Training the detector, on the same loop as the captioners."""
 
-import dataclasses
-import math
-import time
-from pathlib import Path
+from collections.abc import Callable
 
 import keras
 import tensorflow as tf
 import tensorflow_addons as tfa
 
-from hierattn import files, saved_models
-from hierattn.config.convert import build
 from hierattn.config.schema import Detector, DetectorConfig
-from hierattn.console import progress as progress_bar
 from hierattn.console import say
 from hierattn.detection.boxes import BoxData, batches, read_boxes
 from hierattn.detection.evaluation import evaluate
 from hierattn.detection.faster_rcnn import FasterRcnn
-from hierattn.errors import Stopped, UserError
-from hierattn.models.network import Tensors
-from hierattn.training import opening
+from hierattn.models.base import Tensors
+from hierattn.runs.checkpoints import Checkpoint
+from hierattn.runs.detector import DetectorRun
+from hierattn.serving import saved_models
 from hierattn.training.board import Board
-from hierattn.training.checkpoints import Checkpoint, deferred_signals
-from hierattn.training.schedule import is_validation_due
+from hierattn.training.cluster import Cluster
+from hierattn.training.loop import Loop
 
-FORMAT_VERSION = 1
-DESCRIPTION = "detector.json"
-FREE = (
-    "data.root",
-    "data.captions",
-    "data.global_encoder",
-    "data.local_encoder",
-    "detector.annotations",
-    "detector.checkpoint_seconds",
-)
 #: Validation during training reads at most this many images.
 VALIDATION_IMAGES = 500
 
@@ -52,86 +37,72 @@ def learning_rate(step: int, settings: Detector) -> float:
     )
 
 
-def train_detector(config: DetectorConfig, folder: Path) -> dict[str, float]:
-    began = (folder / DESCRIPTION).exists()
-    if began:
-        stored = files.read_versioned(folder / DESCRIPTION, FORMAT_VERSION)
-        opening.refuse_changes(folder, build(DetectorConfig, stored["config"]), config, FREE)
-    else:
-        opening.refuse_foreign(folder)
+class DetectorLoop(Loop):
+    def __init__(self, model: FasterRcnn, config: DetectorConfig, data: BoxData, run: DetectorRun) -> None:
+        self.model, self.config, self.data, settings = model, config, data, config.detector
+        self.detect = tf.function(model.detect, input_signature=[tf.TensorSpec([None, None, 3], tf.uint8, "image")])
+        self.detect.get_concrete_function()  # Makes the weights.
+        self.rate, self.decay, trainable = tf.Variable(0.0), tf.Variable(0.0), model.trainable_variables
+        self.optimizer = tfa.optimizers.SGDW(
+            self.decay, self.rate, settings.momentum, exclude_from_weight_decay=["bias"]
+        )
+        self.optimizer.apply_gradients((tf.zeros_like(weight), weight) for weight in trainable)  # Makes the slots.
+        groups = {"weights": model.variables, "momentum": [self.optimizer.get_slot(w, "momentum") for w in trainable]}
+        named = {group: {str(index): v for index, v in enumerate(variables)} for group, variables in groups.items()}
+        checkpoint = Checkpoint(run.checkpoint, named, settings.checkpoint_seconds)
+        super().__init__(
+            "detector", settings.steps, settings.validations, checkpoint, Board(run.tensorboard), Cluster()
+        )
+
+    def begin(self) -> Callable[[int], Tensors]:
+        settings, data, trainable = self.config.detector, self.data, self.model.trainable_variables
+        stream = iter(
+            batches(data.splits["train"], list(data.categories), settings, self.config.seed, self.progress.step)
+        )
+
+        @tf.function
+        def update(batch: Tensors) -> Tensors:
+            with tf.GradientTape() as tape:
+                losses = self.model.losses_of(batch)
+                total = tf.add_n(list(losses.values()))
+            gradients, norm = tf.clip_by_global_norm(tape.gradient(total, trainable), settings.clip_norm)
+            self.optimizer.apply_gradients(zip(gradients, trainable, strict=True))
+            return losses | {"loss": total, "gradient_norm": norm}
+
+        def take_step(step: int) -> Tensors:
+            self.rate.assign(learning_rate(step, settings))
+            self.decay.assign(decoupled_decay(learning_rate(step, settings), settings))
+            return update(next(stream))
+
+        return take_step
+
+    def validate(self) -> None:
+        scores, picture = evaluate(self.detect, self.data.splits["val"][:VALIDATION_IMAGES], self.data.categories)
+        self.log_validation(scores, f"AP {scores['ap']:.3f}, AP50 {scores['ap50']:.3f}")
+        self.board.figure("detector/boxes", picture, self.progress.step)
+
+    def finish(self) -> None:
+        self.checkpoint.save(self.progress)  # Exporting and testing can be stopped too.
+        self.board.flush()
+
+
+def train_detector(config: DetectorConfig, run: DetectorRun) -> dict[str, float]:
+    """Does whatever is left of the run, and returns its test scores."""
     data = read_boxes(config.data, config.detector.annotations)
-    if began and stored["fingerprint"] != data.fingerprint:
-        raise UserError(f"the images or boxes have changed since the run in {folder} began; choose another --out")
-    if not (folder / "metrics.json").exists():
-        keras.utils.set_random_seed(config.seed)
-        resuming = (folder / "checkpoint.safetensors").exists()
-        model = FasterRcnn(config.detector, list(data.categories), config.detector.pretrained and not resuming)
-        with opening.exclusive(folder):
-            description = {
-                "config": dataclasses.asdict(config),
-                "categories": data.categories,
-                "fingerprint": data.fingerprint,
-            }
-            files.write_json(folder / DESCRIPTION, {"format_version": FORMAT_VERSION, **description})
-            _train(model, config, data, folder)
-    return files.read_json(folder / "metrics.json")
-
-
-def _train(model: FasterRcnn, config: DetectorConfig, data: BoxData, folder: Path) -> None:
-    settings = config.detector
-    detect = tf.function(model.detect, input_signature=[tf.TensorSpec([None, None, 3], tf.uint8, "image")])
-    detect.get_concrete_function()  # Makes the weights.
-    rate, decay = tf.Variable(0.0), tf.Variable(0.0)
-    optimizer = tfa.optimizers.SGDW(decay, rate, settings.momentum, exclude_from_weight_decay=["bias"])
-    trainable = model.trainable_variables
-    optimizer.apply_gradients((tf.zeros_like(weight), weight) for weight in trainable)  # Makes the slots.
-
-    @tf.function
-    def update(batch: Tensors) -> Tensors:
-        with tf.GradientTape() as tape:
-            losses = model.losses_of(batch)
-            total = tf.add_n(list(losses.values()))
-        gradients, norm = tf.clip_by_global_norm(tape.gradient(total, trainable), settings.clip_norm)
-        optimizer.apply_gradients(zip(gradients, trainable, strict=True))
-        return losses | {"loss": total, "gradient_norm": norm}
-
-    groups = {"weights": model.variables, "momentum": [optimizer.get_slot(weight, "momentum") for weight in trainable]}
-    named = {group: {str(index): v for index, v in enumerate(variables)} for group, variables in groups.items()}
-    checkpoint, board = (
-        Checkpoint(folder / "checkpoint.safetensors", named, settings.checkpoint_seconds),
-        Board(folder / "tensorboard"),
-    )
-    state = checkpoint.restore()
-    if state.step:
-        say(f"Resuming at step {state.step} of {settings.steps}.")
-    say(
-        ", ".join(f"{len(images):,} {split}" for split, images in data.splits.items())
-        + f" images; {len(data.categories)} classes."
-    )
-    stream = iter(batches(data.splits["train"], list(data.categories), settings, config.seed, state.step))
-    clock = time.monotonic() - state.seconds
-    with deferred_signals() as signals, progress_bar("detector", settings.steps, state.step) as bar:
-        for step in range(state.step + 1, settings.steps + 1):
-            rate.assign(learning_rate(step, settings))
-            decay.assign(decoupled_decay(learning_rate(step, settings), settings))
-            figures = {name: float(value) for name, value in update(next(stream)).items()}
-            if not all(map(math.isfinite, figures.values())):
-                raise UserError(f"the loss became {figures['loss']} at step {step}; the last good checkpoint is kept")
-            state.step, state.seconds = step, time.monotonic() - clock
-            bar.set_postfix({"loss": f"{figures['loss']:.3f}"}, False)
-            bar.update()
-            if step % math.ceil(settings.steps / 5000) == 0:
-                board.scalars("detector", figures, step)
-            if is_validation_due(step, settings.steps, settings.validations):
-                scores, picture = evaluate(detect, data.splits["val"][:VALIDATION_IMAGES], data.categories)
-                board.scalars("detector_validation", scores, step)
-                board.figure("detector/boxes", picture, step)
-                say(f"detector {step}/{settings.steps}: validation AP {scores['ap']:.3f}, AP50 {scores['ap50']:.3f}")
-            if signals or step == settings.steps or checkpoint.is_due():
-                checkpoint.save(state)
-                board.flush()
-            if signals:
-                raise Stopped(signals[0])
-    saved_models.save(folder / "saved_model", list(model.variables), {"serving_default": detect})
-    files.write_json(folder / "metrics.json", evaluate(detect, data.splits["test"], data.categories)[0])
-    checkpoint.path.unlink()
+    run.refuse_other_data(data.fingerprint)
+    if (finished := run.metrics()) is not None:
+        return finished
+    keras.utils.set_random_seed(config.seed)
+    pretrained = config.detector.pretrained and not run.checkpoint.exists()
+    model = FasterRcnn(config.detector, list(data.categories), pretrained)
+    with run.exclusive():
+        run.save(config, data.categories, data.fingerprint)
+        counts = ", ".join(f"{len(images):,} {split}" for split, images in data.splits.items())
+        say(f"{counts} images; {len(data.categories)} classes.")
+        loop = DetectorLoop(model, config, data, run)
+        loop.run()
+        saved_models.save(run.saved_model, list(model.variables), {"serving_default": loop.detect})
+        scores = evaluate(loop.detect, data.splits["test"], data.categories)[0]
+        run.save_metrics(scores)
+        run.checkpoint.unlink()
+    return scores

@@ -1,5 +1,31 @@
-"""Captioners and discriminators. Nothing here knows of files or training.
+"""Captioners and discriminators, as Keras models. Nothing here knows of files or training.
 
-Shapes: B images, R regions, D feature width, S captions per image, T steps, U LSTM units, V words.
-A "row" is one caption in progress. Rows are stored flat, and share their image's tensors uncopied.
+Shapes: B images, R regions, D feature width, S sequences for each image, T steps, U units, V words.
 """
+
+from hierattn.models.base import CaptionModel, Discriminator, Scores
+from hierattn.models.discriminators import (
+    CoAttentionDiscriminator,
+    CoherenceDiscriminator,
+    GlobalLocalCoherenceDiscriminator,
+    SentenceDiscriminator,
+)
+from hierattn.models.dognin import Att2AllCaptioner, ContextAwareCaptioner, NonAttentionalCaptioner, SentinelCaptioner
+from hierattn.models.yan import GlobalCaptioner, HierarchicalCaptioner, LocalCaptioner
+
+__all__ = [
+    "Att2AllCaptioner",
+    "CaptionModel",
+    "CoAttentionDiscriminator",
+    "CoherenceDiscriminator",
+    "ContextAwareCaptioner",
+    "Discriminator",
+    "GlobalCaptioner",
+    "GlobalLocalCoherenceDiscriminator",
+    "HierarchicalCaptioner",
+    "LocalCaptioner",
+    "NonAttentionalCaptioner",
+    "Scores",
+    "SentenceDiscriminator",
+    "SentinelCaptioner",
+]

@@ -1,32 +1,56 @@
 """From settings to models."""
 
-from hierattn.config import schema
-from hierattn.models.discriminators import (
-    CoAttentionDiscriminator,
-    CoherenceDiscriminator,
-    Discriminator,
-    SentenceDiscriminator,
-)
-from hierattn.models.dognin import Att2All, NonAttentional, Sentinel
-from hierattn.models.hierarchical import HierarchicalCaptioner
-from hierattn.models.interface import CaptionModel, Dimensions
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+from hierattn import models
+from hierattn.config import extensions, schema
+from hierattn.models.base import CaptionModel, Discriminator
+
+CAPTIONERS = {
+    "hierarchical": models.HierarchicalCaptioner,
+    "global": models.GlobalCaptioner,
+    "local": models.LocalCaptioner,
+    "non_attentional": models.NonAttentionalCaptioner,
+    "att2all": models.Att2AllCaptioner,
+    "sentinel": models.SentinelCaptioner,
+    "context_aware": models.ContextAwareCaptioner,
+}
+DISCRIMINATORS = {
+    "sentence": models.SentenceDiscriminator,
+    "global_coherence": models.CoherenceDiscriminator,
+    "global_local_coherence": models.GlobalLocalCoherenceDiscriminator,
+    "joint_embedding": models.CoherenceDiscriminator,
+    "co_attention": models.CoAttentionDiscriminator,
+}
+
+
+@dataclass(frozen=True)
+class Dimensions:
+    """What the data decides about a model."""
+
+    words: int
+    widths: dict[str, int]  # Of each branch's features.
+    unknown: bool = False
+
+
+def _build(config: schema.Model | schema.Discriminator, ours: dict[str, Any], base: type, **given: Any) -> Any:
+    if extensions.is_outside(config.kind):
+        model = extensions.construct(config.kind, config.code, base, config, **given)
+    else:
+        kind = ours[config.kind]
+        model = kind(**{name: getattr(config, name) for name in extensions.settings_of(kind)}, **given)
+    model.build()
+    return model
 
 
 def build_captioner(config: schema.Model, dimensions: Dimensions, seed: int = 0) -> CaptionModel:
-    if config.kind in schema.YAN_KINDS:
-        return HierarchicalCaptioner(config, dimensions, seed)
-    if config.kind == "non_attentional":
-        return NonAttentional(config, dimensions, seed)
-    if config.kind == "att2all":
-        return Att2All(config, dimensions, seed)
-    return Sentinel(config, dimensions, seed)
+    return _build(config, CAPTIONERS, CaptionModel, **dataclasses.asdict(dimensions), seed=seed)
 
 
-def build_discriminator(config: schema.Discriminator, dimensions: Dimensions, seed: int = 0) -> Discriminator | None:
-    if config.kind == "none":
-        return None
-    if config.kind == "sentence":
-        return SentenceDiscriminator(config.units, dimensions, seed)
-    if config.kind == "co_attention":
-        return CoAttentionDiscriminator(config.units, dimensions, seed)
-    return CoherenceDiscriminator(config.units, dimensions, config.branches, seed)
+def build_discriminator(config: schema.Discriminator, dimensions: Dimensions, seed: int = 0) -> Discriminator:
+    # The next seed, so that it does not start from the captioner's values where names and shapes coincide.
+    return _build(
+        config, DISCRIMINATORS, Discriminator, words=dimensions.words, widths=dimensions.widths, seed=seed + 1
+    )

@@ -18,31 +18,31 @@ PerImage = Callable[..., Sequence[tf.Tensor]]
 
 @dataclass(frozen=True)
 class Grid:
-    """`width` slots for each image. `slots` lists the occupied ones in row order; None means all."""
+    """A slot for each of an image's `sequences`. `slots` lists the occupied ones in row order; None means all."""
 
     images: Size
-    width: Size
+    sequences: Size
     slots: tf.Tensor | None = None
 
     @property
     def image(self) -> tf.Tensor:
-        return (tf.range(self.images * self.width) if self.slots is None else self.slots) // self.width
+        return (tf.range(self.images * self.sequences) if self.slots is None else self.slots) // self.sequences
 
     def group(self, x: tf.Tensor) -> tf.Tensor:
         rest = sizes(x)[1:]
         if self.slots is not None:
-            x = tf.scatter_nd(self.slots[:, None], x, [self.images * self.width, *rest])
-        return tf.reshape(x, [self.images, self.width, *rest])
+            x = scatter_rows(x, self.slots, self.images * self.sequences)
+        return tf.reshape(x, [self.images, self.sequences, *rest])
 
     def flatten(self, x: tf.Tensor) -> tf.Tensor:
-        x = tf.reshape(x, [self.images * self.width, *sizes(x)[2:]])
+        x = tf.reshape(x, [self.images * self.sequences, *sizes(x)[2:]])
         return x if self.slots is None else take(x, self.slots)
 
     def per_image(self, function: PerImage, shared: Sequence[tf.Tensor], rows: Sequence[tf.Tensor]) -> list[tf.Tensor]:
         return [self.flatten(result) for result in function(*shared, *map(self.group, rows))]
 
     def select(self, rows: tf.Tensor) -> "Grid":
-        return Grid(self.images, self.width, rows if self.slots is None else tf.gather(self.slots, rows))
+        return Grid(self.images, self.sequences, rows if self.slots is None else tf.gather(self.slots, rows))
 
 
 class Tiles:
@@ -72,6 +72,13 @@ class Tiles:
 
 
 Rows = Grid | Tiles
+
+
+def scatter_rows(x: tf.Tensor, rows: tf.Tensor, count: Size) -> tf.Tensor:
+    """`count` rows, of which those not given are zero."""
+    if all(x.shape[1:]):
+        return tf.scatter_nd(rows[:, None], x, [count, *x.shape[1:]])
+    return tf.math.unsorted_segment_sum(x, rows, count)  # Unlike the other, it takes an axis that may be empty.
 
 
 def gather_rows(nest: Any, rows: tf.Tensor) -> Any:

@@ -9,7 +9,7 @@ from hierattn.plots.attention import grid_side
 from hierattn.vision.images import thumbnail
 
 if TYPE_CHECKING:
-    from hierattn.captioner import Description
+    from hierattn.serving.captioner import Description
 
 
 def page_entry(name: str, result: "Description", view: tuple[float, ...]) -> dict[str, Any]:

@@ -9,10 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from hierattn.data.batches import in_order
-from hierattn.inference import Decoder, load_captioner, own_records
 from hierattn.plots.attention import attention_figures, grid_view, png
-from hierattn.reproduction.course import SCORES
-from hierattn.run import Run
+from hierattn.reproduction.diagnostics import SCORES
+from hierattn.runs.restoring import load_captioner, own_records
+from hierattn.runs.run import Run
+from hierattn.serving.decoder import Decoder
 from hierattn.vision.images import from_thumbnail
 
 CONTROLLED = {

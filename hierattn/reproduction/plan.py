@@ -9,12 +9,15 @@ from pathlib import Path
 
 import numpy as np
 
-from hierattn.config.loading import load_config
+from hierattn.config.loading import Request
 from hierattn.config.schema import YAN_KINDS, Config, Phase
 from hierattn.data.sources import read_source
 from hierattn.data.vocabulary import Vocabulary
 from hierattn.reproduction.tables import SEEDED, Table
-from hierattn.run import Run, lineage
+from hierattn.runs.directory import RunDirectory
+from hierattn.runs.lineage import lineage
+from hierattn.runs.resuming import config_for
+from hierattn.runs.run import Run, is_run
 
 WIDTHS = {"toy": 64, "detr": 256, "dinov2": 768, "detector": 4096}  # The others are 2048.
 #: Share of the machine's large-product rate that training reaches, and seconds of overhead for an update.
@@ -32,11 +35,11 @@ class Planned:
 
     @property
     def is_finished(self) -> bool:
-        return (self.folder / "metrics.json").exists()
+        return RunDirectory(self.folder).metrics() is not None
 
     def open(self) -> Run:
         """With today's paths to the data, which may have moved."""
-        return dataclasses.replace(Run.open(self.folder), config=self.config)
+        return dataclasses.replace(Run.read(self.folder), config=self.config)
 
 
 def plan_runs(
@@ -44,7 +47,7 @@ def plan_runs(
 ) -> list[Planned]:
     """Every row's first seed comes before any second one, so that whole tables appear early."""
     names = list(dict.fromkeys(row.experiment for table in tables for row in table.rows if row.experiment))
-    phases = {name: set(load_config(name, data, root).phases) for name in names}
+    phases = {name: set(config_for(Request(name, data, root)).phases) for name in names}
     everywhere = set().union(*phases.values())
     runs = []
     for seed in range(seeds):
@@ -54,7 +57,7 @@ def plan_runs(
             own = [setting for setting in settings if not setting.startswith(lacking)]
             own += [f"{SEEDED[name]}={seed}"] if seed else []
             folder = out / "runs" / (f"{name}-seed{seed}" if seed else name)
-            runs.append(Planned(name, seed, folder, own, load_config(name, data, root, own)))
+            runs.append(Planned(name, seed, folder, own, config_for(Request(name, data, root, own), folder)))
     return runs
 
 
@@ -75,7 +78,7 @@ def estimate_seconds(runs: Sequence[Planned]) -> list[float]:
         total = 0.0
         for name, phase in run.config.phases.items():
             key = lineage(run.config, None, name)
-            if key not in seen and not (run.folder / "phases" / name / "result.json").exists():
+            if key not in seen and not (is_run(run.folder) and run.open().is_done(name)):
                 per_step = phase.batch_size * np.mean([min(len(texts), phase.captions_per_image) for texts in captions])
                 steps = phase.steps or math.ceil(phase.epochs * sum(map(len, captions)) / per_step)
                 total += steps * (OVERHEAD + _operations(run.config, phase, words) / rate)

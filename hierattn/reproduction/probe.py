@@ -10,13 +10,14 @@ from hierattn.config.checks import needed_branches
 from hierattn.data.batches import Batch, CaptionedImages, regions_of
 from hierattn.decoding.decode import decode, pad_steps
 from hierattn.decoding.sampling import sampler
-from hierattn.inference import dimensions, load_captioner, own_records, restore
+from hierattn.models.base import Tensors
 from hierattn.models.build import build_discriminator
-from hierattn.models.network import Tensors
-from hierattn.models.packing import caption_lengths
+from hierattn.models.fused.selection import captioner_form, discriminator_form
+from hierattn.models.ops import caption_lengths
 from hierattn.models.rows import Grid
-from hierattn.run import Run
-from hierattn.training.cider_reward import CiderReward
+from hierattn.rewards.cider import CiderReward
+from hierattn.runs.restoring import dimensions, load_captioner, own_records, restore
+from hierattn.runs.run import Run
 
 HEADER = (
     "Pre-trained D, on validation",
@@ -31,28 +32,27 @@ SAMPLES = 5
 def observe(run: Run) -> dict[str, np.ndarray]:
     """On validation, with the discriminator and the captioner as they first came out of training."""
     records, limit = own_records(run), run.config.text.max_words + 1
-    captioner = load_captioner(run, run.has_weights("captioner")[0])
-    judge = build_discriminator(run.config.discriminator, dimensions(run))
-    assert judge is not None
-    restore(judge, run.weights("discriminator", run.has_weights("discriminator")[0]), run.folder)
+    captioner = captioner_form(load_captioner(run, run.has_weights("captioner")[0]))
+    discriminator = discriminator_form(build_discriminator(run.config.discriminator, dimensions(run)))
+    restore(discriminator.model, run.weights("discriminator", run.has_weights("discriminator")[0]), run.folder)
     images = CaptionedImages(records, "val", run.vocabulary)
-    cider = CiderReward(records.captions["val"].values(), run.vocabulary, count_end=False)
+    cider = CiderReward(list(records.captions["val"].values()), run.vocabulary, count_end=False)
     size = max(2, min(run.config.evaluation.batch_size, images.images))
     rows, both = Grid(size, SAMPLES), Grid(size, 3)
 
     def look(batch: Batch, seed: tf.Tensor) -> Tensors:
         regions, real = regions_of(batch), batch["captions"]
-        seen = judge.encode(regions)
+        seen = discriminator.encode(regions)
         tokens = pad_steps(
             decode(captioner, captioner.encode(regions), rows, sampler(seed, limit=limit), limit).tokens, limit
         )
         neighbours = both.flatten(tf.concat([real, tf.roll(real, 1, 0), tf.roll(real, -1, 0)], 1))
-        own, previous, following = tf.unstack(both.group(judge.judge(seen, neighbours, both).logit), axis=1)
+        own, previous, following = tf.unstack(both.group(discriminator.score(seen, neighbours, both).logit), axis=1)
         return {
             # Of an image and the next: a caption or an image that always scores high cancels out.
             "margin": own + tf.roll(own, -1, 0) - following - tf.roll(previous, -1, 0),
-            "score": rows.group(tf.sigmoid(judge.judge(seen, tokens, rows).logit)),
-            "cider": rows.group(cider.score(cider.encode(batch["image"]), tokens, rows)),
+            "score": rows.group(tf.sigmoid(discriminator.score(seen, tokens, rows).logit)),
+            "cider": rows.group(cider._score_rows(cider.encode(regions, batch["image"]), tokens, rows)),
             "length": rows.group(caption_lengths(tokens)),
         }
 
@@ -62,7 +62,7 @@ def observe(run: Run) -> dict[str, np.ndarray]:
     return {name: np.concatenate([part[name] for part in found]) for name in found[0]}
 
 
-def figures(observed: Mapping[str, np.ndarray]) -> dict[str, list[float]]:
+def statistics(observed: Mapping[str, np.ndarray]) -> dict[str, list[float]]:
     """Spreads and correlations are among one image's samples, since only those differences teach the captioner."""
     score, cider, length = (observed[k] - observed[k].mean(1, keepdims=True) for k in ("score", "cider", "length"))
 

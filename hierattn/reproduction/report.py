@@ -1,6 +1,6 @@
 """Tables with intervals, and a verdict on each claim, as Markdown and JSON."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,14 +8,17 @@ from typing import Any
 import numpy as np
 
 from hierattn import files
-from hierattn.inference import Decoder, caption_split, load_captioner, own_records
 from hierattn.metrics import bootstrap
 from hierattn.metrics.meteor import has_java
 from hierattn.metrics.scores import TITLES, apply_protocol
-from hierattn.reproduction import course, probe
+from hierattn.reproduction import diagnostics, probe
 from hierattn.reproduction.plan import Planned
 from hierattn.reproduction.tables import Claim, Table
-from hierattn.run import Arrays, Run, load_arrays, save_arrays
+from hierattn.runs.arrays import Arrays
+from hierattn.runs.restoring import load_captioner, own_records
+from hierattn.runs.run import Run
+from hierattn.serving.decoder import Decoder
+from hierattn.training.evaluation import caption_split
 
 PROTOCOLS = ("standard", "original")
 NAMES = TITLES | {
@@ -27,21 +30,13 @@ NAMES = TITLES | {
 Results = Mapping[str, Sequence[Mapping[str, np.ndarray]]]
 
 
-def _kept(run: Run, name: str, measure: Callable[[], Arrays]) -> Arrays:
-    """Measured once, and then read from the run."""
-    path = run.folder / "results" / f"{name}.safetensors"
-    if not path.exists():
-        save_arrays(path, measure())
-    return load_arrays(path)[0]
-
-
 def resampled(run: Run, split: str) -> Arrays:
     """The scores of the run's last phase."""
     records = own_records(run)
     captioned = caption_split(run, Decoder(run, load_captioner(run), run.config.decoding), records, split)
     draws, place = bootstrap.resampling(len(captioned.tokens)), {image: i for i, image in enumerate(captioned.tokens)}
     words = [run.vocabulary.spell(tokens) for tokens in captioned.tokens.values()]
-    shared = course.resampled_gradients(run)
+    shared = diagnostics.resampled_gradients(run)
     shared["vocabulary_coverage"] = bootstrap.resampled_coverage(
         words, len(run.vocabulary) - run.vocabulary.reserved, draws
     )
@@ -59,14 +54,18 @@ def resampled(run: Run, split: str) -> Arrays:
 
 def _scored(run: Run, split: str) -> Arrays:
     lacking = "" if run.config.evaluation.meteor and has_java() else "-without-meteor"  # Java may come later.
-    return _kept(run, f"{split}-bootstrap{lacking}", partial(resampled, run, split))
+    return run.measurement(f"{split}-bootstrap{lacking}", partial(resampled, run, split))
 
 
 def _probed(run: Run) -> dict[str, list[float]] | None:
-    return probe.figures(_kept(run, "probe", partial(probe.observe, run))) if run.has_weights("discriminator") else None
+    return (
+        probe.statistics(run.measurement("probe", partial(probe.observe, run)))
+        if run.has_weights("discriminator")
+        else None
+    )
 
 
-def judge(claim: Claim, results: Results) -> dict[str, Any]:
+def paired_test(claim: Claim, results: Results) -> dict[str, Any]:
     """By the paired interval of the difference, under the standard protocol, over the seeds that both rows have."""
     if not (results.get(claim.higher) and results.get(claim.lower)):
         return {"claim": claim.text, "metric": claim.metric, "verdict": "not run"}
@@ -99,10 +98,10 @@ def summarize(table: Table, results: Results, first_seeds: Mapping[str, Run]) ->
             "label": row.label, "experiment": row.experiment,
             "paper": dict(zip(table.metrics, row.paper, strict=False)),
             "scores": scores, "cider_by_seed": [float(seed["standard/cider"][0]) for seed in seeds],
-            "course": run and course.course(run), "probe": run and _probed(run),
+            "course": run and diagnostics.last_phase(run), "probe": run and _probed(run),
         })  # fmt: skip
     return {"title": table.title, "split": table.split, "metrics": table.metrics, "rows": rows,
-            "claims": [judge(claim, results) for claim in table.claims]}  # fmt: skip
+            "claims": [paired_test(claim, results) for claim in table.claims]}  # fmt: skip
 
 
 def _grid(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
@@ -150,11 +149,11 @@ def markdown(summary: Mapping[str, Any]) -> str:
     ]
     scores = _grid([f"{summary['split']} split", "", *(NAMES[metric] for metric in summary["metrics"])], lines)
     parts = [f"## {summary['title']}", scores, _grid(["Claim", "Metric", "Paired difference", "Verdict"], verdicts)]
-    if courses := [[_label(row), *course.cells(row["course"])] for row in summary["rows"] if row["course"]]:
-        parts.append(_grid(course.HEADER, courses))
+    if phases := [[_label(row), *diagnostics.cells(row["course"])] for row in summary["rows"] if row["course"]]:
+        parts.append(_grid(diagnostics.HEADER, phases))
     probes: dict[tuple[str, ...], list[str]] = {}  # Rows that share their pre-training share a line.
     for row in (row for row in summary["rows"] if row["probe"]):
-        probes.setdefault(tuple(course.cells(row["probe"])), []).append(_label(row))
+        probes.setdefault(tuple(diagnostics.cells(row["probe"])), []).append(_label(row))
     if probes:
         parts.append(_grid(probe.HEADER, [["; ".join(labels), *cells] for cells, labels in probes.items()]))
     return "\n\n".join(parts)

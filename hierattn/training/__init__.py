@@ -1,1 +1,1 @@
-"""One loop, and one small loss function for each objective."""
+"""One loop, and one small loss for each objective."""

@@ -1,24 +1,23 @@
 """Adam as in TensorFlow 1, on its fused kernel, with slots under the weights' own names."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import tensorflow as tf
-
-from hierattn.models.network import Network
 
 BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-8
 
 
 class Adam:
-    def __init__(self, network: Network) -> None:
-        self.weights = list(network.named.values())
-        self.named = {
+    def __init__(self, weights: Mapping[str, tf.Variable]) -> None:
+        self.weights = dict(weights)
+        self.slots = {
             f"{slot}/{name}": tf.Variable(np.zeros(weight.shape, np.float32), trainable=False)
             for slot in "mv"
-            for name, weight in network.named.items()
+            for name, weight in weights.items()
         }
-        self.slots = [(self.named[f"m/{name}"], self.named[f"v/{name}"]) for name in network.named]
 
-    def apply(self, gradients: list[tf.Tensor], rate: tf.Tensor, number: tf.Tensor) -> None:
+    def apply(self, gradients: Mapping[str, tf.Tensor], rate: tf.Tensor, number: tf.Tensor) -> None:
         """Update `number`, counted from 1. Under `tf.distribute`, call it outside the replicas."""
         powers = [
             tf.cast(tf.pow(tf.constant(beta, tf.float64), tf.cast(number, tf.float64)), tf.float32)
@@ -39,5 +38,6 @@ class Adam:
                 grad=gradient,
             )
 
-        for weight, slots, gradient in zip(self.weights, self.slots, gradients, strict=True):
-            tf.distribute.get_strategy().extended.update(weight, update, (*slots, gradient), group=False)
+        for name, weight in self.weights.items():
+            arguments = (self.slots[f"m/{name}"], self.slots[f"v/{name}"], gradients[name])
+            tf.distribute.get_strategy().extended.update(weight, update, arguments, group=False)

@@ -12,7 +12,9 @@ from hierattn.errors import UserError
 class Cluster:
     """Must be made before any other TensorFlow operation."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config | None = None) -> None:
+        """With no settings, one device."""
+        config = config or Config()
         runtime = config.runtime
         self.is_chief, self.workers = True, 1
         if runtime.cpu_devices > 1:

@@ -5,26 +5,31 @@ import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
-from hierattn import files
+import keras
+
+from hierattn.config.convert import differences
 from hierattn.config.schema import Config
 from hierattn.console import say
 from hierattn.data.batches import CaptionedImages, naming_damage
 from hierattn.data.prepare import plan, prepare
 from hierattn.data.records import Records
 from hierattn.errors import UserError
-from hierattn.export import export_captioner
-from hierattn.inference import dimensions, restore
 from hierattn.metrics.meteor import NO_JAVA, has_java
 from hierattn.metrics.scores import ONE_IMAGE
+from hierattn.models import weights
 from hierattn.models.build import build_captioner, build_discriminator
-from hierattn.run import FORMAT_VERSION, Run
+from hierattn.models.fused.selection import captioner_form, discriminator_form
+from hierattn.runs import starting
+from hierattn.runs.directory import RunDirectory
+from hierattn.runs.restoring import dimensions, restore
+from hierattn.runs.resuming import existing_run
+from hierattn.runs.run import Run
 from hierattn.runtime import hushed, start_xla
-from hierattn.training import opening
+from hierattn.serving.export import export_captioner
 from hierattn.training.board import Board
-from hierattn.training.cider_reward import CiderReward
 from hierattn.training.cluster import Cluster
-from hierattn.training.loop import Job, PhaseLoop
-from hierattn.training.objectives import Setup
+from hierattn.training.objectives.base import Setup
+from hierattn.training.phase import Job, PhaseLoop
 from hierattn.training.validation import Validation
 
 
@@ -34,43 +39,35 @@ def train(config: Config, folder: Path, reuse: Sequence[Path] = (), strict: bool
         cluster = Cluster(config)
     if config.runtime.xla:
         start_xla()
-    others = [Run.open(other) for other in reuse]
+    others = [Run.read(other) for other in reuse]
     with contextlib.ExitStack() as stack:
-        began = cluster.is_chief and opening.existing_run(folder, config)
+        began = cluster.is_chief and existing_run(folder, config)
         if began:
-            stack.enter_context(opening.exclusive(folder))
+            if any("code.digest" in change for change in differences(Run.read(folder).config, config)):
+                say(f"Your code has changed since the run in {folder} began. To start afresh, choose another --out.")
+            stack.enter_context(RunDirectory(folder).exclusive())
         if config.evaluation.test and config.evaluation.meteor and not has_java():
             say(NO_JAVA)
         planned = plan(config.data)
-        run = opening.existing_run(folder, config, planned.fingerprint) if began else None
-        if cluster.any(run is not None and _is_finished(run)):
+        run = existing_run(folder, config, planned.fingerprint) if began else None
+        if cluster.any(run is not None and run.is_finished):
             say(f"{folder} is finished already.")
             return run
         records = prepare(planned, strict)
         records.check()
         if cluster.is_chief:
             # Nothing is written until the data has proved usable.
-            run = run or opening.new_run(folder, config, records)
+            run = run or starting.new_run(folder, config, records)
             if not began:
-                stack.enter_context(opening.exclusive(folder))
-                opening.existing_run(folder, config, planned.fingerprint)
+                stack.enter_context(RunDirectory(folder).exclusive())
+                existing_run(folder, config, planned.fingerprint)
             dataclasses.replace(run, records=str(records.folder)).save()
-            opening.reuse_phases(run, others)
+            starting.reuse_phases(run, others)
         cluster.wait()
-        run = Run.open(folder)
+        run = Run.read(folder)
         with naming_damage(records):
             _run_phases(run, records, cluster)
     return run if cluster.is_chief else None
-
-
-def scored_phases(config: Config) -> list[str]:
-    return [name for name, phase in config.phases.items() if phase.trains_captioner and config.evaluation.test]
-
-
-def _is_finished(run: Run) -> bool:
-    metrics = run.folder / "metrics.json"
-    complete = metrics.exists() and (run.folder / "saved_model").exists()
-    return complete and set(scored_phases(run.config)) <= set(files.read_json(metrics))
 
 
 def _run_phases(run: Run, records: Records, cluster: Cluster) -> None:
@@ -83,35 +80,37 @@ def _run_phases(run: Run, records: Records, cluster: Cluster) -> None:
         raise UserError("no training caption is left; lower text.min_count or raise text.max_words")
     if min(len(records.captions[split]) for split in ("val", "test")) == 1:
         say(ONE_IMAGE)
-    judged = any(phase.uses_discriminator for phase in config.phases.values())
+    adversarial = any(phase.uses_discriminator for phase in config.phases.values())
+    keras.utils.set_random_seed(config.seed)  # For the first values of Keras's own layers.
     with cluster.strategy.scope():
         captioner = build_captioner(config.model, dimensions(run), config.seed)
-        discriminator = build_discriminator(config.discriminator, dimensions(run), config.seed) if judged else None
+        discriminator = build_discriminator(config.discriminator, dimensions(run), config.seed) if adversarial else None
     if config.model.word_prior:
         captioner.start_at_frequencies(images.word_counts(len(run.vocabulary)))
-    if config.start_from and not (run.is_done(next(iter(config.phases))) and not judged):
-        source = Run.open(config.start_from)
-        opening.grow_into(captioner, source.weights("captioner"))
+    if config.start_from and not (run.is_done(next(iter(config.phases))) and not adversarial):
+        source = Run.read(Path(config.start_from))
+        starting.grow_into(captioner, source.weights("captioner"))
         theirs, ours = source.config.discriminator, config.discriminator
         if (
             discriminator
             and source.has_weights("discriminator")
             and (theirs.kind, theirs.units) == (ours.kind, ours.units)
         ):
-            opening.grow_into(discriminator, source.weights("discriminator"))
-    board = Board(run.folder / "tensorboard" if cluster.is_chief else None)
-    job = Job(run, cluster, images, Validation(run, records, captioner, discriminator), board)
+            starting.grow_into(discriminator, source.weights("discriminator"))
+    board = Board(run.tensorboard if cluster.is_chief else None)
+    fused, references = config.runtime.fused, list(records.captions["train"].values())
+    forms = captioner_form(captioner, fused), discriminator_form(discriminator, fused) if discriminator else None
+    job = Job(run, cluster, images, Validation(run, records, *forms), board)
     for name, phase in config.phases.items():
         if cluster.any(cluster.is_chief and not run.is_done(name)):
-            cider = CiderReward(records.captions["train"].values(), run.vocabulary) if phase.cider_weight else None
-            PhaseLoop(job, name, Setup(config, phase, captioner, discriminator, cider)).run()
+            PhaseLoop(job, name, Setup(config, phase, *forms, run.vocabulary, references)).run()
         cluster.wait()
         for role, network in (("captioner", captioner), ("discriminator", discriminator)):
             if network and name in run.has_weights(role):  # The captioner's best, and the discriminator's last.
                 restore(network, run.weights(role, name), run.folder)
         if cluster.is_chief and phase.trains_captioner:
             job.validation.draw(board, name, run.result(name)["step"], phase.uses_discriminator)
-            if config.evaluation.test and not run.phase_file(name, "test.json").exists():
+            if config.evaluation.test and not run.test_report(name):
                 _score_test(job, name)
         board.flush()
     if cluster.is_chief:
@@ -123,20 +122,17 @@ def _score_test(job: Job, phase: str) -> None:
     run, evaluation = job.run, job.run.config.evaluation
     say(f"Scoring {phase} on the test split.")
     captioned = job.validation.caption("test")
-    files.write_json(run.phase_file(phase, "test_captions.json"), captioned.results())
     report = {
-        "format_version": FORMAT_VERSION,
         "scores": captioned.scores(evaluation.protocol, evaluation.meteor),
         "statistics": captioned.statistics(job.validation.training_captions),
         "unfinished": captioned.unfinished,
     }
-    files.write_json(run.phase_file(phase, "test.json"), report)
+    run.save_test(phase, captioned.results(), report)
 
 
 def _conclude(run: Run, job: Job) -> None:
     # A distributed model would take its devices into the SavedModel, so export a plain copy.
     model = build_captioner(run.config.model, dimensions(run))
-    model.assign(job.validation.captioner.arrays())
+    weights.assign(model, weights.arrays(job.validation.captioner.model))
     export_captioner(run, model)
-    scores = {name: files.read_json(run.phase_file(name, "test.json"))["scores"] for name in scored_phases(run.config)}
-    files.write_json(run.folder / "metrics.json", scores)
+    run.save_metrics({name: report["scores"] for name in run.scored_phases if (report := run.test_report(name))})

@@ -5,11 +5,16 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from hierattn.data.batches import Batch
-from hierattn.models.network import Network, Tensors
-from hierattn.models.ops import arithmetic, fold
+from hierattn.errors import UserError
+from hierattn.models.base import Tensors
+from hierattn.models.fused.ops import arithmetic
+from hierattn.models.ops import fold
+from hierattn.models.randomness import random_states, reseed
+from hierattn.models.weights import variables
 from hierattn.tokens import NULL
 from hierattn.training.adam import Adam
-from hierattn.training.objectives import OBJECTIVES, Setup
+from hierattn.training.objectives.base import Setup, gradients
+from hierattn.training.objectives.build import build_objective
 
 
 def weigh(batch: Batch) -> Batch:
@@ -30,18 +35,21 @@ def weigh(batch: Batch) -> Batch:
 
 class Update:
     def __init__(self, setup: Setup, objective: str, strategy: tf.distribute.Strategy | None = None) -> None:
-        self.setup, self.objective = setup, OBJECTIVES[objective]
+        self.setup, self.objective = setup, build_objective(setup, objective)
         self.strategy = strategy or tf.distribute.get_strategy()
-        self.network: Network = setup.judge if objective == "discriminator" else setup.captioner
+        self.model = self.objective.model
+        if not self.model.trainable_weights:
+            raise UserError(f"{type(self.model).__name__} has no trainable weights, so {objective} cannot train it")
         with self.strategy.scope():
-            self.adam = Adam(self.network)
+            self.adam = Adam(variables(self.model, trainable=True))
+            self.random_states = random_states(self.model)
         self.compiled: Callable[..., Tensors] = tf.function(self._update, autograph=False)
 
     def __call__(self, batch: Batch, seed: int, number: int, rate: float) -> Tensors:
         """Update `number`, counted from 1. All its randomness derives from that and `seed`."""
         return self.compiled(batch, tf.constant([seed, number], tf.int64), tf.constant(rate, tf.float32))
 
-    def _replica(self, batch: Batch, seed: tf.Tensor) -> tuple[list[tf.Tensor], Tensors]:
+    def _replica(self, batch: Batch, seed: tf.Tensor) -> tuple[Tensors, Tensors]:
         context = tf.distribute.get_replica_context()
         if (replicas := context.num_replicas_in_sync) > 1:
             index = context.replica_id_in_sync_group
@@ -49,23 +57,26 @@ class Update:
                 k: tf.reshape(x, [replicas, x.shape[0] // replicas, *x.shape[1:]])[index] for k, x in batch.items()
             }
             seed = fold(seed, index)
-        return self.objective(self.setup, batch, seed)
+        return gradients(self.objective, batch, seed)
 
     def _update(self, batch: Batch, seed: tf.Tensor, rate: tf.Tensor) -> Tensors:
         runtime, strategy = self.setup.config.runtime, self.strategy
         with strategy.scope(), arithmetic(runtime.precision == "bfloat16", runtime.xla):
-            gradients, figures = strategy.run(self._replica, (weigh(batch), fold(seed, 0)))
+            reseed(self.random_states, seed)
+            found, metrics = strategy.run(self._replica, (weigh(batch), fold(seed, 0)))
             # One reduction for everything, so that workers cannot order theirs differently.
-            pairs = [
-                *zip(gradients, self.adam.weights, strict=True),
-                *((x, self.adam.weights[0]) for x in figures.values()),
-            ]
+            weights = self.adam.weights
+            pairs = [(found[name], weight) for name, weight in weights.items()]
+            pairs += [(x, pairs[0][1]) for x in metrics.values()]
             summed = [
                 strategy.experimental_local_results(x)[0] for x in strategy.extended.batch_reduce_to("SUM", pairs)
             ]
-            gradients, figures = summed[: len(gradients)], dict(zip(figures, summed[len(gradients) :], strict=True))
-            norm = tf.sqrt(2 * tf.reduce_sum([tf.nn.l2_loss(gradient) for gradient in gradients]))
+            found, metrics = (
+                dict(zip(weights, summed, strict=False)),
+                dict(zip(metrics, summed[len(weights) :], strict=True)),
+            )
+            norm = tf.sqrt(2 * tf.reduce_sum([tf.nn.l2_loss(gradient) for gradient in found.values()]))
             if limit := self.setup.phase.clip_norm:
-                gradients = [gradient * (limit / tf.maximum(norm, limit)) for gradient in gradients]
-            self.adam.apply(gradients, rate, seed[1])
-        return figures | {"gradient_norm": norm}
+                found = {name: gradient * (limit / tf.maximum(norm, limit)) for name, gradient in found.items()}
+            self.adam.apply(found, rate, seed[1])
+        return metrics | {"gradient_norm": norm}

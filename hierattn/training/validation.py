@@ -10,15 +10,16 @@ import tensorflow as tf
 from hierattn.config.checks import needed_branches
 from hierattn.data.batches import Batch, CaptionedImages, in_order, regions_of
 from hierattn.data.records import Records
-from hierattn.inference import Captioned, Decoder, caption_split, training_captions
-from hierattn.models.discriminators import Discriminator
-from hierattn.models.interface import CaptionModel
-from hierattn.models.network import Tensors
+from hierattn.models.base import Tensors
+from hierattn.models.forms import CaptionerForm, DiscriminatorForm
 from hierattn.models.rows import Grid
 from hierattn.plots.attention import attention_figures, co_attention, grid_side, grid_view
-from hierattn.run import Run
-from hierattn.training import objectives
+from hierattn.runs.run import Run
+from hierattn.serving.decoder import Decoder
 from hierattn.training.board import Board
+from hierattn.training.evaluation import Captioned, caption_split, training_captions
+from hierattn.training.objectives.base import Setup
+from hierattn.training.objectives.discriminator import DiscriminatorLoss
 from hierattn.training.step import weigh
 from hierattn.vision.images import from_thumbnail
 
@@ -27,10 +28,10 @@ PICTURES, SAMPLES = 2, 8
 
 class Validation:
     def __init__(
-        self, run: Run, records: Records, captioner: CaptionModel, discriminator: Discriminator | None
+        self, run: Run, records: Records, captioner: CaptionerForm, discriminator: DiscriminatorForm | None
     ) -> None:
         self.run, self.records, self.captioner, self.discriminator = run, records, captioner, discriminator
-        self.decoder = Decoder(run, captioner, run.config.decoding)
+        self.decoder = Decoder(run, captioner.model, run.config.decoding)
         self.branches = needed_branches(run.config)
 
     @functools.cached_property
@@ -55,21 +56,22 @@ class Validation:
         )
 
     @functools.cached_property
-    def _judging(self) -> tuple[tf.data.Dataset, Callable[[Batch, tf.Tensor], Tensors]]:
+    def _discriminator_loss(self) -> tuple[tf.data.Dataset, Callable[[Batch, tf.Tensor], Tensors]]:
         config = self.run.config
         images = CaptionedImages(self.records, "val", self.run.vocabulary)
         size = max(2, min(config.evaluation.batch_size, images.images))
-        setup = objectives.Setup(config, next(iter(config.phases.values())), self.captioner, self.discriminator)
-        judge = tf.function(lambda batch, seed: objectives.judge_batch(setup, weigh(batch), seed), autograph=False)
-        return images.batches(self.branches, size, 1, 0).take(math.ceil(images.images / size)), judge
+        setup = Setup(config, next(iter(config.phases.values())), self.captioner, self.discriminator)
+        objective = DiscriminatorLoss(setup, training=False)
+        loss = tf.function(lambda batch, seed: objective.loss(weigh(batch), seed), autograph=False)
+        return images.batches(self.branches, size, 1, 0).take(math.ceil(images.images / size)), loss
 
     def of_discriminator(self) -> dict[str, float]:
         """On one real and one sampled caption of each image, always with the same random numbers."""
-        batches, judge = self._judging
-        figures = [judge(batch, tf.constant([0, number], tf.int64)) for number, batch in enumerate(batches)]
-        return {f"discriminator_{name}": float(np.mean([f[name] for f in figures])) for name in figures[0]}
+        batches, loss = self._discriminator_loss
+        metrics = [loss(batch, tf.constant([0, number], tf.int64)) for number, batch in enumerate(batches)]
+        return {f"discriminator_{name}": float(np.mean([f[name] for f in metrics])) for name in metrics[0]}
 
-    def draw(self, board: Board, phase: str, step: int, judged: bool) -> None:
+    def draw(self, board: Board, phase: str, step: int, adversarial: bool) -> None:
         batch = next(iter(in_order(self.records, "val", self.branches, PICTURES, pictures=True)))
         for row, output in enumerate(self.decoder(batch)):
             if not (thumbnail := batch["thumbnail"][row].numpy()):
@@ -77,13 +79,13 @@ class Validation:
             photo = from_thumbnail(thumbnail)
             words, view = [self.run.vocabulary.words[t] for t in output["tokens"]], grid_view(self.run.encoders, photo)
             figures = attention_figures(photo, words, output, batch["local/boxes"][row].numpy(), view)
-            if judged and self.discriminator and self.run.config.discriminator.kind == "co_attention":
+            if adversarial and self.discriminator and self.run.config.discriminator.kind == "co_attention":
                 memory = self.discriminator.encode({k: x[row : row + 1] for k, x in regions_of(batch).items()})
-                verdict = self.discriminator.judge(memory, tf.constant(output["tokens"][None]), Grid(1, 1))
-                weights = {name: x[0].numpy() for name, x in verdict.attention.items()}
+                scores = self.discriminator.score(memory, tf.constant(output["tokens"][None]), Grid(1, 1))
+                weights = {name: x[0].numpy() for name, x in scores.attention.items()}
                 if grid_side(len(weights["regions"])):
                     figures["co_attention"] = co_attention(
-                        photo, words, weights, view, float(tf.sigmoid(verdict.logit[0]))
+                        photo, words, weights, view, float(tf.sigmoid(scores.logit[0]))
                     )
             for name, figure in figures.items():
                 board.figure(f"{phase}/{name}/{row}", figure, step)

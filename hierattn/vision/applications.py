@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import keras
 import tensorflow as tf
 
-from hierattn.errors import UserError
+from hierattn.errors import DownloadError, UserError
 from hierattn.vision.encoder import Encoder, Tensors, adaptive_max_pool, resize
 
 #: ResNet-101 takes a picture at its own size, up to this longer side. COCO's are at most 640.
@@ -29,7 +29,7 @@ def load_application(name: str, weights: str | None, setting: str, tops: Sequenc
                 if name == "VGG16"
                 else "--set data.global_encoder.kind=resnet50"
             )
-            raise UserError(
+            raise DownloadError(
                 f"cannot download the ImageNet weights of {name}; fetch its keras.applications .h5 file elsewhere and "
                 f"pass --set {setting}=FILE, or use {other}"
             ) from error

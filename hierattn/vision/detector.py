@@ -5,7 +5,7 @@ from pathlib import Path
 import tensorflow as tf
 
 from hierattn.errors import UserError
-from hierattn.saved_models import FORMAT_VERSION
+from hierattn.serving.saved_models import FORMAT_VERSION
 from hierattn.vision.encoder import Encoder, Tensors
 
 

@@ -6,9 +6,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from hierattn.errors import UserError
-from hierattn.models.network import plain_variable
-from hierattn.models.ops import standardized
+from hierattn.errors import DownloadError, UserError
+from hierattn.layers.masking import standardized
+from hierattn.models.weights import plain_variable
 
 Tensors = dict[str, tf.Tensor]
 
@@ -84,7 +84,7 @@ def pretrained_weights(repository: str, revision: str, local_file: str | None, s
         try:
             local_file = huggingface_hub.hf_hub_download(repository, "model.safetensors", revision=revision)
         except Exception as error:
-            raise UserError(
+            raise DownloadError(
                 f"cannot download {repository} from huggingface.co ({type(error).__name__}); fetch its "
                 f"model.safetensors elsewhere and pass --set {setting}.weights=FILE"
             ) from error

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 from hierattn import files
+from hierattn.config import extensions
 from hierattn.config.schema import BRANCHES, Data, GlobalEncoder, LocalEncoder
 from hierattn.errors import UserError
 from hierattn.vision import applications, detr, dinov2, resnet, toy
@@ -49,7 +51,7 @@ def identities(data: Data, branches: Collection[str] = BRANCHES) -> dict[str, di
             if not parts:
                 raise UserError(f"data.{branch}_encoder.weights: there are no weights at {path}")
             identity["weights"] = files.digest([files.file_digest(part) for part in parts])
-        result[branch] = identity
+        result[branch] = identity | (spec.code.settings | {"code": spec.code.digest} if spec.code else {})
     return result
 
 
@@ -60,9 +62,23 @@ def describe(encoders: dict[str, dict[str, Any]]) -> str:
     )
 
 
+def _outside_encoder(spec: Spec) -> Encoder:
+    keras.utils.set_random_seed(0)  # Weights that it does not load must be the same in every process.
+    encoder = extensions.construct(spec.kind, spec.code, Encoder, spec)
+    found = encoder(encoder.preprocess(tf.zeros([64, 64, 3], tf.uint8))[None])
+    if not isinstance(found, dict) or "features" not in found or found["features"].shape.rank != 3:
+        raise UserError(f'{spec.kind}.call must return {{"features": [batch, region, width]}}')
+    if isinstance(spec, LocalEncoder) and "boxes" not in found:
+        raise UserError(f'{spec.kind} is a local encoder, so its call must also return "boxes": [batch, region, 4]')
+    encoder.feature_shape = tuple(found["features"].shape[1:])
+    return encoder
+
+
 def build_encoder(spec: Spec) -> Encoder:
     if spec.kind == "imported":
         raise UserError("these features were imported, so there is no encoder to run on photographs")
+    if extensions.is_outside(spec.kind):
+        return _outside_encoder(spec)
     try:
         if isinstance(spec, GlobalEncoder):
             if spec.kind == "toy":

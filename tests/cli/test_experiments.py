@@ -2,11 +2,13 @@ import json
 
 import pytest
 import tensorflow as tf
-from commands import SMALL, assert_same_weights, brief, here, weights
+from commands import SMALL, assert_same_weights, brief, here, load_config, weights
 
-from hierattn.config.loading import EXPERIMENTS, load_config
+from hierattn.config.yaml_files import EXPERIMENTS
 from hierattn.training import experiment
 from hierattn.training.validation import Validation
+
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("unoptimized")]
 
 METHODS = sorted(
     (path.stem for path in EXPERIMENTS.glob("*.yaml") if path.stem != "faster_rcnn"),

@@ -15,8 +15,10 @@ from hierattn.cli.main import COMMANDS
 from hierattn.data import scenes
 from hierattn.data.batches import in_order
 from hierattn.data.records import Records
-from hierattn.inference import Captioned, Decoder, load_captioner
-from hierattn.run import Run
+from hierattn.runs.restoring import load_captioner
+from hierattn.runs.run import Run
+from hierattn.serving.decoder import Decoder
+from hierattn.training.evaluation import Captioned
 
 SAME = ["hier_pg", "--set", "evaluation.meteor=false"]
 

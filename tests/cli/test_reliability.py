@@ -11,6 +11,8 @@ import pytest
 from commands import SMALL, assert_same_weights, brief, finish, here, refusal, start, weights
 from safetensors import safe_open
 
+pytestmark = pytest.mark.slow
+
 SETTINGS = [
     "hier_pg",
     "--set",

@@ -12,7 +12,7 @@ from PIL import Image
 import hierattn
 from hierattn.data import scenes
 from hierattn.plots.page import page, page_entry
-from hierattn.run import Run
+from hierattn.runs.run import Run
 
 
 @pytest.fixture(scope="module")

@@ -2,10 +2,11 @@ import dataclasses
 import re
 
 import pytest
+from commands import load_config
 
 from hierattn.config.convert import build, flatten
-from hierattn.config.loading import EXPERIMENTS, load_config
 from hierattn.config.schema import Config
+from hierattn.config.yaml_files import EXPERIMENTS
 from hierattn.errors import UserError
 
 METHODS = sorted(path.stem for path in EXPERIMENTS.glob("*.yaml") if path.stem != "faster_rcnn")
@@ -102,4 +103,8 @@ def test_the_manual_names_every_setting():
     named = set(
         re.findall(r"\w+", " ".join(re.findall("`(.*?)`", (EXPERIMENTS.parent / "docs/configuration.md").read_text())))
     )
-    assert {key.split(".")[-1] for key, _ in flatten(dataclasses.asdict(load_config("hier_pg")))} <= named
+    assert {key.split(".")[-1] for key, _ in flatten(dataclasses.asdict(load_config("hier_pg")))} <= named | {
+        "code",
+        "objective_code",
+        "reward_code",
+    }  # Those three are stored, and never set.

@@ -161,7 +161,7 @@ def test_the_word_prior_is_each_words_share_of_the_captions(tmp_path):
     texts = [text for captions in records.captions["train"].values() for text in captions]
     vocabulary = Vocabulary.build(texts, Text(min_count=1))
     model = tiny.captioner(tiny.settings(), len(vocabulary))
-    model.start_at_frequencies(CaptionedImages(records, "train", vocabulary).word_counts(len(vocabulary)))
+    model.model.start_at_frequencies(CaptionedImages(records, "train", vocabulary).word_counts(len(vocabulary)))
     counts = Counter(word for text in texts for word in [*text.split(), vocabulary.words[END]])
     expected = [counts[word] / counts.total() for word in vocabulary.words]
     np.testing.assert_allclose(np.exp(model.b_out.numpy()), expected, atol=0.11 / counts.total())

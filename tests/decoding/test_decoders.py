@@ -8,9 +8,11 @@ from hierattn.decoding import gumbel, sampling
 from hierattn.decoding.beam import beam_search
 from hierattn.decoding.decode import decode, pad_steps
 from hierattn.decoding.describe import describe
-from hierattn.models.interface import CaptionModel, Dimensions
+from hierattn.models.base import CaptionModel
+from hierattn.models.forms import CaptionerForm
 from hierattn.models.rows import Grid
-from hierattn.training import objectives
+from hierattn.models.weights import assign
+from hierattn.training.objectives.base import Setup
 from hierattn.training.step import weigh
 
 SEED = tf.constant([3, 4], tf.int64)
@@ -19,14 +21,16 @@ SEED = tf.constant([3, 4], tf.int64)
 class Bigram(CaptionModel):
     """A scripted captioner: the next word depends on the last one alone."""
 
+    branches = ()
+
     def __init__(self, table):
-        super().__init__(Dimensions(len(table), {}), 0)
+        super().__init__(words=len(table), widths={})
         self.table = tf.math.log(tf.constant(table) + 1e-20)
 
-    def initial_state(self, memory, rows):
-        return {"nested": (tf.zeros([tf.size(rows.image), 1]),)}
+    def initial_state(self, memory):
+        return {"nested": (tf.zeros([2, 1]),)}
 
-    def step(self, memory, state, words, rows):
+    def step(self, memory, state, words, training=False):
         return tf.gather(self.table, words), state, {}
 
 
@@ -34,25 +38,23 @@ def bigram(**rows):
     table = np.full((5, 5), 0.2, np.float32)
     for word, row in rows.items():
         table[int(word[1:])] = row
-    return Bigram(table)
+    return CaptionerForm(Bigram(table))
 
 
 def test_the_beam_escapes_a_greedy_trap():
     model = bigram(w1=[0, 0, 0, 0.6, 0.4], w3=[0, 0, 0.4, 0.3, 0.3], w4=[0, 0, 1, 0, 0])
-    assert decode(model, None, Grid(1, 1), sampling.greedy, 5).tokens.numpy().tolist() == [[3, 2]]
-    assert beam_search(model, None, 1, 2, 5, 0.0).numpy().tolist() == [[4, 2, 0, 0, 0]]
+    assert decode(model, {}, Grid(1, 1), sampling.greedy, 5).tokens.numpy().tolist() == [[3, 2]]
+    assert beam_search(model, {}, 1, 2, 5, 0.0).numpy().tolist() == [[4, 2, 0, 0, 0]]
 
 
 def test_a_beam_that_never_ends_returns_its_best_unfinished_caption():
     model = bigram(w1=[0, 0, 0, 0.3, 0.7], w3=[0, 0, 0, 0.5, 0.5], w4=[0, 0, 0, 0.1, 0.9])
-    assert beam_search(model, None, 2, 2, 4).numpy().tolist() == [[4, 4, 4, 4]] * 2
+    assert beam_search(model, {}, 2, 2, 4).numpy().tolist() == [[4, 4, 4, 4]] * 2
 
 
 def test_null_and_start_are_never_chosen_and_the_limit_forces_end():
     row = [0.5, 0.49, 0, 0.005, 0.005]
-    tokens = decode(
-        bigram(w1=row, w3=row, w4=row), None, Grid(1, 200), sampling.sampler(SEED, limit=4), 4
-    ).tokens.numpy()
+    tokens = decode(bigram(w1=row, w3=row, w4=row), {}, Grid(1, 200), sampling.sampler(SEED, limit=4), 4).tokens.numpy()
     assert set(tokens[:, :3].ravel()) == {3, 4} and set(tokens[:, 3]) == {2}
 
 
@@ -107,21 +109,25 @@ def test_straight_through_is_one_hot_forward_and_soft_backward():
     np.testing.assert_allclose(np.mean(outputs[1], 0), np.mean(tf.nn.softmax(logits), 0), atol=0.02)
 
 
-@pytest.mark.parametrize("kind", ["hierarchical", "context_aware"])
+@pytest.mark.parametrize("kind", ["hierarchical", "context_aware", "att2all"])
 def test_soft_gumbel_gradient_matches_finite_differences(kind):
-    model, judge = tiny.captioner(tiny.settings(kind)), tiny.discriminator("co_attention")
-    setup = objectives.Setup(
-        Config(text=Text(max_words=3)), Phase("gumbel", temperature=2.0, feature_matching=1.0), model, judge
+    fused = kind != "att2all"
+    model, discriminator = (
+        tiny.captioner(tiny.settings(kind), fused=fused),
+        tiny.discriminator("co_attention", fused=fused),
+    )
+    setup = Setup(
+        Config(text=Text(max_words=3)), Phase("gumbel", temperature=2.0, feature_matching=1.0), model, discriminator
     )
     batch = weigh(
         tiny.regions(tiny.images(2)) | {"captions": tiny.tokens([(4, 2), (5, 6, 2)], 4)[:, None], "image": tf.range(2)}
     )
-    step = tf.function(lambda: objectives.gumbel(setup, batch, SEED + 2), autograph=False)
-    direction = dict(zip(model.named, (g.numpy() for g in step()[0]), strict=True))
+    step = tf.function(lambda: tiny.gradients("gumbel", setup, batch, SEED + 2), autograph=False)
+    direction = {name: g.numpy() for name, g in step()[0].items()}
     squared = sum(np.sum(g**2) for g in direction.values())
 
     def loss(w):
-        model.assign({name: value.astype(np.float32) for name, value in w.items()})
+        assign(model.model, {name: value.astype(np.float32) for name, value in w.items()})
         return float(step()[1]["loss"])
 
     assert tiny.slope(loss, tiny.weights(model), direction, 2e-3 / np.sqrt(squared)) == pytest.approx(squared, rel=0.02)

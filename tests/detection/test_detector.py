@@ -8,11 +8,10 @@ import time
 import numpy as np
 import pytest
 import tensorflow as tf
-from commands import SMALL, brief, finish, here, refusal, start
+from commands import SMALL, brief, finish, here, load_config, refusal, start
 from PIL import Image
 
 import hierattn
-from hierattn.config.loading import load_config
 from hierattn.config.schema import Detector
 from hierattn.data import scenes
 from hierattn.data.sources import read_source
@@ -98,6 +97,7 @@ def test_a_damaged_box_file_is_refused_with_the_place_and_the_cause(tmp_path, ol
 
 
 @needs_packages
+@pytest.mark.slow
 def test_from_an_interrupted_detector_to_an_exported_captioner(tmp_path):
     detector = tmp_path / "detector"
     settings = [
@@ -113,7 +113,7 @@ def test_from_an_interrupted_detector_to_an_exported_captioner(tmp_path):
         time.sleep(0.01)
     process.terminate()
     finish(process, 128 + signal.SIGTERM)
-    assert "Resuming at step" in finish(start(*command))[1]
+    assert "Resuming detector at step" in finish(start(*command))[1]
     scores = json.loads((detector / "metrics.json").read_text())
     assert list(scores) == ["ap", "ap50"] and 0.05 < scores["ap50"] <= 1
 

@@ -136,6 +136,7 @@ def test_other_scores_come_without_a_working_java(tmp_path, java):
 
 
 @needs_java
+@pytest.mark.slow
 def test_meteor_from_a_read_only_path_with_spaces_in_a_decimal_comma_locale(tmp_path):
     import pycocoevalcap.meteor.meteor
 

@@ -8,9 +8,8 @@ import tiny
 
 from hierattn.config.schema import Config, Decoding, Phase, Text
 from hierattn.decoding.describe import describe
-from hierattn.models.discriminators import Prefix
 from hierattn.models.rows import Grid, Tiles
-from hierattn.training import objectives
+from hierattn.training.objectives.base import Setup
 from hierattn.training.step import weigh
 
 MODELS = {
@@ -24,12 +23,14 @@ MODELS = {
 DISCRIMINATORS = ["sentence", "global_coherence", "global_local_coherence", "joint_embedding", "co_attention"]
 CAPTIONS = [(4, 5, 2), (8, 3, 3, 7, 6, 2), (2,), (), (6, 6, 4, 2), (7, 2)]  # Two for each image; one slot is empty.
 PICTURES = tiny.images(3)
+FORMS = pytest.mark.parametrize("fused", [False, True], ids=["plain", "fused"])
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_loss_and_the_gradient_of_each_weight(name):
+@FORMS
+def test_loss_and_the_gradient_of_each_weight(name, fused):
     settings, limit = MODELS[name], 7
-    model, smoothing = tiny.captioner(settings), 0.2 * (name == "projected")
+    model, smoothing = tiny.captioner(settings, fused=fused), 0.2 * (name == "projected")
     targets = (1 - smoothing) * np.eye(model.words) + smoothing / model.words
 
     def loss(w):
@@ -45,24 +46,26 @@ def test_loss_and_the_gradient_of_each_weight(name):
                     total += settings.attention_penalty * np.sum((16 / 196 - sum(a["global"] for _, a in steps)) ** 2)
         return total / 5
 
-    setup = objectives.Setup(Config(text=Text(max_words=limit - 1)), Phase(label_smoothing=smoothing), model)
+    setup = Setup(Config(text=Text(max_words=limit - 1)), Phase(label_smoothing=smoothing), model)
     batch = tiny.regions(PICTURES) | {
         "captions": tf.reshape(tiny.tokens(CAPTIONS, limit), [3, 2, limit]),
         "image": tf.range(3),
     }
-    gradients, figures = objectives.mle(setup, weigh(batch), None)
+    gradients, figures = tiny.gradients("mle", setup, weigh(batch), None)
     w, random = tiny.weights(model), np.random.default_rng(0)
+    assert gradients.keys() == w.keys()
     assert figures["loss"].numpy() == pytest.approx(loss(w), rel=1e-5)
-    for weight, gradient in zip(w, gradients, strict=True):
+    for weight, gradient in gradients.items():
         direction = random.normal(size=gradient.shape)
         expected = tiny.slope(loss, w, {weight: direction})
         assert np.sum(gradient * direction) == pytest.approx(expected, rel=1e-3, abs=1e-4), weight
 
 
 @pytest.mark.parametrize("name", MODELS)
-@pytest.mark.parametrize("fast", [False, True], ids=["plain", "specialized"])
-def test_single_steps_and_attention(name, fast):
-    model, caption = tiny.captioner(MODELS[name]), (4, 8, 3, 2)
+@pytest.mark.parametrize("fast", [False, True], ids=["grid", "tiles"])
+@FORMS
+def test_single_steps_and_attention(name, fast, fused):
+    model, caption = tiny.captioner(MODELS[name], fused=fused), (4, 8, 3, 2)
     memory = model.encode(tiny.regions(PICTURES))
     memory = model.specialize(memory, 1000) if fast else memory
     rows = Tiles(tf.constant([0] * 35 + [2] * 2)) if fast else Grid(3, 2)
@@ -77,30 +80,31 @@ def test_single_steps_and_attention(name, fast):
 
 
 @pytest.mark.parametrize("kind", DISCRIMINATORS)
-def test_discriminator_on_ids_one_hots_and_from_a_prefix(kind):
-    judge, captions = tiny.discriminator(kind), [c or (5, 2) for c in CAPTIONS]
+@FORMS
+def test_discriminator_on_ids_one_hots_and_from_a_prefix(kind, fused):
+    discriminator, captions = tiny.discriminator(kind, fused=fused), [c or (5, 2) for c in CAPTIONS]
     expected = [
-        reference.discriminator_logit(tiny.weights(judge), kind, PICTURES[row // 2], c)
+        reference.discriminator_logit(tiny.weights(discriminator), kind, PICTURES[row // 2], c)
         for row, c in enumerate(captions)
     ]
-    memory, tokens, rows = judge.encode(tiny.regions(PICTURES)), tiny.tokens(captions, 8), Grid(3, 2)
+    memory, tokens, rows = discriminator.encode(tiny.regions(PICTURES)), tiny.tokens(captions, 8), Grid(3, 2)
     lengths = tf.constant(list(map(len, captions)))
-    np.testing.assert_allclose(judge.judge(memory, tokens, rows).logit, expected, atol=2e-5)
+    np.testing.assert_allclose(discriminator.score(memory, tokens, rows).logit, expected, atol=2e-5)
     junk_after_end = tf.one_hot(tf.where(tokens == 0, 4, tokens), 9)
-    np.testing.assert_allclose(judge.judge(memory, junk_after_end, rows, lengths).logit, expected, atol=2e-5)
+    np.testing.assert_allclose(discriminator.score(memory, junk_after_end, rows, lengths).logit, expected, atol=2e-5)
     chosen = tf.constant([0, 1, 4])
-    states, packing = judge.read(memory, tokens, lengths)
-    prefix = Prefix(tf.constant([2, 2, 2]), tf.gather(states, packing.position(chosen, tf.constant([1, 1, 1]))))
-    resumed = judge.judge(judge.specialize(memory), tf.gather(tokens, chosen), Tiles(chosen // 2), prefix=prefix)
-    np.testing.assert_allclose(resumed.logit, np.take(expected, chosen), atol=2e-5)
+    scorer = discriminator.completion_scorer(memory, tokens)
+    resumed = scorer(tf.gather(tokens, chosen), Tiles(chosen // 2), chosen, tf.constant([2, 2, 2]))
+    np.testing.assert_allclose(resumed, np.take(expected, chosen), atol=2e-5)
 
 
-def test_an_image_without_objects_trains_and_decodes():
-    model, regions = tiny.captioner(tiny.settings(projection=3)), tiny.regions(PICTURES)
+@FORMS
+def test_an_image_without_objects_trains_and_decodes(fused):
+    model, regions = tiny.captioner(tiny.settings(projection=3), fused=fused), tiny.regions(PICTURES)
     regions["local"] *= [[[1.0]], [[0.0]], [[1.0]]]
     batch = regions | {"captions": tiny.tokens([(4, 2)] * 3, 21)[:, None], "image": tf.range(3)}
-    gradients, _ = objectives.mle(objectives.Setup(Config(), Phase(), model), weigh(batch), None)
-    assert all(np.isfinite(gradient).all() for gradient in gradients)
+    gradients, _ = tiny.gradients("mle", Setup(Config(), Phase(), model), weigh(batch), None)
+    assert all(np.isfinite(gradient).all() for gradient in gradients.values())
     output = describe(model, regions, Decoding())
     assert not output["local_attention"][1].numpy().any() and np.isfinite(output["global_attention"]).all()
 
@@ -110,4 +114,4 @@ def test_released_size_has_the_authors_parameter_count():
     from hierattn.models.build import build_captioner
 
     model = build_captioner(SCALES["released"].model, SCALES["released"].dimensions)
-    assert round(sum(np.prod(v.shape) for v in model.named.values()) / 1e6, 1) == 81.3
+    assert round(model.count_params() / 1e6, 1) == 81.3

@@ -6,14 +6,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tensorflow as tf
+import tiny
 
-from hierattn import original
 from hierattn.benchmark.baseline import PlainGenerator
 from hierattn.config.schema import Config, Decoding, Phase, Runtime
 from hierattn.decoding.describe import describe
 from hierattn.models.build import build_captioner
-from hierattn.models.ops import arithmetic
-from hierattn.training import objectives
+from hierattn.models.fused.ops import arithmetic
+from hierattn.models.fused.selection import captioner_form
+from hierattn.models.weights import arrays, assign
+from hierattn.runs import original
+from hierattn.training.objectives.base import Setup
 from hierattn.training.step import Update, weigh
 
 PARITY = Path(__file__).parents[1] / "parity"
@@ -26,12 +29,12 @@ def assert_close(ours, theirs, name=""):
     assert np.abs(ours - theirs).max() <= 1e-4 * np.abs(theirs).max(), name
 
 
-def load(xla=False):
+def load(xla=False, fused=True):
     weights = original.convert(original.read_checkpoint(str(PARITY / "model")))
     settings, dimensions = original.sizes_of(weights)
     model = build_captioner(dataclasses.replace(settings, dropout=0.0), dimensions)
-    model.assign(weights)
-    return objectives.Setup(Config(runtime=Runtime(xla=xla)), Phase(), model)
+    assign(model, weights)
+    return Setup(Config(runtime=Runtime(xla=xla)), Phase(), captioner_form(model, fused))
 
 
 def batch(copies=1):
@@ -39,37 +42,43 @@ def batch(copies=1):
 
 
 def test_word_probabilities():
-    ours = load().captioner(REGIONS, tf.constant(CAPTIONS)).numpy()[:, 0]
+    inputs = {f"{branch}_features": x for branch, x in REGIONS.items()} | {"tokens": CAPTIONS[:, 0]}
+    ours = tf.nn.softmax(load().captioner.model(inputs)).numpy()
     real = CAPTIONS[:, 0] > 0
     assert_close(ours[real], EXPECTED["word_probs"][real])
 
 
-@pytest.mark.parametrize(("copies", "xla", "projected"), [(1, False, False), (1, True, False), (3, True, True)])
+@pytest.mark.parametrize(
+    ("copies", "xla", "projected"), [(1, False, False), (1, True, False), (3, True, True), (2, False, None)]
+)
 def test_loss_and_every_gradient(copies, xla, projected, monkeypatch):
-    setup = load()
-    for branch in setup.captioner.lstms.values():  # Both forms of the context product, whichever is cheaper here.
+    setup = load(fused=projected is not None)
+    # Both of the fused ways to the context product, whichever is cheaper here.
+    for branch in setup.captioner.lstms.values() if projected is not None else ():
 
         def specialize(memory, steps, kernel=branch.recurrent.w_context):
             return memory._replace(values=memory.features @ kernel) if projected else memory
 
         monkeypatch.setattr(branch, "specialize", specialize)
     with arithmetic(xla=xla):
-        gradients, figures = tf.function(lambda b: objectives.mle(setup, weigh(b), None))(batch(copies))
+        gradients, figures = tf.function(lambda b: tiny.gradients("mle", setup, weigh(b), None))(batch(copies))
     assert_close(figures["loss"].numpy(), EXPECTED["loss"])
     theirs = original.convert({name[5:]: value for name, value in EXPECTED.items() if name.startswith("grad/")})
-    assert set(theirs) == set(setup.captioner.named)
-    for name, gradient in zip(setup.captioner.named, gradients, strict=True):
+    assert set(theirs) == set(gradients)
+    for name, gradient in gradients.items():
         assert_close(gradient.numpy(), theirs[name], name)
 
 
-def test_five_adam_steps():
-    update = Update(load(xla=True), "mle")
+@pytest.mark.parametrize("fused", [False, True])
+def test_five_adam_steps(fused):
+    update = Update(load(xla=True, fused=fused), "mle")
     losses = [update(batch(), 0, number, 1e-3)["loss"].numpy() for number in range(1, 7)]
     assert_close(np.array(losses[1:]), EXPECTED["loss_after_adam_steps"])
 
 
-def test_greedy_tokens_attention_and_gates():
-    model = load().captioner
+@pytest.mark.parametrize("fused", [False, True])
+def test_greedy_tokens_attention_and_gates(fused):
+    model = load(fused=fused).captioner
     with arithmetic(xla=True):
         ours = tf.function(lambda regions: describe(model, regions, Decoding()))(REGIONS)
     for row, tokens in enumerate(EXPECTED["greedy_tokens"]):
@@ -82,6 +91,6 @@ def test_greedy_tokens_attention_and_gates():
 
 
 def test_the_benchmarks_baseline_is_the_authors_graph():
-    plain = PlainGenerator(load().captioner.arrays())
+    plain = PlainGenerator(arrays(load().captioner.model))
     assert_close(plain.training_loss(REGIONS, tf.constant(CAPTIONS[:, 0])).numpy(), EXPECTED["loss"])
     np.testing.assert_array_equal(plain.generate(REGIONS, 30), EXPECTED["greedy_tokens"])

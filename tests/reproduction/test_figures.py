@@ -1,11 +1,10 @@
 from types import SimpleNamespace
 
 import pytest
+from commands import load_config
 
-from hierattn.config.loading import load_config
-from hierattn.files import read_json
-from hierattn.reproduction import course, figures
-from hierattn.run import Run
+from hierattn.reproduction import diagnostics, figures
+from hierattn.runs.run import Run
 
 
 def test_yans_figures_show_the_runs_own_numbers_and_captions(demo, tmp_path, monkeypatch):
@@ -21,7 +20,7 @@ def test_yans_figures_show_the_runs_own_numbers_and_captions(demo, tmp_path, mon
     assert cider == [point["cider"] for point in (run.result("mle")["best"], *result["validation"])]
     texts = {" ".join(text.get_text().split()) for text in drawn[-1].texts}
     for label, phase in (("MLE", "mle"), ("Policy gradient", "policy_gradient")):
-        assert f"{label}: {read_json(run.phase_file(phase, 'test_captions.json'))[0]['caption']}" in texts
+        assert f"{label}: {run.test_captions(phase)[0]['caption']}" in texts
 
 
 def adversarial_run(experiment, scores, norm):
@@ -49,4 +48,4 @@ def test_dognins_figures_show_whichever_scores_were_logged(tmp_path, monkeypatch
     ends = [{line.get_label(): line.get_ydata()[-1] for line in axes.lines} for f in drawn for axes in f.axes]
     assert ends == [*[pytest.approx(scores)] * 2, {"SCST": 40, "Gumbel ST": 60}, {"SCST": 2, "Gumbel ST": 3}]
     last_tenth = [score * 19.5 / 20 for score in scores.values()]
-    assert course.course(runs["gan6_gumbel_st"])["training_scores"] == pytest.approx(last_tenth)
+    assert diagnostics.last_phase(runs["gan6_gumbel_st"])["training_scores"] == pytest.approx(last_tenth)

@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from hierattn.models.discriminators import CoherenceDiscriminator, Judgement
-from hierattn.models.packing import caption_lengths
+from hierattn.models import Scores
+from hierattn.models.fused.discriminators import FusedCoherence
+from hierattn.models.ops import caption_lengths
 from hierattn.reproduction import probe
-from hierattn.run import Run
+from hierattn.runs.run import Run
 
 
 def test_correlations_ignore_differences_between_images():
@@ -13,16 +14,16 @@ def test_correlations_ignore_differences_between_images():
     quality, noise, length = random.normal(size=(3, 20000, 5))
     offset = 10 * random.normal(size=(20000, 1))
     observed = {"score": 3 * quality + 4 * noise + offset, "cider": quality - offset, "length": length + offset}
-    found = probe.figures(observed | {"margin": np.array([2, 1, 1e-7, -1])})
+    found = probe.statistics(observed | {"margin": np.array([2, 1, 1e-7, -1])})
     assert found["matched"] == [62.5] and found["score"][1] == pytest.approx(5, abs=0.05)
     assert found["cider_correlation"] + found["length_correlation"] == pytest.approx([3 / 5, 0], abs=0.01)
 
 
 def test_a_judge_of_length_and_brightness_matches_nothing(demo, monkeypatch):
-    def judge(self, memory, words, rows):
+    def discriminator(self, memory, words, rows):
         brightness = tf.gather(tf.reduce_mean(memory["image"], 1), rows.image)
-        return Judgement(tf.cast(caption_lengths(words), tf.float32) / 100 + brightness, (), {})
+        return Scores(tf.cast(caption_lengths(words), tf.float32) / 100 + brightness, (), {})
 
-    monkeypatch.setattr(CoherenceDiscriminator, "judge", judge)
-    found = probe.figures(probe.observe(Run.open(demo[0])))
+    monkeypatch.setattr(FusedCoherence, "score", discriminator)
+    found = probe.statistics(probe.observe(Run.open(demo[0])))
     assert found["matched"] == [50] and found["length_correlation"][0] > 0.99

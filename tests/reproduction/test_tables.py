@@ -4,15 +4,16 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from commands import SMALL, brief, here
+from commands import SMALL, brief, here, load_config
 from photos import folder_of
 
-from hierattn.config.loading import EXPERIMENTS
+from hierattn.config.yaml_files import EXPERIMENTS
 from hierattn.metrics import bootstrap
 from hierattn.metrics.scores import score
 from hierattn.reproduction import report
-from hierattn.reproduction.course import resampled_gradients
+from hierattn.reproduction.diagnostics import resampled_gradients
 from hierattn.reproduction.tables import Claim
+from hierattn.runs.run import Run
 
 
 def test_resampled_scores_equal_those_of_the_resampled_set():
@@ -61,7 +62,7 @@ def test_vocabulary_intervals_cover_the_expected_coverage():
 def test_verdicts_use_paired_differences(gains, verdict):
     shared, own = np.random.default_rng(0).normal(size=(2, 1001)) * [[50], [1]] * (np.arange(1001) > 0)
     results = {"a": [{"standard/cider": shared + own + gain} for gain in gains], "b": [{"standard/cider": shared}] * 2}
-    assert report.judge(Claim("", "a", "b"), results)["verdict"] == verdict
+    assert report.paired_test(Claim("", "a", "b"), results)["verdict"] == verdict
 
 
 def test_gradient_figures_equal_those_of_the_single_steps():
@@ -73,7 +74,7 @@ def test_gradient_figures_equal_those_of_the_single_steps():
 
 
 def test_scores_kept_without_java_are_measured_again_with_it(tmp_path, monkeypatch):
-    run = SimpleNamespace(folder=tmp_path, config=SimpleNamespace(evaluation=SimpleNamespace(meteor=True)))
+    run = Run(tmp_path, load_config("hier_mle"), None, {}, {})
     measured = []
     monkeypatch.setattr(report, "resampled", lambda *_: measured.append(report.has_java()) or {"cider": np.ones(1)})
     for java in (False, False, True, True):
@@ -103,6 +104,7 @@ def test_a_dry_run_names_every_experiment_and_writes_nothing(tmp_path, capsys, m
     assert "About" in output and [path.name for path in tmp_path.iterdir()] == ["photos"]
 
 
+@pytest.mark.slow
 def test_a_table_from_training_to_verdicts(tmp_path, capsys, monkeypatch):
     from hierattn.training import experiment
     from hierattn.training.validation import Validation

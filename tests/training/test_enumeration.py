@@ -11,11 +11,14 @@ from hierattn.decoding import sampling
 from hierattn.decoding.decode import decode
 from hierattn.decoding.describe import describe
 from hierattn.decoding.rollouts import rollout_values
-from hierattn.models.ops import arithmetic
+from hierattn.models.fused.ops import arithmetic
 from hierattn.models.rows import Grid
-from hierattn.training import objectives
-from hierattn.training.rewards import Reward
+from hierattn.models.weights import arrays, assign
+from hierattn.rewards.discriminator import DiscriminatorReward
+from hierattn.training.objectives.base import Setup
 from hierattn.training.step import weigh
+
+pytestmark = pytest.mark.slow
 
 WORDS, LIMIT = 5, 4
 CAPTIONS = reference.all_captions(WORDS, LIMIT)
@@ -28,26 +31,28 @@ def probabilities(w, settings, picture):
     return np.exp([reference.log_probability(w, settings, picture, caption, LIMIT) for caption in CAPTIONS])
 
 
-def verdicts(judge, kind, picture):
+def verdicts(discriminator, kind, picture):
     return reference.sigmoid(
-        np.array([reference.discriminator_logit(tiny.weights(judge), kind, picture, c) for c in CAPTIONS])
+        np.array([reference.discriminator_logit(tiny.weights(discriminator), kind, picture, c) for c in CAPTIONS])
     )
 
 
 @pytest.mark.parametrize(
     ("model_kind", "kind"), [("hierarchical", "global_local_coherence"), ("context_aware", "co_attention")]
 )
-def test_rollout_values(model_kind, kind):
+@pytest.mark.parametrize("fused", [False, True], ids=["plain_and_replayed", "fused"])
+def test_rollout_values(model_kind, kind, fused):
     settings = tiny.settings(model_kind)
-    model, judge = tiny.captioner(settings, WORDS), tiny.discriminator(kind, WORDS)
+    model, discriminator = tiny.captioner(settings, WORDS, fused=fused), tiny.discriminator(kind, WORDS, fused)
     given = [(3, 4, 3, 2), (2,), (4, 2), (4, 4, 2)]
     tokens, regions, rows = tiny.tokens(given, LIMIT), tiny.regions(PICTURES), Grid(2, 2)
 
     @tf.function(autograph=False)
     def estimate():
         memory = model.specialize(model.encode(regions), 1000)
-        sample = decode(model, memory, rows, sampling.replay(tokens), LIMIT, keep_states=True)
-        score = Reward(Phase("policy_gradient"), judge, None, regions, tf.range(2)).of_completions(tokens)
+        sample = decode(model, memory, rows, sampling.replay(tokens), LIMIT, keep_states=fused)
+        reward = DiscriminatorReward(discriminator, False)
+        score = reward._completion_scorer(reward.encode(regions, tf.range(2)), tokens)
         return rollout_values(model, memory, sample, rows.image, score, count=4000, limit=LIMIT, chunk=3500, seed=SEED)
 
     with arithmetic(xla=True):
@@ -55,7 +60,7 @@ def test_rollout_values(model_kind, kind):
     for row, caption in enumerate(given):
         p, d = (
             probabilities(tiny.weights(model), settings, PICTURES[row // 2]),
-            verdicts(judge, kind, PICTURES[row // 2]),
+            verdicts(discriminator, kind, PICTURES[row // 2]),
         )
         assert p.sum() == pytest.approx(1)
         for kept in range(1, len(caption)):
@@ -76,14 +81,16 @@ def test_rollout_values(model_kind, kind):
 )
 def test_mean_gradient_is_that_of_the_expected_reward(model_kind, kind, phase):
     settings = tiny.settings(model_kind)
-    model, judge = tiny.captioner(settings, WORDS), tiny.discriminator(kind, WORDS)
-    judge.assign({name: 2 * value for name, value in judge.arrays().items()})  # Rewards that differ more.
-    rewards = [verdicts(judge, kind, picture) for picture in PICTURES]
+    model, discriminator = tiny.captioner(settings, WORDS), tiny.discriminator(kind, WORDS)
+    assign(
+        discriminator.model, {name: 2 * value for name, value in arrays(discriminator.model).items()}
+    )  # Rewards that differ more.
+    rewards = [verdicts(discriminator, kind, picture) for picture in PICTURES]
     rewards = np.log(rewards) if phase.objective == "scst" else rewards
     batch = weigh(tiny.regions(PICTURES) | {"captions": tf.fill([2, 2000, LIMIT], 2), "image": tf.range(2)})
-    setup = objectives.Setup(CONFIG, phase, model, judge)
-    step = tf.function(lambda seed: objectives.OBJECTIVES[phase.objective](setup, batch, seed)[0], autograph=False)
-    draws = [dict(zip(model.named, (g.numpy() for g in step(SEED + n)), strict=True)) for n in range(16)]
+    setup = Setup(CONFIG, phase, model, discriminator)
+    step = tf.function(lambda seed: tiny.gradients(phase.objective, setup, batch, seed)[0], autograph=False)
+    draws = [{name: g.numpy() for name, g in step(SEED + n).items()} for n in range(16)]
 
     def expected_loss(w):
         return -np.mean([probabilities(w, settings, picture) @ r for picture, r in zip(PICTURES, rewards, strict=True)])
@@ -115,15 +122,15 @@ def test_a_wide_beam_finds_the_best_caption(kind, penalty):
 
 def test_three_part_discriminator_loss():
     kind, settings = "co_attention", tiny.settings("sentinel")
-    model, judge = tiny.captioner(settings, WORDS), tiny.discriminator(kind, WORDS)
+    model, discriminator = tiny.captioner(settings, WORDS), tiny.discriminator(kind, WORDS)
     real = [(3, 4, 2), (4, 2)]
     captions = tf.tile(tiny.tokens(real, LIMIT)[:, None], [1, 3000, 1])
     config = Config(text=CONFIG.text, discriminator=Discriminator(kind, mismatched=True))
     batch = weigh(tiny.regions(PICTURES) | {"captions": captions, "image": tf.range(2)})
-    figures = objectives.judge_batch(objectives.Setup(config, Phase(), model, judge), batch, SEED)
+    figures = tiny.gradients("discriminator", Setup(config, Phase(), model, discriminator), batch, SEED)[1]
     exact = 0
     for image, picture in enumerate(PICTURES):
-        d = verdicts(judge, kind, picture)
+        d = verdicts(discriminator, kind, picture)
         own, other = d[CAPTIONS.index(real[image])], d[CAPTIONS.index(real[1 - image])]
         exact -= (
             np.log(own)

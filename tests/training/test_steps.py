@@ -7,10 +7,11 @@ from hierattn.benchmark import cases
 from hierattn.config.schema import Config, Phase, Runtime, Text
 from hierattn.decoding.decode import decode
 from hierattn.decoding.sampling import greedy
-from hierattn.models.interface import Dimensions
-from hierattn.models.ops import LoopKernel
+from hierattn.models.build import Dimensions
+from hierattn.models.fused.ops import LoopKernel
 from hierattn.models.rows import Grid
-from hierattn.training.objectives import Setup, mle
+from hierattn.models.weights import variables
+from hierattn.training.objectives.base import Setup
 from hierattn.training.schedule import learning_rate
 from hierattn.training.step import Update, weigh
 
@@ -29,10 +30,11 @@ def update_of(objective, **runtime):
 def test_policy_gradient_raises_a_frozen_discriminators_reward_without_retracing():
     update, batch = update_of("policy_gradient"), batch_of(3)
     batch["captions"] = tf.tile(batch["captions"], [1, 16, 1])
-    judge = update.setup.judge  # Spread its verdicts out around a half.
-    judge.named["output/w"].assign(10 * judge.named["output/w"])
-    logits = judge.judge({}, tiny.tokens([(word, 2) for word in range(3, 9)], 8), Grid(6, 1)).logit
-    judge.named["output/b"].assign_sub([0, np.median(logits)])
+    discriminator = update.setup.discriminator  # Spread its verdicts out around a half.
+    named = variables(discriminator.model)
+    named["output/w"].assign(10 * named["output/w"])
+    logits = discriminator.score({}, tiny.tokens([(word, 2) for word in range(3, 9)], 8), Grid(6, 1)).logit
+    named["output/b"].assign_sub([0, np.median(logits)])
     rewards = [float(update(batch, 0, number, 0.05)["reward"]) for number in range(1, 41)]
     assert np.mean(rewards[-10:]) > np.mean(rewards[:5]) + 0.1
     assert update.compiled.experimental_get_tracing_count() == 1
@@ -58,10 +60,10 @@ def test_learning_rate_schedules():
 def test_feature_dropout_drops_its_share_and_rescales_the_rest(monkeypatch):
     model, seen = tiny.captioner(tiny.settings()), {}
     encode = model.encode
-    monkeypatch.setattr(model, "encode", lambda regions: seen.update(regions) or encode(regions))
+    monkeypatch.setattr(model, "encode", lambda regions, training: seen.update(regions) or encode(regions))
     batch = batch_of(3) | {branch: tf.ones([2, 200, width]) for branch, width in tiny.WIDTHS.items()}
     setup = Setup(Config(text=Text(max_words=7)), Phase(feature_dropout=0.2), model)
-    mle(setup, weigh(batch), tf.constant([0, 1], tf.int64))
+    tiny.gradients("mle", setup, weigh(batch), tf.constant([0, 1], tf.int64))
     for branch in tiny.WIDTHS:
         assert set(np.unique(seen[branch])) == {0, 1.25}
         assert np.mean(seen[branch] == 0) == pytest.approx(0.2, abs=0.03)
@@ -76,7 +78,7 @@ def test_a_padded_kernel_gives_the_same_product():
 
 def test_the_benchmark_scripts_lengths_uniformly_and_runs_both_sides():
     scale = cases.Scale(tiny.settings(projection=3), Dimensions(9, tiny.WIDTHS), 4, images=2)
-    model = cases.Scripted(scale.model, scale.dimensions)
+    model = cases.Scripted(tiny.captioner(scale.model).model)
     tf.random.set_seed(0)
     tokens = decode(model, model.encode(tiny.regions(tiny.images(1))), Grid(1, 4500), greedy, 30).tokens
     np.testing.assert_allclose(np.bincount(np.count_nonzero(tokens, 1)), [0] * 8 + [500] * 9, rtol=0.15)

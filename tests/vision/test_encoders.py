@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from hierattn.config.schema import Data, GlobalEncoder, LocalEncoder
 from hierattn.data import scenes
-from hierattn.errors import UserError
+from hierattn.errors import DownloadError, UserError
 from hierattn.vision import resnet
 from hierattn.vision.applications import caffe
 from hierattn.vision.encoder import adaptive_max_pool, pretrained_weights
@@ -45,7 +45,7 @@ def test_the_pretrained_encoders_on_labelled_photographs(real_data):
     try:
         weights = pretrained_weights(resnet.REPOSITORY, resnet.REVISION, None, "")
         extractor = Extractor(Data())
-    except UserError as error:
+    except DownloadError as error:
         pytest.skip(str(error))
     content = json.loads((real_data / "coco_tiny/annotations/instances_train2017.json").read_text())
     images = {image["id"]: image for image in content["images"]}
@@ -66,7 +66,7 @@ def test_dinov2_gives_the_outputs_of_transformers():
     """The figures are from `Dinov2Model` of transformers 5.27: two channels of each cell, and of the class token."""
     try:
         encoder = build_encoder(GlobalEncoder("dinov2", grid=2))
-    except UserError as error:
+    except DownloadError as error:
         pytest.skip(str(error))
     pixels = np.sin(np.arange(56 * 56 * 3) * 0.37).reshape(1, 56, 56, 3).astype(np.float32)
     features = encoder.call(tf.constant(pixels))["features"][0].numpy()
@@ -76,6 +76,7 @@ def test_dinov2_gives_the_outputs_of_transformers():
 
 
 @pytest.mark.parametrize(("name", "grid", "size"), [("ResNet152", 7, (256, 400)), ("ResNet101", 14, (448, 448))])
+@pytest.mark.slow
 def test_the_papers_resnets_from_a_local_file(tmp_path, name, grid, size):
     """With random weights, against the Keras model and its own preprocessing."""
     network = getattr(keras.applications, name)(include_top=False, weights=None)

@@ -1,0 +1,39 @@
+"""The one interface of rewards."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from hierattn.data.vocabulary import Vocabulary
+from hierattn.decoding.rollouts import Scorer
+from hierattn.models.base import Tensors
+from hierattn.models.forms import beside_images
+from hierattn.models.rows import Rows
+
+
+class Reward:
+    """A reward writes `score`, and `encode` if it needs anything of the image. Both run inside the graph."""
+
+    #: Which of the "global" and "local" features `encode` reads.
+    branches: tuple[str, ...] = ()
+
+    def __init__(self, vocabulary: Vocabulary | None = None, references: Sequence[Sequence[str]] = ()) -> None:
+        """`references` has each training image's captions, in the order of the numbers that `encode` gets."""
+        self.vocabulary, self.references = vocabulary, references
+
+    def encode(self, regions: Tensors, images: tf.Tensor) -> Any:
+        """From `{branch: [B, R, D]}` and the images' numbers `[B]` to any nest of `[B, ...]` tensors."""
+        return {}
+
+    def score(self, memory: Any, tokens: tf.Tensor) -> tf.Tensor:
+        """From captions `[B, S, T]`, as words, END and then zeros, to their rewards `[B, S]`."""
+        raise NotImplementedError
+
+    def _score_rows(self, memory: Any, tokens: tf.Tensor, rows: Rows) -> tf.Tensor:
+        """The same on flat rows, which our own rewards write instead."""
+        return tf.ensure_shape(tf.cast(beside_images(self.score, memory, tokens, rows), tf.float32), [None])
+
+    def _completion_scorer(self, memory: Any, sampled: tf.Tensor) -> Scorer:
+        """For roll-outs that continue `sampled`."""
+        return lambda tokens, rows, parent, kept: self._score_rows(memory, tokens, rows)

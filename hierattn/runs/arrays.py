@@ -1,0 +1,29 @@
+"""Named arrays in a safetensors file, which holds no code."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+from hierattn import files
+from hierattn.errors import UserError
+from hierattn.runs.directory import FORMAT_VERSION
+
+Arrays = dict[str, np.ndarray]
+
+
+def save_arrays(path: Path, arrays: Mapping[str, np.ndarray], note: str = "") -> None:
+    if bad := [name for name, array in arrays.items() if not np.isfinite(array).all()]:
+        raise UserError(f"{bad[0]} is no longer finite, so {path} was left as it was; lower the learning rate")
+    contiguous = {name: np.array(array, order="C") for name, array in arrays.items()}
+    with files.replacing(path) as scratch:
+        scratch.write_bytes(safetensors.numpy.save(contiguous, {"format_version": str(FORMAT_VERSION), "note": note}))
+
+
+def load_arrays(path: Path) -> tuple[Arrays, str]:
+    try:
+        with safetensors.safe_open(path, "np") as stored:
+            return {name: stored.get_tensor(name) for name in stored.keys()}, (stored.metadata() or {}).get("note", "")
+    except (OSError, safetensors.SafetensorError) as error:
+        raise UserError(f"{path} is missing or damaged ({error})") from None

@@ -1,0 +1,66 @@
+"""What every run directory has, a captioner's or a detector's, and how one is claimed without harming anything."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from hierattn import files
+from hierattn.errors import UserError
+
+FORMAT_VERSION = 1
+#: The release that begins new runs. A run keeps the rules of the release that began it.
+RELEASE = 2
+VOCABULARY, PHASES, LOCK = "vocabulary.json", "phases", ".lock"
+
+
+@dataclass(frozen=True)
+class RunDirectory:
+    folder: Path
+
+    @property
+    def saved_model(self) -> Path:
+        return self.folder / "saved_model"
+
+    @property
+    def tensorboard(self) -> Path:
+        return self.folder / "tensorboard"
+
+    @property
+    def _metrics(self) -> Path:
+        return self.folder / "metrics.json"
+
+    def metrics(self) -> dict[str, Any] | None:
+        """None until the run has finished."""
+        return files.read_json(self._metrics) if self._metrics.exists() else None
+
+    def save_metrics(self, metrics: dict[str, Any]) -> None:
+        files.write_json(self._metrics, metrics)
+
+    @contextlib.contextmanager
+    def exclusive(self) -> Iterator[None]:
+        lock = files.lock(self.folder / LOCK)
+        try:
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            raise UserError(
+                f"another process is writing to {self.folder}; wait for it, or choose another --out"
+            ) from None
+        try:
+            files.remove_partial(self.folder)
+            yield
+        finally:
+            lock.release()
+
+    def refuse_foreign(self) -> None:
+        """A folder that is not a run is used only if nothing in it would be overwritten."""
+        if self.folder.is_file():
+            raise UserError(f"{self.folder} is a file; --out must be a folder")
+        ours = [self._metrics, self.folder / PHASES, self.saved_model, self.tensorboard]
+        # A run that was killed between its first two files has a vocabulary and a lock.
+        ours += [] if (self.folder / LOCK).exists() else [self.folder / VOCABULARY]
+        if found := [path.name for path in ours if path.exists()]:
+            raise UserError(f"{self.folder} is not a run, but has its own {found[0]}; choose another --out")

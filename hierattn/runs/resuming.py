@@ -1,0 +1,62 @@
+"""Rejoining a run with the command that began it, and refusing any other."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from hierattn.config.convert import differences
+from hierattn.config.loading import Request
+from hierattn.config.schema import Config
+from hierattn.errors import UserError
+from hierattn.runs.directory import RELEASE, RunDirectory
+from hierattn.runs.run import Run, is_run, stored_settings
+
+T = TypeVar("T")
+#: Settings that may change when a run is resumed. The data's paths may move; its content may not.
+FREE = ("runtime.", "evaluation.test", "evaluation.meteor", "data.root", "data.records", "data.captions",
+        "data.*_encoder.weights", "data.*_encoder.features", "*code.digest")  # fmt: skip
+
+
+def as_it_began(load: Callable[[int | None], T], release: int, matches: Callable[[T], bool]) -> T:
+    """A command's settings: from the shipped files of the run's own release, if those give the run's."""
+    if release < RELEASE:
+        with contextlib.suppress(UserError):
+            if matches(released := load(release)):
+                return released
+    return load(None)
+
+
+def config_for(request: Request, folder: Path | None = None) -> Config:
+    """The settings that `request` gives to the run in `folder`, which may not exist yet."""
+    if folder is None or not is_run(folder):
+        return request.config(None, stored_settings)
+    run = Run.read(folder)
+    return as_it_began(
+        lambda release: request.config(release, stored_settings),
+        run.release,
+        lambda config: not differences(run.config, config, FREE),
+    )
+
+
+def refuse_changes(folder: Path, old: Any, new: Any, free: tuple[str, ...]) -> None:
+    if changes := differences(old, new, free):
+        raise UserError(f"{folder} holds a run with other settings ({'; '.join(changes)}); choose another --out")
+
+
+def existing_run(folder: Path, config: Config, fingerprint: str | None = None) -> Run | None:
+    """The run to carry on with, if `folder` has one. Any other run is refused."""
+    if not is_run(folder):
+        RunDirectory(folder).refuse_foreign()
+        return None
+    run = Run.read(folder)
+    refuse_changes(folder, run.config, config, FREE)
+    if list(run.config.phases) != list(config.phases):
+        raise UserError(f"{folder} holds a run with its phases in another order; choose another --out")
+    if fingerprint not in (None, run.fingerprint):
+        raise UserError(
+            f"the images, captions or encoder weights have changed since the run in {folder} began; choose another "
+            f"--out, and add --start-from {folder} to keep what it has learnt"
+        )
+    return dataclasses.replace(run, config=config)

@@ -1,0 +1,164 @@
+"""A captioner's run directory, which describes itself."""
+
+import dataclasses
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hierattn import files
+from hierattn.config import extensions
+from hierattn.config.convert import build
+from hierattn.config.schema import Config
+from hierattn.data.vocabulary import Vocabulary
+from hierattn.errors import UserError
+from hierattn.runs.arrays import Arrays, load_arrays, save_arrays
+from hierattn.runs.directory import FORMAT_VERSION, PHASES, RELEASE, VOCABULARY, RunDirectory
+from hierattn.runs.lineage import lineage
+
+DESCRIPTION, RESULT = "run.json", "result.json"
+#: The fields of a `Run` that its description holds as they are.
+STORED = ("encoders", "widths", "records", "fingerprint")
+
+
+def is_run(folder: Path) -> bool:
+    return (folder / DESCRIPTION).is_file()
+
+
+def _description(folder: Path) -> dict[str, Any]:
+    if not is_run(folder):
+        raise UserError(f"{folder} is not a run directory: it has no {DESCRIPTION}")
+    stored = files.read_versioned(folder / DESCRIPTION, FORMAT_VERSION, "config", *STORED)
+    for kind, code in extensions.named_in(stored["config"]):
+        # A run that has moved to another computer finds its module where the user has put it: in its own folder.
+        if code and not (code.get("folder") and extensions.holds(code["folder"], kind)):
+            if extensions.holds(folder, kind):
+                code["folder"] = str(folder.resolve())
+    return stored
+
+
+def stored_settings(folder: Path) -> dict[str, Any]:
+    return _description(folder)["config"]
+
+
+def has_begun(folder: Path, phase: str) -> bool:
+    return (folder / PHASES / phase).exists()
+
+
+@dataclass(frozen=True)
+class Run(RunDirectory):
+    config: Config
+    vocabulary: Vocabulary
+    encoders: dict[str, dict[str, Any]]  # Each branch's identity, as in the records.
+    widths: dict[str, int]
+    records: str | None = None
+    fingerprint: str | None = None
+    release: int = RELEASE
+
+    @classmethod
+    def open(cls, folder: str | Path, trust_code: bool = False) -> "Run":
+        """For building its models, which imports any outside classes that it names."""
+        folder = Path(folder).expanduser()
+        if not trust_code:
+            extensions.refuse_untrusted(folder, list(extensions.named_in(stored_settings(folder))))
+        return cls.read(folder)
+
+    @classmethod
+    def read(cls, folder: Path) -> "Run":
+        """For its files alone."""
+        stored = _description(folder)
+        config = build(Config, stored["config"])
+        vocabulary = Vocabulary.load(folder / VOCABULARY, config.text)
+        return cls(folder, config, vocabulary, **{key: stored[key] for key in STORED}, release=stored.get("release", 1))
+
+    def save(self) -> None:
+        self.vocabulary.save(self.folder / VOCABULARY)
+        stored = {"config": dataclasses.asdict(self.config), **{key: getattr(self, key) for key in STORED}}
+        files.write_json(
+            self.folder / DESCRIPTION, {"format_version": FORMAT_VERSION, "release": self.release, **stored}
+        )
+
+    @property
+    def export(self) -> Path:
+        return self.folder / "export"
+
+    @property
+    def scored_phases(self) -> list[str]:
+        phases = self.config.phases
+        return [name for name in phases if phases[name].trains_captioner and self.config.evaluation.test]
+
+    @property
+    def is_finished(self) -> bool:
+        metrics = self.metrics()
+        return metrics is not None and self.saved_model.exists() and set(self.scored_phases) <= set(metrics)
+
+    def captions_file(self, name: str) -> Path:
+        """Where `evaluate` writes."""
+        return self.folder / "results" / f"{name}.json"
+
+    def measurement(self, name: str, measure: Callable[[], Arrays]) -> Arrays:
+        """Measured once, and from then on read from the run."""
+        path = self.folder / "results" / f"{name}.safetensors"
+        if not path.exists():
+            save_arrays(path, measure())
+        return load_arrays(path)[0]
+
+    def _phase_file(self, phase: str, name: str) -> Path:
+        return self.folder / PHASES / phase / name
+
+    def checkpoint(self, phase: str) -> Path:
+        return self._phase_file(phase, "checkpoint.safetensors")
+
+    def is_done(self, phase: str) -> bool:
+        return self._phase_file(phase, RESULT).exists()
+
+    def result(self, phase: str) -> dict[str, Any]:
+        return files.read_versioned(self._phase_file(phase, RESULT), FORMAT_VERSION)
+
+    def finish_phase(self, phase: str, result: dict[str, Any]) -> None:
+        header = {"format_version": FORMAT_VERSION, "lineage": lineage(self.config, self.fingerprint, phase)}
+        files.write_json(self._phase_file(phase, RESULT), header | result, None)
+        self.checkpoint(phase).unlink(missing_ok=True)
+
+    def copy_phase(self, phase: str, source: "Run") -> None:
+        found = source._phase_file(phase, RESULT).parent.glob("[!.]*")
+        for path in sorted(found, key=lambda path: path.name == RESULT):  # That one marks it done.
+            with files.replacing(self._phase_file(phase, path.name)) as scratch:
+                shutil.copyfile(path, scratch)
+
+    def test_report(self, phase: str) -> dict[str, Any] | None:
+        path = self._phase_file(phase, "test.json")
+        return files.read_json(path) if path.exists() else None
+
+    def test_captions(self, phase: str) -> list[dict[str, Any]]:
+        return files.read_json(self._phase_file(phase, "test_captions.json"))
+
+    def save_test(self, phase: str, captions: list[dict[str, Any]], report: dict[str, Any]) -> None:
+        files.write_json(self._phase_file(phase, "test_captions.json"), captions)
+        files.write_json(self._phase_file(phase, "test.json"), {"format_version": FORMAT_VERSION, **report})
+
+    def save_weights(self, phase: str, network: str, arrays: Arrays) -> None:
+        save_arrays(self._phase_file(phase, f"{network}.safetensors"), arrays, self._seal())
+
+    def has_weights(self, network: str) -> list[str]:
+        """The phases that have saved the "captioner" or the "discriminator", in order."""
+        return [name for name in self.config.phases if self._phase_file(name, f"{network}.safetensors").exists()]
+
+    def weights(self, network: str, phase: str | None = None) -> Arrays:
+        """Those of `phase`, or of the last phase that has any."""
+        phases = self.has_weights(network)
+        if not phases or phase not in (None, *phases):
+            found = f"only for {', '.join(phases)}" if phases else "yet; run its training command again"
+            raise UserError(
+                f"{self.folder} has no {network} weights {f'for the phase {phase}, ' if phase else ''}{found}"
+            )
+        arrays, seal = load_arrays(self._phase_file(phase or phases[-1], f"{network}.safetensors"))
+        if seal != self._seal():
+            raise UserError(
+                f"the weights in {self.folder} were trained with another vocabulary or encoder than it now holds"
+            )
+        return arrays
+
+    def _seal(self) -> str:
+        return files.digest([self.vocabulary.words, self.encoders])

@@ -1,0 +1,80 @@
+"""A new run, and what it may take over from others: weights to start from, or whole phases."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import keras
+
+from hierattn.config.checks import check_branches, needed_branches
+from hierattn.config.convert import differences
+from hierattn.config.schema import Config
+from hierattn.console import say
+from hierattn.data.records import Records
+from hierattn.data.vocabulary import Vocabulary
+from hierattn.errors import UserError
+from hierattn.models import weights
+from hierattn.runs.arrays import Arrays
+from hierattn.runs.lineage import lineage
+from hierattn.runs.run import Run
+from hierattn.vision.extractor import describe
+
+#: Settings of a captioner that its weights do not depend on.
+ADJUSTABLE = ("*dropout", "*attention_penalty", "objects", "code.digest")
+
+
+def new_run(folder: Path, config: Config, records: Records) -> Run:
+    """Not yet saved."""
+    check_branches(config, records.shapes)
+    branches = needed_branches(config)
+    source = Run.read(Path(config.start_from)) if config.start_from else None
+    if source:
+        check_encoders(source, records)
+        if changes := differences(source.config.model, config.model, ADJUSTABLE):
+            raise UserError(
+                f"{source.folder} has another captioner, so this run cannot start from it ({'; '.join(changes)})"
+            )
+        if (source.config.text.unknown, source.config.text.cleaning) != (config.text.unknown, config.text.cleaning):
+            raise UserError(f"text.unknown and text.cleaning must stay as they are in {source.folder}")
+        source.weights("captioner")
+    captions = (caption for captions in records.captions["train"].values() for caption in captions)
+    vocabulary = Vocabulary.build(captions, config.text, source.vocabulary if source else None)
+    encoders = {branch: records.encoders[branch] for branch in config.model.branches}
+    widths = {branch: records.shapes[branch][1] for branch in branches}
+    return Run(folder, config, vocabulary, encoders, widths, str(records.folder), records.fingerprint)
+
+
+def check_encoders(run: Run, records: Records) -> None:
+    for branch, identity in run.encoders.items():
+        # A checkpoint of the authors' code does not say what made its features, only how wide they are.
+        same = identity in (records.encoders.get(branch), {"kind": "imported"})
+        if not same or branch not in records.shapes or records.shapes[branch][1] != run.widths[branch]:
+            raise UserError(
+                f"the records in {records.folder} come from another encoder ({describe(records.encoders)}) than "
+                f"{run.folder} was trained on ({describe(run.encoders)})"
+            )
+
+
+def grow_into(model: keras.Model, arrays: Arrays) -> None:
+    """Loads weights made for a shorter vocabulary. New words keep their first values."""
+    merged = weights.arrays(model)
+    for name, value in merged.items():
+        if (
+            name not in arrays
+            or arrays[name].ndim != value.ndim
+            or any(map(int.__gt__, arrays[name].shape, value.shape))
+        ):
+            raise UserError(f"the weights to start from do not fit this model, starting with {name}")
+        value[tuple(map(slice, arrays[name].shape))] = arrays[name]
+    weights.assign(model, merged)
+
+
+def reuse_phases(run: Run, others: Sequence[Run]) -> None:
+    """Takes over finished phases from other runs, where training them again would give the same result."""
+    for name in run.config.phases:
+        wanted = lineage(run.config, run.fingerprint, name)
+        donors = [other for other in others if other.is_done(name) and other.result(name)["lineage"] == wanted]
+        if donors and not run.is_done(name):
+            say(f"Reusing {name} from {donors[0].folder}.")
+            run.copy_phase(name, donors[0])
+        elif others and not donors and name == next(iter(run.config.phases)) and not run.is_done(name):
+            say(f"Nothing to reuse: no run given has finished {name} with the same data, seed and settings.")

@@ -1,0 +1,1 @@
+"""Using a trained captioner: from Python, and as a SavedModel."""

@@ -1,0 +1,92 @@
+"""A captioner's SavedModels, which load with TensorFlow alone."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import tensorflow as tf
+
+from hierattn.config.schema import Decoding
+from hierattn.data.vocabulary import UNSPACED
+from hierattn.decoding.decode import pad_steps
+from hierattn.decoding.describe import describe
+from hierattn.models.base import CaptionModel, Tensors
+from hierattn.models.forms import CaptionerForm
+from hierattn.models.fused.selection import captioner_form
+from hierattn.models.weights import variables
+from hierattn.runs.run import Run
+from hierattn.serving.saved_models import save
+from hierattn.vision.encoder import Encoder
+
+
+def _outputs(run: Run, model: CaptionerForm, regions: Tensors, settings: Decoding) -> Tensors:
+    found = describe(model, regions, settings)
+    outputs = {name: pad_steps(x, settings.max_steps) for name, x in found.items() if not name.endswith("_gate")}
+    reserved = run.vocabulary.reserved
+    spelled = tf.constant([""] * reserved + [f"{word} " for word in run.vocabulary.words[reserved:]])
+    caption = tf.strings.strip(tf.strings.reduce_join(tf.gather(spelled, outputs["tokens"]), 1))
+    return outputs | {"caption": tf.strings.regex_replace(caption, f" ?([{UNSPACED}]) ?", r"\1")}
+
+
+def _from_features(run: Run, model: CaptionerForm) -> Callable[..., Tensors]:
+    greedy = Decoding(max_steps=run.config.decoding.max_steps)
+
+    def from_features(*features: tf.Tensor) -> Tensors:
+        given = dict(zip(model.branches, features, strict=True))
+        # One region of padding changes nothing, and lets a caller with no detections pass no regions.
+        outputs = _outputs(run, model, {b: tf.pad(x, [[0, 0], [0, 1], [0, 0]]) for b, x in given.items()}, greedy)
+        return outputs | {f"{b}_attention": outputs[f"{b}_attention"][..., : tf.shape(x)[1]] for b, x in given.items()}
+
+    inputs = [tf.TensorSpec([None, None, run.widths[b]], tf.float32, f"{b}_features") for b in model.branches]
+    return tf.function(from_features, input_signature=inputs, autograph=False)
+
+
+def decode_picture(encoded: tf.Tensor) -> tf.Tensor:
+    """JPEG or PNG bytes as RGB, with transparency on white like `load_image`."""
+
+    def jpeg() -> tf.Tensor:
+        return tf.io.decode_jpeg(encoded, 3, dct_method="INTEGER_ACCURATE")  # Pillow's method.
+
+    def png() -> tf.Tensor:
+        pixels = tf.cast(tf.io.decode_png(encoded, 4), tf.float32)
+        return tf.cast(tf.round(255 + (pixels[..., :3] - 255) * pixels[..., 3:] / 255), tf.uint8)
+
+    return tf.ensure_shape(tf.cond(tf.io.is_jpeg(encoded), jpeg, png), [None, None, 3])
+
+
+def _from_pictures(
+    run: Run, model: CaptionerForm, encoders: Mapping[str, Encoder], settings: Decoding
+) -> Callable[..., Tensors]:
+    def encode(encoded: tf.Tensor) -> Tensors:
+        pixels, regions = decode_picture(encoded), {}
+        for branch, encoder in encoders.items():
+            found = encoder.call(encoder.preprocess(pixels)[None])
+            regions[branch] = tf.cast(tf.cast(found["features"][0], tf.float16), tf.float32)  # As in the records.
+            if "boxes" in found:
+                regions["boxes"] = found["boxes"][0, : run.config.model.objects]
+        return regions
+
+    def from_pictures(images: tf.Tensor) -> Tensors:
+        signature = {branch: tf.TensorSpec(encoder.feature_shape) for branch, encoder in encoders.items()}
+        signature |= {"boxes": tf.TensorSpec([None, 4])} if "local" in encoders else {}
+        regions = tf.map_fn(encode, images, fn_output_signature=signature, parallel_iterations=1)
+        boxes = {"boxes": regions.pop("boxes")} if "local" in encoders else {}
+        return _outputs(run, model, regions, settings) | boxes
+
+    return tf.function(from_pictures, input_signature=[tf.TensorSpec([None], tf.string, "images")], autograph=False)
+
+
+def export_captioner(run: Run, model: CaptionModel) -> None:
+    form = captioner_form(model, run.config.runtime.fused)
+    save(run.saved_model, list(variables(model).values()), {"from_features": _from_features(run, form)})
+
+
+def export_with_encoders(
+    run: Run, model: CaptionModel, encoders: Mapping[str, Encoder], settings: Decoding, folder: Path
+) -> None:
+    weights = [*variables(model).values(), *(weight for encoder in encoders.values() for weight in encoder.stored())]
+    form = captioner_form(model, run.config.runtime.fused)
+    signatures = {
+        "serving_default": _from_pictures(run, form, encoders, settings),
+        "from_features": _from_features(run, form),
+    }
+    save(folder, weights, signatures)

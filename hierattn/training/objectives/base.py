@@ -1,0 +1,149 @@
+"""The one interface of objectives, and what they share."""
+
+import contextlib
+import contextvars
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import keras
+import tensorflow as tf
+
+from hierattn.config.schema import Config, Phase
+from hierattn.data.batches import Batch, regions_of
+from hierattn.data.vocabulary import Vocabulary
+from hierattn.decoding.decode import Decoded, decode, pad_steps
+from hierattn.decoding.sampling import sampler
+from hierattn.models.base import Memory, Tensors
+from hierattn.models.forms import CaptionerForm, DiscriminatorForm
+from hierattn.models.ops import sizes
+from hierattn.models.rows import Grid
+from hierattn.models.weights import variables
+from hierattn.rewards.base import Reward
+from hierattn.rewards.build import build_reward
+from hierattn.tokens import NULL, UNKNOWN
+
+#: Each replica runs in a thread of its own, and has its own tape.
+_TAPE: contextvars.ContextVar[tf.GradientTape | None] = contextvars.ContextVar("tape", default=None)
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a phase trains with."""
+
+    config: Config
+    phase: Phase
+    captioner: CaptionerForm
+    adversary: DiscriminatorForm | None = None
+    vocabulary: Vocabulary | None = None
+    references: Sequence[Sequence[str]] = ()
+
+    @property
+    def limit(self) -> int:
+        """Tokens in a caption, END included."""
+        return self.config.text.max_words + 1
+
+    @property
+    def discriminator(self) -> DiscriminatorForm:
+        assert self.adversary is not None, "the configuration checks let this through"
+        return self.adversary
+
+    @functools.cached_property
+    def reward(self) -> Reward:
+        return build_reward(self.phase, self.adversary, self.vocabulary, self.references)
+
+
+class Objective:
+    """An objective writes `loss`. The loop supplies batches, Adam, validation and checkpoints."""
+
+    #: True if it calls `rewards`. The phase's `reward` and `cider_weight` then apply.
+    uses_reward = False
+
+    def __init__(self, setup: Setup) -> None:
+        self._setup = setup
+        #: The Keras model that the loss trains.
+        self.model: keras.Model = setup.captioner.model
+        self._reward = setup.reward if self.uses_reward else Reward()
+
+    def loss(self, batch: Batch, seed: tf.Tensor) -> Tensors:
+        """Scalars to log, of which "loss" is minimised. `seed` is this step's, for `tf.random.stateless_*`.
+
+        The batch has `captions` `[B, S, T]`, and `weight` `[B, S]`, which sums to 1 and is 0 for an empty slot.
+        """
+        raise NotImplementedError
+
+    def log_probabilities(self, batch: Batch, tokens: tf.Tensor, seed: tf.Tensor | None = None) -> tf.Tensor:
+        """`[B, S, T]`: of each of `tokens` given those before it, and 0 on padding. A seed turns dropout on."""
+        form = self._setup.captioner
+        logits, index, _ = form.teacher_force(form.encode(regions_of(batch), seed is not None), tokens, seed)
+        errors = tf.nn.sparse_softmax_cross_entropy_with_logits(tf.gather(tf.reshape(tokens, [-1]), index), logits)
+        return tf.reshape(tf.scatter_nd(index[:, None], -errors, [tf.size(tokens)]), sizes(tokens))
+
+    def sample(self, batch: Batch, seed: tf.Tensor) -> tf.Tensor:
+        """`[B, S, T]`: a sampled caption for each of the batch's slots."""
+        form, rows = self._setup.captioner, Grid(*sizes(batch["weight"]))
+        with no_gradient():
+            memory = form.specialize(form.encode(regions_of(batch)), 12 * rows.sequences)
+            return rows.group(pad_steps(draw_captions(self._setup, memory, rows, seed).tokens, self._setup.limit))
+
+    def rewards(self, batch: Batch, tokens: tf.Tensor) -> tf.Tensor:
+        """`[B, S]`: the phase's reward for `tokens` `[B, S, T]`."""
+        if not self.uses_reward:
+            raise TypeError(f"{type(self).__name__} must set uses_reward = True to call rewards")
+        rows = Grid(*sizes(tokens)[:2])
+        with no_gradient():
+            memory = self._reward.encode(regions_of(batch), batch["image"])
+            return rows.group(self._reward._score_rows(memory, rows.flatten(tokens), rows))
+
+
+def gradients(objective: Objective, batch: Batch, seed: tf.Tensor) -> tuple[Tensors, Tensors]:
+    """By the name of each trainable weight; and the metrics. The layers' regularisers join the loss."""
+    weights = variables(objective.model, trainable=True)
+    with tf.GradientTape() as tape:
+        token = _TAPE.set(tape)
+        try:
+            metrics = objective.loss(batch, seed)
+        finally:
+            _TAPE.reset(token)
+        if penalties := objective.model.losses:
+            metrics["loss"] += tf.add_n(penalties) / tf.distribute.get_strategy().num_replicas_in_sync
+    found = tape.gradient(metrics["loss"], weights)
+    dense = {name: tf.zeros_like(weights[name]) if g is None else tf.convert_to_tensor(g) for name, g in found.items()}
+    return dense, metrics
+
+
+def no_gradient() -> contextlib.AbstractContextManager[None]:
+    """Sampling and rewards are constants of the loss, and recording their loops would cost time and memory."""
+    tape = _TAPE.get()
+    return contextlib.nullcontext() if tape is None else tape.stop_recording()
+
+
+def draw_captions(setup: Setup, memory: Memory, rows: Grid, seed: tf.Tensor, keep_states: bool = False) -> Decoded:
+    return decode(setup.captioner, memory, rows, sampler(seed, limit=setup.limit), setup.limit, keep_states)
+
+
+def real_captions(setup: Setup, captions: tf.Tensor) -> tf.Tensor:
+    """Without UNKNOWN, which is never generated and would give real captions away."""
+    if not setup.config.text.unknown:
+        return captions
+    captions = tf.where(tf.equal(captions, UNKNOWN), NULL, captions)
+    return tf.gather(captions, tf.argsort(tf.cast(tf.equal(captions, NULL), tf.int32), stable=True), batch_dims=2)
+
+
+def reinforce(setup: Setup, memory: Memory, tokens: tf.Tensor, values: tf.Tensor, rows: Grid) -> tf.Tensor:
+    """`-sum_t values_t log p(y_t)` under the distribution that was sampled from. Both are `[rows, T]`."""
+    logits, index, _ = setup.captioner.teacher_force(memory, rows.group(tokens))
+    targets, values = (tf.gather(tf.reshape(x, [-1]), index) for x in (tokens, values))
+    errors = tf.nn.sparse_softmax_cross_entropy_with_logits(targets, logits + setup.captioner.banned)
+    chosen = tf.cast(index % setup.limit + 1 < setup.limit, tf.float32)  # An END forced by the limit had probability 1.
+    return tf.reduce_sum(errors * chosen * tf.stop_gradient(values))
+
+
+def mean_of_others(values: tf.Tensor) -> tf.Tensor:
+    """Along the last axis. A baseline that leaves out its own sample keeps the gradient unbiased."""
+    others = tf.cast(tf.maximum(tf.shape(values)[-1] - 1, 1), tf.float32)
+    return (tf.reduce_sum(values, -1, keepdims=True) - values) / others
+
+
+def weighted_means(metrics: Tensors, weight: tf.Tensor) -> Tensors:
+    return {name: tf.reduce_sum(tf.cast(values, tf.float32) * weight) for name, values in metrics.items()}

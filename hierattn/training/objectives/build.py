@@ -1,0 +1,23 @@
+"""From an objective's name to the objective."""
+
+from hierattn.config import extensions
+from hierattn.training.objectives.base import Objective, Setup
+from hierattn.training.objectives.discriminator import DiscriminatorLoss
+from hierattn.training.objectives.gumbel import Gumbel
+from hierattn.training.objectives.mle import MaximumLikelihood
+from hierattn.training.objectives.policy_gradient import PolicyGradient
+from hierattn.training.objectives.scst import SelfCritical
+
+OBJECTIVES: dict[str, type[Objective]] = {
+    "mle": MaximumLikelihood,
+    "discriminator": DiscriminatorLoss,
+    "policy_gradient": PolicyGradient,
+    "scst": SelfCritical,
+    "gumbel": Gumbel,
+}
+
+
+def build_objective(setup: Setup, name: str) -> Objective:
+    if extensions.is_outside(name):
+        return extensions.construct(name, setup.phase.objective_code, Objective, setup=setup)
+    return OBJECTIVES[name](setup)

@@ -1,0 +1,42 @@
+"""Dognin et al., section 2: ascend `log D` through relaxed samples, less the feature-matching distances."""
+
+import tensorflow as tf
+
+from hierattn.data.batches import Batch, regions_of
+from hierattn.decoding.gumbel import gumbel_captions
+from hierattn.errors import UserError
+from hierattn.models.base import Tensors
+from hierattn.models.fused.ops import ARITHMETIC, arithmetic
+from hierattn.models.ops import sizes
+from hierattn.models.rows import Grid
+from hierattn.training.objectives.base import (
+    Objective,
+    no_gradient,
+    real_captions,
+    weighted_means,
+)
+
+
+class Gumbel(Objective):
+    def loss(self, batch: Batch, seed: tf.Tensor) -> Tensors:
+        setup, regions = self._setup, regions_of(batch)
+        model, discriminator, phase = setup.captioner, setup.discriminator, setup.phase
+        rows, weight = Grid(*sizes(batch["weight"])), tf.reshape(batch["weight"], [-1])
+        with no_gradient():
+            seen = discriminator.encode(regions)
+            real = discriminator.score(seen, rows.flatten(real_captions(setup, batch["captions"])), rows)
+        # XLA's attention is made for a gradient by hand, which this loop does not have.
+        with arithmetic(ARITHMETIC.bfloat16, xla=False):
+            words, lengths = gumbel_captions(
+                model, model.encode(regions), rows, seed, setup.limit, phase.temperature, phase.straight_through
+            )
+            fake = discriminator.score(seen, words, rows, lengths)
+        metrics = {"reward": tf.math.log_sigmoid(fake.logit), "length": lengths - 1}
+        losses = -metrics["reward"]
+        if phase.feature_matching:
+            if not real.embeddings:
+                raise UserError("feature_matching needs a discriminator whose Scores have embeddings")
+            pairs = zip(real.embeddings, fake.embeddings, strict=True)
+            metrics["feature_distance"] = tf.add_n([tf.reduce_sum(tf.square(a - b), 1) for a, b in pairs])
+            losses += phase.feature_matching * metrics["feature_distance"]
+        return {"loss": tf.reduce_sum(losses * weight), **weighted_means(metrics, weight)}

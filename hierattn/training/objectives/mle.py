@@ -1,0 +1,30 @@
+"""Maximum likelihood: Yan et al.'s eq. 5, the cross-entropy summed over a caption, plus the model's penalty."""
+
+import tensorflow as tf
+
+from hierattn.data.batches import Batch, regions_of
+from hierattn.models.base import Tensors
+from hierattn.models.ops import dropout
+from hierattn.training.objectives.base import (
+    Objective,
+)
+
+
+class MaximumLikelihood(Objective):
+    def loss(self, batch: Batch, seed: tf.Tensor) -> Tensors:
+        model, phase, weight = self._setup.captioner, self._setup.phase, tf.reshape(batch["weight"], [-1])
+        regions = {
+            name: dropout(x, phase.feature_dropout, seed, 2 + salt)
+            for salt, (name, x) in enumerate(regions_of(batch).items())
+        }
+        memory = model.encode(regions, training=seed is not None)
+        logits, index, penalty = model.teacher_force(memory, batch["captions"], seed, penalize=True)
+        targets = tf.gather(tf.reshape(batch["captions"], [-1]), index)
+        shares = tf.gather(weight, index // self._setup.limit)
+        cross_entropy = tf.reduce_sum(tf.nn.sparse_softmax_cross_entropy_with_logits(targets, logits) * shares)
+        loss = cross_entropy + tf.reduce_sum(penalty * weight)
+        if phase.label_smoothing:
+            # Against an even target, the cross-entropy is larger by the word's lead over the mean logit.
+            lead = tf.reduce_sum(logits * (tf.one_hot(targets, model.words) - 1 / model.words), 1)
+            loss += phase.label_smoothing * tf.reduce_sum(lead * shares)
+        return {"loss": loss, "cross_entropy": cross_entropy}

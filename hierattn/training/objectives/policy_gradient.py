@@ -1,0 +1,56 @@
+"""Yan et al., eq. 8-10: ascend `sum_t Q_t log p(y_t)`, with `Q_t` from Monte Carlo roll-outs."""
+
+import tensorflow as tf
+
+from hierattn.data.batches import Batch, regions_of
+from hierattn.decoding.decode import pad_steps
+from hierattn.decoding.rollouts import rollout_values
+from hierattn.models.base import Tensors
+from hierattn.models.ops import caption_lengths, fold, sizes
+from hierattn.models.rows import Grid
+from hierattn.training.objectives.base import (
+    Objective,
+    draw_captions,
+    mean_of_others,
+    no_gradient,
+    reinforce,
+    weighted_means,
+)
+
+
+class PolicyGradient(Objective):
+    uses_reward = True
+
+    def loss(self, batch: Batch, seed: tf.Tensor) -> Tensors:
+        setup, regions = self._setup, regions_of(batch)
+        model, phase, limit = setup.captioner, setup.phase, setup.limit
+        rows, weight = Grid(*sizes(batch["weight"])), tf.reshape(batch["weight"], [-1])
+        rollouts = 1 if phase.reward == "constant" and not phase.cider_weight else phase.rollouts  # One is then exact.
+        memory = model.encode(regions)
+        with no_gradient():
+            specialized = model.specialize(memory, 60 * rollouts * rows.sequences)
+            sample = draw_captions(setup, specialized, rows, fold(seed, 0), keep_states=True)
+            tokens = pad_steps(sample.tokens, limit)
+            lengths, seen = caption_lengths(tokens), self._reward.encode(regions, batch["image"])
+            final = self._reward._score_rows(seen, tokens, rows)
+            values = final[:, None] * tf.one_hot(lengths - 1, limit) + rollout_values(
+                model,
+                specialized,
+                sample,
+                rows.image,
+                self._reward._completion_scorer(seen, tokens),
+                count=rollouts,
+                limit=limit,
+                chunk=setup.config.runtime.rollout_rows,
+                seed=fold(seed, 1),
+            )  # Q_t. [rows, T]
+            mean = tf.reduce_sum(values, 1) / tf.cast(lengths, tf.float32)
+            squares = tf.square(values - mean[:, None]) * tf.sequence_mask(lengths, limit, tf.float32)
+            spread = tf.sqrt(tf.reduce_sum(squares, 1) / tf.cast(lengths, tf.float32))
+            if phase.baseline == "batch_mean":
+                values -= mean_of_others(mean)[:, None]
+        loss = reinforce(setup, memory, tokens, values * weight[:, None], rows)
+        return {
+            "loss": loss,
+            **weighted_means({"reward": final, "length": lengths - 1, "value_spread": spread}, weight),
+        }

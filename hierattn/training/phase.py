@@ -1,0 +1,112 @@
+"""One phase of an experiment, on the loop.
+
+Data order and all random numbers derive from the seed, the phase's name and the step, so a resumed
+phase continues exactly as an uninterrupted one would.
+"""
+
+import math
+import time
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from hierattn.config.checks import needed_branches
+from hierattn.data.batches import CaptionedImages
+from hierattn.models.base import Tensors
+from hierattn.models.weights import arrays, variables
+from hierattn.runs.checkpoints import Checkpoint
+from hierattn.runs.run import Run
+from hierattn.training.board import Board
+from hierattn.training.cluster import Cluster
+from hierattn.training.loop import Loop
+from hierattn.training.objectives.base import Setup
+from hierattn.training.schedule import learning_rate
+from hierattn.training.step import Update
+from hierattn.training.validation import Validation
+
+PICTURE_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a run's phases share."""
+
+    run: Run
+    cluster: Cluster
+    images: CaptionedImages
+    validation: Validation
+    board: Board
+
+
+class PhaseLoop(Loop):
+    def __init__(self, job: Job, name: str, setup: Setup) -> None:
+        self.job, self.setup, self.phase = job, setup, setup.phase
+        phase = setup.phase
+        self.per_epoch = job.images.steps_per_epoch(phase.batch_size, phase.captions_per_image)
+        #: Each objective, and how many of its updates make one step.
+        self.turns: dict[str, int] = {phase.objective: 1}
+        if phase.trains_captioner and phase.uses_discriminator and phase.discriminator_steps:
+            self.turns["discriminator"] = phase.discriminator_steps
+        self.updates = {objective: Update(setup, objective, job.cluster.strategy) for objective in self.turns}
+        groups = {}
+        for objective, update in self.updates.items():
+            groups["discriminator" if objective == "discriminator" else "captioner"] = variables(update.model)
+            groups[f"adam/{objective}"] = update.adam.slots
+        checkpoint = Checkpoint(job.run.checkpoint(name), groups, setup.config.runtime.checkpoint_seconds)
+        steps = phase.steps or math.ceil(phase.epochs * self.per_epoch)
+        super().__init__(name, steps, phase.validations, checkpoint, job.board, job.cluster)
+        self.drawn = time.monotonic()
+
+    def begin(self) -> Callable[[int], Tensors]:
+        takers = [self._taker(objective) for objective in self.turns]
+        return lambda step: {name: x for take in takers for name, x in take(step).items()}
+
+    def _taker(self, objective: str) -> Callable[[int], Tensors]:
+        """Takes one step's updates of an objective, from its own stream of batches."""
+        config, phase, turns = self.setup.config, self.phase, self.turns[objective]
+        seed = zlib.crc32(f"{config.seed}/{self.name}/{objective}".encode()) + (phase.seed << 32)
+        branches = (
+            needed_branches(config)
+            if phase.uses_discriminator or phase.objective_code or phase.reward_code
+            else config.model.branches
+        )
+        batches = iter(
+            self.job.images.batches(
+                branches, phase.batch_size, phase.captions_per_image, seed, self.progress.step * turns
+            )
+        )
+        prefix = "" if objective == phase.objective else "discriminator_"
+
+        def take(step: int) -> Tensors:
+            rate = learning_rate(phase, step, self.steps, self.per_epoch)
+            rate = config.discriminator.learning_rate if objective == "discriminator" else rate
+            for turn in range(turns):
+                asked = time.monotonic()
+                batch = next(batches)
+                self.progress.seconds_waiting += time.monotonic() - asked
+                metrics = self.updates[objective](batch, seed, (step - 1) * turns + turn + 1, rate)
+            return {prefix + name: value for name, value in metrics.items()}
+
+        return take
+
+    def validate(self) -> None:
+        job, progress, notes = self.job, self.progress, []
+        metrics: dict[str, float] = {}
+        if self.phase.trains_captioner:
+            metrics |= job.validation.of_captioner(job.board, self.name, progress.step)
+            notes.append("CIDEr {cider:.1f}, length {mean_length:.1f}, dangling {dangling:.1f}%".format(**metrics))
+        if self.phase.uses_discriminator:
+            metrics |= job.validation.of_discriminator()
+            notes.append(f"discriminator accuracy {metrics['discriminator_accuracy']:.3f}")
+        self.log_validation(metrics, ", ".join(notes))
+        if self.phase.trains_captioner and (progress.best is None or metrics["cider"] > progress.best["cider"]):
+            job.run.save_weights(self.name, "captioner", arrays(self.setup.captioner.model))
+            progress.best = progress.validation[-1]
+        if time.monotonic() - self.drawn > PICTURE_SECONDS and progress.step < self.steps:
+            job.validation.draw(job.board, self.name, progress.step, self.phase.uses_discriminator)
+            self.drawn = time.monotonic()
+
+    def finish(self) -> None:
+        if "discriminator" in self.updates:
+            self.job.run.save_weights(self.name, "discriminator", arrays(self.updates["discriminator"].model))
+        self.job.run.finish_phase(self.name, self.progress.result())
