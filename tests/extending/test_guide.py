@@ -1,0 +1,91 @@
+"""The examples, and the code in docs/extending.md."""
+
+import json
+import re
+import shutil
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from commands import REPOSITORY, SMALL, assert_same_weights, brief, here, refusal, stop_at, weights
+
+import hierattn
+from hierattn.data import scenes
+from hierattn.runs.run import Run
+
+pytestmark = pytest.mark.slow
+
+GUIDE = (REPOSITORY / "docs/extending.md").read_text(encoding="utf-8")
+PYTHON, YAML = (re.findall(rf"```{language}\n(.*?)```", GUIDE, re.S) for language in ("python", "yaml"))
+
+
+def exported_caption(folder, picture):
+    signature = tf.saved_model.load(str(folder)).signatures["serving_default"]
+    return signature(images=tf.io.encode_png(np.asarray(picture))[None])["caption"].numpy()[0].decode()
+
+
+def test_the_transformer_learns_the_scenes_and_opens_only_with_trust(tmp_path, capsys):
+    run, picture = tmp_path / "run", tmp_path / "scene.png"
+    settings = ["--set", "evaluation.meteor=false", "data.scenes=1000", "phases.discriminator.steps=10"]
+    assert here("train", REPOSITORY / "examples/transformer.yaml", "--out", run, *settings) == 0
+    assert json.loads((run / "metrics.json").read_text())["policy_gradient"]["cider"] > 300
+    scenes.draw(5000).save(picture)
+    for command in (["caption", run, picture], ["evaluate", run], ["export", run]):
+        message = refusal(capsys, *command)
+        assert (
+            f"transformer:TransformerCaptioner from {REPOSITORY / 'examples'}" in message and "--trust-code" in message
+        )
+    captioner = hierattn.Captioner.load(run, trust_code=True)
+    assert type(captioner.model).__name__ == "TransformerCaptioner"
+    assert scenes.arrange(5000)[0].colour in captioner.caption(picture, beam=2)
+
+
+def test_the_transformer_resumes_exactly_through_gumbel(tmp_path, monkeypatch, unoptimized):
+    command = ["train", REPOSITORY / "examples/transformer.yaml", "--set", *SMALL, "model.depth=1", "model.dropout=0.3"]
+    command += ["phases.policy_gradient=null", "phases.discriminator=null", "phases.gumbel.objective=gumbel"]
+    command += ["evaluation.test=false", *brief(mle=6, gumbel=2), "phases.gumbel.discriminator_steps=0", "--out"]
+    assert here(*command, tmp_path / "plain") == 0
+    stop_at(monkeypatch, "mle", 2)
+    assert here(*command, tmp_path / "run") == 143 and here(*command, tmp_path / "run") == 0
+    assert_same_weights(weights(tmp_path / "run"), weights(tmp_path / "plain"))
+
+
+def test_the_swapped_attention_trains_and_the_reward_shortens_captions(tmp_path, unoptimized):
+    example = REPOSITORY / "examples/brevity.yaml"
+    assert YAML[0] in example.read_text()
+    settings = [*SMALL, "phases.mle={steps: 40, validations: 1}", "phases.scst={steps: 40, learning_rate: 0.02}"]
+    assert here("train", example, "--out", tmp_path, "--set", *settings, "phases.scst.reward.cost=1") == 0
+    trained, run = weights(tmp_path), Run.open(tmp_path, trust_code=True)
+    assert "mle/captioner/local/attention/w_f" not in trained
+    name = "captioner/local/attention/query/kernel"
+    assert not np.array_equal(trained[f"mle/{name}"], trained[f"scst/{name}"])
+    first, *_, last = run.result("scst")["training"]
+    assert last["length"] < first["length"] - 3
+
+
+def test_a_discriminator_an_encoder_and_an_objective(tmp_path, capsys, unoptimized):
+    home = tmp_path / "home"
+    home.mkdir()
+    (home / "mine.py").write_text(PYTHON[0])
+    (home / "mine.yaml").write_text(YAML[1])
+    run = tmp_path / "run"
+    assert (
+        here("train", home / "mine.yaml", "--out", run, "--set", *SMALL, *brief(mle=4, discriminator=4, mixed=2)) == 0
+    )
+    stored = Run.open(run, trust_code=True)
+    assert stored.widths["global"] == 12 and stored.result("mixed")["training"][0]["reward"] < 0
+    assert set(stored.weights("discriminator")) == {"embedding", "image/kernel", "image/bias"}
+    assert "mine:Patches" in refusal(capsys, "train", "hier_mle", "--start-from", run, "--out", tmp_path / "next")
+    shutil.move(home / "mine.py", run)  # As on another computer.
+    shutil.rmtree(home)
+    with pytest.raises(hierattn.UserError, match="mine:Patches.*mine:BagOfWords.*mine:MixedLoss.*trust_code=True"):
+        hierattn.Captioner.load(run)
+    assert here("export", run, "--trust-code") == 0
+    picture = scenes.draw(7)
+    assert exported_caption(run / "export", picture) == hierattn.Captioner.load(run, trust_code=True).caption(picture)
+
+
+def test_as_a_keras_model(tmp_path, monkeypatch, unoptimized):
+    monkeypatch.chdir(tmp_path)
+    exec(PYTHON[1], names := {})
+    assert names["model"]({**names["features"], "tokens": names["tokens"]}).shape == (2, 4, 100)

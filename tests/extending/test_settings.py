@@ -1,0 +1,84 @@
+"""How outside classes are found, and how their settings are checked."""
+
+import sys
+
+import pytest
+from commands import load_config
+
+from hierattn import UserError
+from hierattn.config import extensions
+from hierattn.config.loading import Request
+from hierattn.runs.lineage import lineage
+from hierattn.runs.resuming import config_for
+
+MODULE = """
+from typing import Literal
+import hierattn
+
+class Model(hierattn.models.GlobalCaptioner):
+    def __init__(self, depth: int = {depth}, mode: Literal["a", "b"] = "a", sizes: list[int] = (), **kwargs):
+        super().__init__(**kwargs)
+
+class Cost(hierattn.Reward):
+    def __init__(self, cost: float, **kwargs):
+        super().__init__(**kwargs)
+"""
+
+
+def experiment(folder, name="own", depth=2):
+    folder.mkdir(exist_ok=True)
+    (folder / f"{name}.py").write_text(MODULE.format(depth=depth))
+    (folder / "it.yaml").write_text(f"extends: context_rl\nmodel: {{kind: '{name}:Model'}}")
+    return str(folder / "it.yaml")
+
+
+def test_own_and_inherited_settings_are_stored_with_their_defaults(tmp_path):
+    config = load_config(experiment(tmp_path), settings=["model.mode=b", "model.sizes=[1, 2]"])
+    expected = {"depth": 2, "mode": "b", "sizes": [1, 2], "units": 48, "gate": True}
+    assert expected.items() <= config.model.code.settings.items() and config.model.branches == ("global",)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        (["model.dept=3"], "unknown setting model.dept of own:Model; did you mean depth"),
+        (["model.depth=1.5"], "model.depth must be a whole number, not 1.5"),
+        (["model.mode=c"], "model.mode cannot be 'c'"),
+        (["model.sizes=3"], "must be a list"),
+        (["model.kind=own:Modle"], "did you mean Model"),
+        (["model.kind=own:Cost"], "subclass of hierattn.CaptionModel"),
+        (["model.kind=own.py:Model"], "must be module:Class"),
+        (["model.kind=absent:Model"], "no module absent beside the experiment file"),
+        (["model.kind=global", "model.depth=3"], "unknown setting model.depth"),
+        (["model.kind=global", "model.code={folder: x}"], "unknown setting model.code"),
+        (["phases.scst.reward=own:Cost"], "needs the setting phases.scst.reward.cost"),
+        (["phases.mle.reward=own:Cost", "phases.mle.reward.cost=1"], "would never be used"),
+    ],
+)
+def test_refusals(settings, message, tmp_path):
+    with pytest.raises(UserError, match=message):
+        load_config(experiment(tmp_path), settings=settings)
+
+
+def test_modules_of_one_name_stay_apart_and_shadow_nothing(tmp_path):
+    first, second = (load_config(experiment(tmp_path / str(depth), "json", depth)) for depth in (3, 4))
+    assert [config.model.code.settings["depth"] for config in (first, second)] == [3, 4]
+    assert hasattr(sys.modules["json"], "dumps")
+
+
+def test_lineage_follows_the_code_and_not_its_place(tmp_path):
+    here, there, edited = (experiment(tmp_path / name) for name in ("here", "there", "edited"))
+    with (tmp_path / "edited/own.py").open("a") as module:
+        module.write("Model.extra = 1\n")
+    digests = [lineage(load_config(path), None, "mle") for path in (here, there, edited)]
+    assert digests[0] == digests[1] != digests[2]
+
+
+def test_a_data_file_runs_no_code_without_trust(tmp_path):
+    (tmp_path / "theirs.py").write_text(f"import hierattn\nopen({str(tmp_path / 'ran')!r}, 'w')\nIt = hierattn.Encoder")
+    (tmp_path / "data.yaml").write_text("extends: scenes\ndata: {global_encoder: {kind: 'theirs:It'}}")
+    with pytest.raises(UserError, match="theirs:It.*--trust-code"):
+        load_config("hier_mle", str(tmp_path / "data.yaml"))
+    assert not (tmp_path / "ran").exists()
+    config = config_for(Request("hier_mle", str(tmp_path / "data.yaml"), trust_code=True))
+    assert extensions.is_outside(config.data.global_encoder.kind) and (tmp_path / "ran").exists()
