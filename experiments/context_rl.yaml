@@ -9,5 +9,5 @@ phases:
     epochs: 10              # ours
     learning_rate: 5.0e-5   # ours
 for_data:
-  flickr8k:                 # Smaller batches lose CIDEr there; docs/results.md has the trials.
+  flickr8k:                 # Smaller batches lose CIDEr there; docs/reproducing.md says more.
     phases: {scst: {steps: 800, batch_size: 64, captions_per_image: 2, validations: 4}}
