@@ -34,6 +34,7 @@ phases: &phases
     schedule: triangle
     validations: 4
 decoding: {beam: 3}
+evaluation: {default_phase: best}  # On few captions, SCST can do harm.
 # A data file overrides the above, so real data sets get it again. The scenes keep their toy encoders and their scale.
 for_data:
   flickr8k: &photographs

@@ -46,16 +46,18 @@ def read_json(path: Path) -> Any:
     return parse_json(read_text(path), path)
 
 
-def read_versioned(path: Path, newest: int, *required: str) -> dict[str, Any]:
-    """One of our own JSON files, all of which carry `format_version`."""
+def read_versioned(path: Path, newest: int, *required: str, **kinds: Any) -> dict[str, Any]:
+    """One of our own JSON files, all of which carry `format_version`. `kinds` gives further keys with their types."""
     content = read_json(path)
     version = content.get("format_version") if isinstance(content, dict) else None
     if not isinstance(version, int):
         raise UserError(f"{path} has no format_version, so hierattn did not write it")
     if version > newest:
         raise UserError(f"{path} has format {version} and we read up to {newest}; upgrade hierattn")
-    if absent := [key for key in required if key not in content]:
+    if absent := [key for key in (*required, *kinds) if key not in content]:
         raise UserError(f"{path} is damaged: it lacks {absent[0]}")
+    if wrong := [key for key, kind in kinds.items() if not isinstance(content[key], kind)]:
+        raise UserError(f"{path} is damaged: its {wrong[0]} cannot be {content[wrong[0]]!r:.60}")
     return content
 
 

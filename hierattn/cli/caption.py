@@ -40,10 +40,10 @@ def gather(paths: list[Path]) -> list[Path]:
 def run(options: Namespace) -> None:
     from hierattn import files
     from hierattn.console import progress, say
-    from hierattn.runs.run import Run
+    from hierattn.runs.pretrained import open_run
     from hierattn.runtime import start_tensorflow
 
-    stored, paths = Run.open(options.run, options.trust_code), gather(options.paths)
+    stored, paths = open_run(options.run, options.trust_code, options.prompt), gather(options.paths)
     if options.html and (options.html.is_dir() or options.html in paths):
         raise UserError(
             f"--html needs the name of a page to write, and {options.html} is a folder or one of the images"

@@ -36,6 +36,8 @@ def records_for(run: "Run", options: Namespace) -> "Records":
     from hierattn.runs.restoring import own_records
     from hierattn.runs.starting import check_encoders
 
+    if run.records is None and not options.data:
+        raise UserError(f"{options.run} has no data of its own; give --data NAME --root DIR")
     if other := [setting for setting in options.settings if not setting.startswith("data.")]:
         raise UserError(f"evaluate's --set changes only data.* settings, not {other[0]}")
     own = dataclasses.asdict(run.config.data)
@@ -62,10 +64,10 @@ def run(options: Namespace) -> None:
     from hierattn.console import say, table
     from hierattn.metrics.meteor import NO_JAVA, has_java
     from hierattn.metrics.scores import ONE_IMAGE, score_table
-    from hierattn.runs.run import Run
+    from hierattn.runs.pretrained import open_run
     from hierattn.runtime import start_tensorflow
 
-    stored = Run.open(options.run, options.trust_code)
+    stored = open_run(options.run, options.trust_code, options.prompt)
     if not (options.no_meteor or has_java()):
         say(NO_JAVA)
     start_tensorflow()
@@ -73,7 +75,7 @@ def run(options: Namespace) -> None:
     from hierattn.serving.decoder import Decoder, choose_decoder
     from hierattn.training.evaluation import caption_split, training_captions
 
-    settings, sample = choose_decoder(stored.config.decoding, **decoder_of(options))
+    settings, sample = choose_decoder(stored.decoding, **decoder_of(options))
     decoder = Decoder(stored, load_captioner(stored, options.phase), settings, sample)
     records = records_for(stored, options)
     captioned = caption_split(stored, decoder, records, options.split, options.seed)

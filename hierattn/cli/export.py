@@ -11,10 +11,10 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from hierattn.runs.run import Run
+    from hierattn.runs.pretrained import open_run
     from hierattn.runtime import start_tensorflow
 
-    stored = Run.open(options.run, options.trust_code)
+    stored = open_run(options.run, options.trust_code, options.prompt)
     start_tensorflow()
     from hierattn.runs.restoring import load_captioner
     from hierattn.serving.captioner import check_encoders_available
@@ -23,7 +23,7 @@ def run(options: Namespace) -> None:
     from hierattn.vision.extractor import build_encoder, specs
 
     check_encoders_available(stored)
-    settings, _ = choose_decoder(stored.config.decoding, beam=options.beam)
+    settings, _ = choose_decoder(stored.decoding, beam=options.beam)
     model = load_captioner(stored, options.phase)
     encoders = {branch: build_encoder(spec) for branch, spec in specs(stored.config.data, model.branches).items()}
     folder = options.out or stored.export

@@ -24,8 +24,11 @@ def add_strict(parser: ArgumentParser) -> None:
 
 
 def add_run(parser: ArgumentParser) -> None:
-    parser.add_argument("run", metavar="RUN", help="a run directory")
-    parser.add_argument("--phase", help="use this phase's best weights (default: the last phase's)")
+    parser.add_argument(
+        "run", metavar="RUN", help="a run directory, or smolvlm, a pretrained model that needs no training"
+    )
+    parser.add_argument("--phase", help="use this phase's best weights (default: the run's own choice)")
+    parser.add_argument("--prompt", metavar="TEXT", help="another instruction for smolvlm, or a run made from it")
     add_trust(parser)
 
 

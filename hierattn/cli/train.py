@@ -1,3 +1,4 @@
+import itertools
 import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -54,15 +55,39 @@ def run(options: Namespace) -> None:
 
 def report(run: "Run") -> str:
     from hierattn.metrics.scores import score_table
+    from hierattn.runs.run import UNTRAINED
 
-    lines = []
+    lines, folder = [], shlex.quote(str(run.folder))
     if metrics := run.metrics():
-        samples = run.test_captions(list(metrics)[-1])[:5]
+        samples, before = run.test_captions(run.default_phase)[:5], run.test_report(UNTRAINED)
         lines += ["", "Some test captions:", *(f"  {item['image_id']}: {item['caption']}" for item in samples)]
-        lines += ["", score_table(metrics, "test")]
+        lines += ["", score_table(({"before training": before["scores"]} if before else {}) | metrics, "test")]
+        if before:
+            after = metrics[run.default_phase]["cider"]
+            lines.append(f"Held-out CIDEr: {before['scores']['cider']:.1f} before training, and {after:.1f} after.")
     else:
         best = {name: run.result(name)["best"] for name in run.has_weights("captioner")}
         lines += ["", score_table({name: {"meteor": None} | row for name, row in best.items()}, "validation")]
+    lines += worse_phases(run)
     lines += ["", DEMO] * (run.config.data.layout == "scenes")
-    lines += ["", f"SavedModel: {run.saved_model}", "Curves and attention maps:"]
-    return "\n".join([*lines, f"  tensorboard --logdir {shlex.quote(str(run.tensorboard))}"])
+    if run.is_adapted:
+        lines += ["", f"To caption: hierattn caption {folder} PHOTOS", f"For a SavedModel: hierattn export {folder}"]
+    else:
+        lines += ["", f"SavedModel: {run.saved_model}"]
+    return "\n".join(
+        [*lines, "Curves and attention maps:", f"  tensorboard --logdir {shlex.quote(str(run.tensorboard))}"]
+    )
+
+
+def worse_phases(run: "Run") -> list[str]:
+    scores = run.validation_cider()
+    lines = [
+        f"{later} made validation worse: CIDEr went from {scores[earlier]:.1f} to {scores[later]:.1f}."
+        for earlier, later in itertools.pairwise(scores)
+        if scores[later] < scores[earlier]
+    ]
+    if not lines:
+        return []
+    best = max(reversed(scores), key=scores.__getitem__)
+    use = "is this run's default" if best == run.default_phase else "selects it in caption, evaluate and export"
+    return ["", *lines, f"The best phase is {best}; --phase {best} {use}."]

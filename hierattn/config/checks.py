@@ -17,6 +17,13 @@ def check(config: Config) -> None:
             raise UserError(f"phase {name}: {problem}")
         trained |= phase.trains_captioner
     data = config.data
+    if config.model.kind == "smolvlm":
+        if data.layout != "records" and data.global_encoder.kind != "smolvlm":
+            raise UserError("the smolvlm captioner needs its own encoder; start from finetune.yaml, which sets it")
+        if not config.model.rank:
+            raise UserError("model.rank must be at least 1, as the adapters are all that is trained")
+        if config.text.unknown or config.model.word_prior:
+            raise UserError("smolvlm has its own vocabulary, so text.unknown and model.word_prior must be false")
     if data.layout != "records":
         encoders = {"global": data.global_encoder.kind, "local": data.local_encoder.kind}
         check_branches(config, [branch for branch, kind in encoders.items() if kind != "none"])

@@ -63,6 +63,10 @@ def check_value(hint: Any, value: Any, path: str) -> Any:
         if value not in arguments:
             raise UserError(f"{path} cannot be {value!r:.60}; {suggest(str(value), arguments)}")
         return value
+    if origin is Annotated and arguments[0] is str and isinstance(arguments[1], int):
+        if len(text := check_value(str, value, path)) > arguments[1]:
+            raise UserError(f"{path} is over the limit of {arguments[1]:,} characters")
+        return text.encode(errors="replace").decode()
     if origin is Annotated and arguments[0] is str:
         return str(Path(check_value(str, value, path)).expanduser().absolute())
     if origin is Annotated:

@@ -29,7 +29,7 @@ def apply_settings(tree: Tree, settings: Sequence[str], root: str | None) -> Tre
         parts = key.strip().split(".")
         if not equals or not all(parts) or len(parts) > MAX_DEPTH:
             raise UserError(f"--set takes key=value, such as phases.mle.epochs=5, not {setting!r:.80}")
-        # A path is taken as typed, whatever YAML would make of its # or :.
+        # A path or a prompt is taken as typed, whatever YAML would make of its # or :.
         is_path = parts[-1] in (
             "root",
             "records",
@@ -38,6 +38,7 @@ def apply_settings(tree: Tree, settings: Sequence[str], root: str | None) -> Tre
             "features",
             "annotations",
             "start_from",
+            "prompt",
         ) and text not in ("", "null")
         value: Any = text if is_path else parse_yaml(text, f"--set {key}")
         if parts[0] == "phases" and len(parts) > 1 and parts[1] not in section(tree, "phases"):
@@ -95,7 +96,7 @@ class Request:
         data = reader.data_set(self.data or "scenes")
         if not self.trust_code:  # A data file may have come with someone else's data.
             extensions.refuse_untrusted(f"the data file {self.data}", list(extensions.named_in(data)))
-        special = section(section(method, "for_data"), str(data["data"]["name"]))
+        special = merge(*(section(section(method, "for_data"), name) for name in ("*", str(data["data"]["name"]))))
         return {key: value for key, value in method.items() if key != "for_data"}, data, special
 
     def detector_config(self, release: int | None = None) -> DetectorConfig:

@@ -3,10 +3,11 @@
 Stored runs depend on the defaults, so a default never changes, and a new key's default is the behaviour before it.
 """
 
+import math
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
-# Annotated[type, least, most]; the loader checks the range.
+# Annotated[type, least, most], or Annotated[str, longest]; the loader checks the range.
 Count = Annotated[int, 1, 10**9]
 Natural = Annotated[int, 0, 2**31 - 1]
 Width = Annotated[int, 1, 16384]
@@ -34,7 +35,9 @@ class Code:
 
 @dataclass(frozen=True)
 class GlobalEncoder:
-    kind: Literal["toy", "resnet50", "resnet101", "resnet152", "dinov2", "imported", "none"] | Outside = "resnet50"
+    kind: Literal["toy", "resnet50", "resnet101", "resnet152", "dinov2", "smolvlm", "imported", "none"] | Outside = (
+        "resnet50"
+    )
     weights: Location | None = None
     features: Location | None = None
     grid: Annotated[int, 1, 64] = 7
@@ -74,7 +77,7 @@ class Data:
 
 @dataclass(frozen=True)
 class Text:
-    cleaning: Literal["paper", "original"] = "paper"
+    cleaning: Literal["paper", "original", "unicode"] = "paper"
     min_count: Count = 6
     max_words: Annotated[int, 1, 200] = 20
     unknown: bool = False
@@ -83,7 +86,8 @@ class Text:
 @dataclass(frozen=True)
 class Model:
     kind: (
-        Literal["hierarchical", "global", "local", "non_attentional", "att2all", "sentinel", "context_aware"] | Outside
+        Literal["hierarchical", "global", "local", "non_attentional", "att2all", "sentinel", "context_aware", "smolvlm"]
+        | Outside
     ) = "hierarchical"
     embedding: Width = 512
     units: Width = 512
@@ -97,6 +101,8 @@ class Model:
     normalize: bool = False
     word_prior: bool = False
     attention_penalty: Weight = 1.0
+    rank: Annotated[int, 0, 512] = 16
+    prompt: Annotated[str, 2000] | None = None
     code: Code | None = None
 
     @property
@@ -130,6 +136,8 @@ class Phase:
     objective: Literal["mle", "discriminator", "policy_gradient", "scst", "gumbel"] | Outside = "mle"
     epochs: Positive = 1.0
     steps: Count | None = None
+    min_steps: Count | None = None
+    max_steps: Count | None = None
     batch_size: Annotated[int, 1, 65536] = 32
     captions_per_image: Annotated[int, 1, 100] = 1
     learning_rate: Positive = 1e-3
@@ -151,6 +159,9 @@ class Phase:
     feature_matching: Weight = 0.0
     objective_code: Code | None = None
     reward_code: Code | None = None
+
+    def step_count(self, per_epoch: float) -> int:
+        return self.steps or min(max(math.ceil(self.epochs * per_epoch), self.min_steps or 1), self.max_steps or 10**9)
 
     @property
     def trains_captioner(self) -> bool:
@@ -179,6 +190,7 @@ class Evaluation:
     test: bool = True
     protocol: Literal["standard", "original"] = "standard"
     meteor: bool = True
+    default_phase: Literal["last", "best"] = "last"
     batch_size: Annotated[int, 1, 65536] = 100
 
 

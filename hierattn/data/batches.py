@@ -66,7 +66,7 @@ class CaptionedImages:
     def __init__(self, records: Records, split: str, vocabulary: Vocabulary) -> None:
         self.records, self.split = records, split
         self.images = len(records.captions[split])
-        rows = np.zeros([1 + sum(map(len, records.captions[split].values())), vocabulary.text.max_words + 1], np.int32)
+        rows = np.zeros([1 + sum(map(len, records.captions[split].values())), vocabulary.limit], np.int32)
         self.counts = np.zeros(self.images, np.int32)
         row = itertools.count(1)  # Row 0 stays empty, for images with too few captions.
         for image, captions in enumerate(records.captions[split].values()):

@@ -9,6 +9,7 @@ from typing import Any
 from hierattn import files
 from hierattn.config.schema import Text
 from hierattn.errors import UserError
+from hierattn.metrics import ptb
 from hierattn.tokens import END, NULL, START, UNKNOWN
 
 FORMAT_VERSION = 1
@@ -16,6 +17,7 @@ FORMAT_VERSION = 1
 RESERVED = ["<NULL>", "<START>", "<END>", "<UNK>"]
 #: Kana and Han are written without spaces, so each character is a word.
 UNSPACED = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff"
+#: Runs depend on these two, so they never change. The third, `unicode`, is for any language.
 CLEANING: dict[str, dict[int, Any]] = {
     "paper": str.maketrans(
         {**dict.fromkeys(".,()-。、，（）।", " "), "&": " and ", "’": "'", "‘": "'", "“": '"', "”": '"'}
@@ -28,7 +30,17 @@ def space_out(caption: str) -> str:
     return re.sub(f"([{UNSPACED}])", r" \1 ", caption)
 
 
+def _trimmed(word: str) -> str:
+    """Without the punctuation around it that scoring ignores, so that a perfect model scores 100."""
+    bare = word.strip(ptb.FOREIGN_PUNCTUATION + "'`\".?!,:;-")
+    abbreviated = f"{bare}." in word and ptb.tokenize(f"{bare}.") != ptb.tokenize(bare)
+    return bare + "." * abbreviated
+
+
 def split_words(caption: str, cleaning: str) -> list[str]:
+    if cleaning == "unicode":
+        words = space_out(caption.replace("İ", "i").replace("’", "'").lower()).split()
+        return list(filter(None, (word if word.isalnum() else _trimmed(word) for word in words)))
     return space_out(caption.lower().translate(CLEANING[cleaning])).split()
 
 
@@ -42,6 +54,8 @@ class Vocabulary:
         self.words, self.text = list(words), text
         self.ids = {word: index for index, word in enumerate(words)}
         self.reserved = UNKNOWN + 1 if text.unknown else UNKNOWN
+        #: Tokens in a caption that is trained on, END included.
+        self.limit = text.max_words + 1
 
     def __len__(self) -> int:
         return len(self.words)
@@ -68,6 +82,17 @@ class Vocabulary:
         ids = [self.ids.get(word, UNKNOWN) for word in words if self.text.unknown or word in self.ids]
         return [*ids, END] if ids and len(words) <= self.text.max_words else None
 
+    def encode_beginning(self, text: str) -> list[int]:
+        """Words for a caption to start with."""
+        words = split_words(text, self.text.cleaning)
+        if unknown := [word for word in words if word not in self.ids]:
+            raise UserError(f"the prefix has {unknown[0]!r}, a word that this run does not know")
+        return [self.ids[word] for word in words]
+
+    def group(self, tokens: Sequence[int]) -> list[tuple[str, list[int]]]:
+        """Each word, END included, with the places of its tokens."""
+        return [(self.words[token], [place]) for place, token in enumerate(tokens)]
+
     def spell(self, tokens: Iterable[int]) -> list[str]:
         return [self.words[token] for token in tokens if token not in (NULL, START, END)]
 
@@ -79,4 +104,7 @@ class Vocabulary:
 
     @classmethod
     def load(cls, path: Path, text: Text) -> "Vocabulary":
-        return cls(files.read_versioned(path, FORMAT_VERSION, "words")["words"], text)
+        words = files.read_versioned(path, FORMAT_VERSION, words=list)["words"]
+        if not all(isinstance(word, str) for word in words):
+            raise UserError(f"{path} is damaged: a word is not text")
+        return cls(words, text)

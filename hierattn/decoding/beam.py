@@ -1,9 +1,11 @@
 """Batched beam search."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
 
+from hierattn.decoding.sampling import force
 from hierattn.layers.masking import NEVER
 from hierattn.models.base import Memory, State
 from hierattn.models.forms import CaptionerForm
@@ -18,11 +20,14 @@ def beam_search(
     beam_size: int,
     max_steps: int,
     length_penalty: float = 1.0,
+    count: int = 1,
+    prefix: Sequence[int] = (),
 ) -> tf.Tensor:
-    """Tokens `[images, max_steps]` of the caption with the best `log p / length ** length_penalty`.
+    """Tokens `[images * count, max_steps]` of the captions with the best `log p / length ** length_penalty`.
 
     Each step keeps the `beam_size` likeliest extensions, and those that end leave the beam. Length counts
-    END. If no caption of an image ever ends, its likeliest unfinished one is returned.
+    END. If no caption of an image ever ends, its likeliest unfinished one is returned. If fewer than `count`
+    do, the best is repeated.
     """
     rows, offsets = Grid(images, beam_size), tf.range(images)[:, None] * beam_size
 
@@ -36,19 +41,19 @@ def beam_search(
         best_score: tf.Tensor,
     ) -> tuple[Any, ...]:
         logits, state, _ = model.step(memory, state, words, rows)
-        extended = tf.reshape(scores, [-1, 1]) + tf.nn.log_softmax(logits + model.banned)
+        extended = tf.reshape(scores, [-1, 1]) + tf.nn.log_softmax(force(logits + model.banned, step, prefix))
         scores, chosen = tf.math.top_k(tf.reshape(extended, [images, beam_size * model.words]), beam_size)
         parents, words = tf.reshape(offsets + chosen // model.words, [-1]), tf.reshape(chosen % model.words, [-1])
         tokens = tf.gather(tokens, parents) + words[:, None] * tf.one_hot(step, max_steps, dtype=tf.int32)
         ended = tf.reshape(tf.equal(words, END), [images, beam_size])
         finals = tf.where(ended & (scores > NEVER / 2), scores / tf.cast(step + 1, tf.float32) ** length_penalty, NEVER)
-        top, winner = tf.reduce_max(finals, 1), offsets[:, 0] + tf.argmax(finals, 1, tf.int32)
-        best = tf.where((top > best_score)[:, None], tf.gather(tokens, winner), best)
+        best_score, kept = tf.math.top_k(tf.concat([best_score, finals], 1), count)
+        best = tf.gather(tf.concat([best, rows.group(tokens)], 1), kept, batch_dims=1)
         scores = tf.where(ended, NEVER, tf.maximum(scores, NEVER))
-        return step + 1, gather_rows(state, parents), words, tokens, scores, best, tf.maximum(top, best_score)
+        return step + 1, gather_rows(state, parents), words, tokens, scores, best, best_score
 
     def can_improve(step: tf.Tensor, *carried: tf.Tensor) -> tf.Tensor:
-        scores, best_score = tf.reduce_max(carried[-3], 1), carried[-1]
+        scores, best_score = tf.reduce_max(carried[-3], 1), carried[-1][:, -1]
         return (step < max_steps) & tf.reduce_any(
             (scores > NEVER / 2) & (scores / max_steps**length_penalty > best_score)
         )
@@ -58,10 +63,12 @@ def beam_search(
         tf.fill([images * beam_size], START),
         tf.zeros([images * beam_size, max_steps], tf.int32),
         tf.tile([[0.0] + [NEVER] * (beam_size - 1)], [images, 1]),
-        tf.zeros([images, max_steps], tf.int32),
-        tf.fill([images], NEVER),
+        tf.zeros([images, count, max_steps], tf.int32),
+        tf.fill([images, count], NEVER),
     )
     *_, tokens, _, best, best_score = tf.while_loop(
         can_improve, body, (0, *carried), shape_invariants=(tf.TensorShape([]), *any_rows(carried))
     )
-    return tf.where((best_score > NEVER)[:, None], best, tf.gather(tokens, offsets[:, 0]))
+    found = (best_score > NEVER)[..., None]
+    first = tf.where(found[:, :1], best[:, :1], rows.group(tokens)[:, :1])
+    return tf.reshape(tf.where(found, best, first), [-1, max_steps])

@@ -22,8 +22,15 @@ class Decoded(NamedTuple):
 
 
 def decode(
-    model: CaptionerForm, memory: Memory, rows: Grid, choose: Chooser, max_steps: int, keep_states: bool = False
+    model: CaptionerForm,
+    memory: Memory,
+    rows: Grid,
+    choose: Chooser,
+    max_steps: int,
+    keep_states: bool = False,
+    scored: bool = False,
 ) -> Decoded:
+    """With `scored`, each token's `log_probability` stands beside the attention."""
     count, start = rows.images * rows.sequences, model.initial_state(memory, rows)
     # A state that grows has another shape at each step, so its steps cannot be stacked.
     keep_states = keep_states and all(all(x.shape[1:]) for x in tf.nest.flatten(start))
@@ -32,6 +39,8 @@ def decode(
         logits, state, attention = model.step(memory, state, words, rows.select(live))
         logits = tf.nn.bias_add(logits, model.banned)
         words = choose(logits, step, live)
+        if scored:
+            attention = attention | {"log_probability": -tf.nn.sparse_softmax_cross_entropy_with_logits(words, logits)}
         found = (words, attention, (logits, state) if keep_states else ())
         record = [scatter_rows(x, live, count) for x in tf.nest.flatten(found)]
         going = tf.cast(tf.where(tf.not_equal(words, END))[:, 0], tf.int32)

@@ -1,5 +1,6 @@
 """Regions in, captions and attention out: the one entry that validation, captioning and export share."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -28,17 +29,20 @@ def describe(
     settings: Decoding,
     sample: Sampling | None = None,
     seed: tf.Tensor | None = None,
+    count: int = 1,
+    prefix: Sequence[int] = (),
+    scored: bool = False,
 ) -> Tensors:
-    """`tokens` `[B, steps]`, and the model's attention `[B, steps, ...]`."""
+    """`tokens` `[B * count, steps]`, and the model's attention `[B * count, steps, ...]`."""
     images = sizes(regions[model.branches[0]])[0]
     memory = model.encode(regions)
     choose: sampling.Chooser = sampling.greedy
     if sample is not None:
         choose = sampling.sampler(seed, sample.temperature, sample.top_k, sample.top_p)
-    elif settings.beam > 1:
-        memory = model.specialize(memory, 14 * settings.beam)
-        choose = sampling.replay(
-            beam_search(model, memory, images, settings.beam, settings.max_steps, settings.length_penalty)
-        )
-    decoded = decode(model, memory, Grid(images, 1), choose, settings.max_steps)
+    elif (beam := max(settings.beam, count)) > 1:
+        memory = model.specialize(memory, 14 * beam)
+        best = beam_search(model, memory, images, beam, settings.max_steps, settings.length_penalty, count, prefix)
+        choose = sampling.replay(best)
+    choose = sampling.beginning_with(prefix, choose)
+    decoded = decode(model, memory, Grid(images, count), choose, settings.max_steps, scored=scored)
     return {"tokens": decoded.tokens, **decoded.attention}

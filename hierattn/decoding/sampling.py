@@ -1,6 +1,6 @@
 """Choosing the next word from its logits."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
@@ -19,6 +19,21 @@ def greedy(logits: tf.Tensor, step: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
 def replay(tokens: tf.Tensor) -> Chooser:
     """Follows given captions `[rows, T]`, to recover their attention."""
     return lambda logits, step, rows: tf.gather(tokens[:, step], rows)
+
+
+def beginning_with(prefix: Sequence[int], choose: Chooser) -> Chooser:
+    def constrained(logits: tf.Tensor, step: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
+        return choose(force(logits, step, prefix), step, rows)
+
+    return constrained
+
+
+def force(logits: tf.Tensor, step: tf.Tensor, prefix: Sequence[int]) -> tf.Tensor:
+    """Leaves only the prefix's word, for as long as the prefix lasts."""
+    if not prefix:
+        return logits
+    only = tf.one_hot(tf.constant(prefix)[tf.minimum(step, len(prefix) - 1)], logits.shape[1], 0.0, NEVER)
+    return tf.where(step < len(prefix), only, logits)
 
 
 def sampler(

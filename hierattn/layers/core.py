@@ -16,7 +16,7 @@ class Layer(keras.layers.Layer):
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.limits: dict[str, float] = {}
+        self.limits: dict[str, float | None] = {}  # None for a pretrained weight.
 
     def build(self, input_shape: Any) -> None:
         """Sublayers build themselves when they are first called."""
@@ -25,6 +25,11 @@ class Layer(keras.layers.Layer):
         self.limits[name] = limit
         initializer = keras.initializers.RandomUniform(-limit, limit) if limit else "zeros"
         return self.add_weight(name=name, shape=shape, initializer=initializer)
+
+    def pretrained(self, name: str, shape: tuple[int, ...]) -> tf.Variable:
+        """A frozen weight that comes from a published checkpoint, so that runs do not store it."""
+        self.limits[name] = None
+        return self.add_weight(name=name, shape=shape, initializer="zeros", trainable=False)
 
     def matrix(self, name: str, inputs: int, outputs: int, fan_in: int | None = None) -> tf.Variable:
         """Glorot-uniform. A block of a larger kernel passes that kernel's height as `fan_in`."""

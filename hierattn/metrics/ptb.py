@@ -6,9 +6,20 @@ match wins, and a rule's look-ahead (the part outside the group) counts toward i
 
 import functools
 import html
+import itertools
 import re
+import unicodedata
 
-LETTER = r"(?:[^\W\d_]|[\u0300-\u036f\u0483-\u0487\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0981-\u0dff\u0e31-\u0e4e])"
+
+def _characters(category: str, beyond: int = 0) -> str:
+    planes = (chr(code) for code in itertools.chain(range(beyond, 0x20000), range(0xE0100, 0xE01F0)))
+    return "".join(character for character in planes if unicodedata.category(character).startswith(category))
+
+
+#: A combining mark belongs to its word, in any script. A variation selector is a mark too, but follows emoji.
+LETTER = r"(?:[^\W\d_]|[" + re.sub("[\ufe00-\ufe0f]", "", _characters("M")) + "])"
+#: Other languages' punctuation, such as the danda, goes as English's does. The jar keeps these few as words.
+FOREIGN_PUNCTUATION = re.sub("[§¶·•†‡‰′″]", "", _characters("P", 128))
 ALNUM = rf"(?:{LETTER}|\d)"
 WORD = rf"{LETTER}{ALNUM}*(?:[.!?]{LETTER}{ALNUM}*)*"
 PIECE = rf"(?:[dDoOlL]'{ALNUM})?{ALNUM}+"
@@ -56,6 +67,10 @@ RULES = [
 ]
 SPELLINGS = str.maketrans(
     {
+        **dict.fromkeys(FOREIGN_PUNCTUATION, " "),
+        "‐": "-",
+        "‑": "-",
+        "İ": "I",  # Its lower case would be "i" with a second dot.
         "’": "'",
         "‘": "`",
         "“": '"',
@@ -72,14 +87,13 @@ SPELLINGS = str.maketrans(
         "€": " $ ",
         "£": " # ",
         "¢": " cents ",
-        "。": " ",
-        "、": " ",
-        "，": " ",
     }
 )
 BRACKETS = {"[": "-lsb-", "]": "-rsb-", "{": "-lcb-", "}": "-rcb-"}
 #: pycocoevalcap also lists the brackets, but in upper case, so after lower-casing they stay.
-DROPPED = re.compile(r"""''|``|['`".?!,:;]|-{1,4}|\.{3,}|[\U00010000-\U0010ffff\u200b-\u200f\ufe00-\ufe0f\ufeff]""")
+DROPPED = re.compile(
+    r"""''|``|['`".?!,:;]|-{1,4}|\.{3,}|(?!\w)[\U00010000-\U0010ffff\u200b-\u200f\ufe00-\ufe0f\ufeff]"""
+)
 PLAIN = re.compile(r"(?!(?i:cannot|gonna|wanna|gotta|lemme|gimme) )[A-Za-z]+(?= )")
 
 

@@ -7,6 +7,9 @@ from typing import Any
 from hierattn import models
 from hierattn.config import extensions, schema
 from hierattn.models.base import CaptionModel, Discriminator
+from hierattn.models.smolvlm import SmolVLMCaptioner
+from hierattn.models.weights import pretrained_variables
+from hierattn.pretrained import smolvlm
 
 CAPTIONERS = {
     "hierarchical": models.HierarchicalCaptioner,
@@ -45,7 +48,20 @@ def _build(config: schema.Model | schema.Discriminator, ours: dict[str, Any], ba
     return model
 
 
+def _smolvlm(config: schema.Model, dimensions: Dimensions, seed: int) -> CaptionModel:
+    first_words = smolvlm.first_words() if not config.rank and config.prompt is None else []
+    settings = smolvlm.decoder_settings(config.prompt) | dataclasses.asdict(dimensions)
+    model = SmolVLMCaptioner(**settings, rank=config.rank, first_words=first_words, seed=seed)
+    model.build()
+    frozen = pretrained_variables(model)
+    for name, value in smolvlm.decoder_weights():
+        frozen[name].assign(value)
+    return model
+
+
 def build_captioner(config: schema.Model, dimensions: Dimensions, seed: int = 0) -> CaptionModel:
+    if config.kind == "smolvlm":
+        return _smolvlm(config, dimensions, seed)
     return _build(config, CAPTIONERS, CaptionModel, **dataclasses.asdict(dimensions), seed=seed)
 
 

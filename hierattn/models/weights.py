@@ -45,7 +45,7 @@ def _is_automatic(name: str, kind: str) -> bool:
 
 
 def _walk(layer: keras.layers.Layer, above: str = "", part: str = "") -> Iterator[tuple[str, Any, float | None]]:
-    """Each weight with its path, and the limit of its uniform first values if the layer is one of ours."""
+    """Each weight with its path, and the limit of its uniform first values: 0 for others, None if pretrained."""
     held = dict(reversed([(id(value), path) for path, value in attributes(layer)]))
     children = [child for child in layer._flatten_layers(include_self=False, recursive=False) if child.weights]
     inherited = {id(weight) for child in children for weight in child.weights}
@@ -55,7 +55,7 @@ def _walk(layer: keras.layers.Layer, above: str = "", part: str = "") -> Iterato
         own[held.get(id(weight), str(number)) if _is_automatic(name, "variable") else name] = weight
     prefix = above if not part or part in own else f"{above}{part}/"
     for name, weight in own.items():
-        yield prefix + name, weight, layer.limits.get(name) if isinstance(layer, Layer) else None
+        yield prefix + name, weight, layer.limits.get(name, 0.0) if isinstance(layer, Layer) else 0.0
     known = {id(plain_variable(weight)) for weight in layer.weights}
     for path, value in attributes(layer):
         if isinstance(value, tf.Variable) and value.trainable and id(value) not in known:
@@ -78,9 +78,15 @@ def _named(model: keras.layers.Layer) -> dict[str, tuple[Any, float | None]]:
 
 
 def variables(model: keras.layers.Layer, trainable: bool = False) -> dict[str, tf.Variable]:
-    """All of them, or the trainable ones."""
+    """Those that a run stores, which is all but the pretrained ones; or only the trainable ones."""
     wanted = {id(weight) for weight in (model.trainable_weights if trainable else model.weights)}
-    return {path: plain_variable(weight) for path, (weight, _) in _named(model).items() if id(weight) in wanted}
+    return {
+        path: plain_variable(w) for path, (w, limit) in _named(model).items() if id(w) in wanted and limit is not None
+    }
+
+
+def pretrained_variables(model: keras.layers.Layer) -> dict[str, tf.Variable]:
+    return {path: plain_variable(weight) for path, (weight, limit) in _named(model).items() if limit is None}
 
 
 def arrays(model: keras.layers.Layer) -> Arrays:

@@ -75,7 +75,7 @@ def _examples(run: Run) -> Iterator[tuple[str, Figure]]:
         return
     photos = [from_thumbnail(data) for data in batch["thumbnail"].numpy()]
     before, after = (
-        list(Decoder(run, load_captioner(run, p), run.config.decoding)(batch)) for p in ("mle", "policy_gradient")
+        list(Decoder(run, load_captioner(run, p), run.decoding)(batch)) for p in ("mle", "policy_gradient")
     )
     words = [run.vocabulary.words[token] for token in after[0]["tokens"]]
     drawn = attention_figures(

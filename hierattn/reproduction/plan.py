@@ -1,7 +1,6 @@
 """Which runs the tables need, and about how long they will take."""
 
 import dataclasses
-import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -80,7 +79,7 @@ def estimate_seconds(runs: Sequence[Planned]) -> list[float]:
             key = lineage(run.config, None, name)
             if key not in seen and not (is_run(run.folder) and run.open().is_done(name)):
                 per_step = phase.batch_size * np.mean([min(len(texts), phase.captions_per_image) for texts in captions])
-                steps = phase.steps or math.ceil(phase.epochs * sum(map(len, captions)) / per_step)
+                steps = phase.step_count(sum(map(len, captions)) / float(per_step))
                 total += steps * (OVERHEAD + _operations(run.config, phase, words) / rate)
             seen.add(key)
         seconds.append(total)

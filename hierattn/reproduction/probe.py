@@ -31,7 +31,7 @@ SAMPLES = 5
 
 def observe(run: Run) -> dict[str, np.ndarray]:
     """On validation, with the discriminator and the captioner as they first came out of training."""
-    records, limit = own_records(run), run.config.text.max_words + 1
+    records, limit = own_records(run), run.vocabulary.limit
     captioner = captioner_form(load_captioner(run, run.has_weights("captioner")[0]))
     discriminator = discriminator_form(build_discriminator(run.config.discriminator, dimensions(run)))
     restore(discriminator.model, run.weights("discriminator", run.has_weights("discriminator")[0]), run.folder)

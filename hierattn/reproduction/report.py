@@ -33,7 +33,7 @@ Results = Mapping[str, Sequence[Mapping[str, np.ndarray]]]
 def resampled(run: Run, split: str) -> Arrays:
     """The scores of the run's last phase."""
     records = own_records(run)
-    captioned = caption_split(run, Decoder(run, load_captioner(run), run.config.decoding), records, split)
+    captioned = caption_split(run, Decoder(run, load_captioner(run), run.decoding), records, split)
     draws, place = bootstrap.resampling(len(captioned.tokens)), {image: i for i, image in enumerate(captioned.tokens)}
     words = [run.vocabulary.spell(tokens) for tokens in captioned.tokens.values()]
     shared = diagnostics.resampled_gradients(run)

@@ -7,13 +7,14 @@ import tensorflow as tf
 
 from hierattn.config import extensions
 from hierattn.config.schema import Phase
+from hierattn.data.subwords import SubwordVocabulary
 from hierattn.data.vocabulary import Vocabulary
 from hierattn.decoding.rollouts import Scorer
 from hierattn.models.base import Tensors
 from hierattn.models.forms import DiscriminatorForm
 from hierattn.models.rows import Rows
 from hierattn.rewards.base import Reward
-from hierattn.rewards.cider import CiderReward
+from hierattn.rewards.cider import CiderReward, DecodedCiderReward
 from hierattn.rewards.constant import ConstantReward
 from hierattn.rewards.discriminator import DiscriminatorReward
 
@@ -56,5 +57,6 @@ def build_reward(
         terms.append((1.0, DiscriminatorReward(discriminator, phase.reward == "log_discriminator")))
     if phase.cider_weight:
         assert vocabulary is not None
-        terms.append((phase.cider_weight, CiderReward(references, vocabulary)))
+        kind = DecodedCiderReward if isinstance(vocabulary, SubwordVocabulary) else CiderReward
+        terms.append((phase.cider_weight, kind(references, vocabulary)))
     return WeightedSum(terms)

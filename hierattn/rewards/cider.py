@@ -1,16 +1,17 @@
 """CIDEr-D as a reward, inside the graph, with document frequencies from the training split."""
 
+import zlib
 from collections.abc import Sequence
 
 import numpy as np
 import tensorflow as tf
 
-from hierattn.data.vocabulary import Vocabulary, split_words
+from hierattn.data.vocabulary import RESERVED, Vocabulary, split_words
 from hierattn.models.base import Tensors
 from hierattn.models.ops import caption_lengths
 from hierattn.models.rows import Rows
 from hierattn.rewards.base import Reward
-from hierattn.tokens import END, NULL
+from hierattn.tokens import END, NULL, UNKNOWN
 
 ORDERS, SIGMA = 4, 6.0
 #: An n-gram's key is a polynomial in this odd number modulo 2**64.
@@ -39,7 +40,7 @@ class CiderReward(Reward):
         """Without END as a word, nothing punishes a caption that stops mid-phrase."""
         super().__init__(vocabulary, references)
         self.count_end = count_end
-        ids = dict(vocabulary.ids)  # Rare words get ids that no caption can hold, so they break n-grams.
+        self.ids = ids = dict(vocabulary.ids)  # Rare words get ids that no caption can hold, so they break n-grams.
         encoded = [
             [
                 [ids.setdefault(word, len(ids)) for word in split_words(caption, vocabulary.text.cleaning)][
@@ -95,3 +96,23 @@ class CiderReward(Reward):
         gap = tf.maximum(caption_lengths(tokens)[:, None], 1) - tf.maximum(their_lengths, 1)
         penalty = tf.exp(-tf.square(tf.cast(gap, tf.float64)) / (2 * SIGMA**2))
         return tf.cast(10 * tf.reduce_sum(tf.reduce_mean(cosine, -1) * penalty, 1) / references, tf.float32)
+
+
+class DecodedCiderReward(CiderReward):
+    """For a captioner of subword tokens. CIDEr counts words, so its captions are first spelled out."""
+
+    def __init__(self, references: Sequence[Sequence[str]], subwords: Vocabulary) -> None:
+        super().__init__(references, Vocabulary(RESERVED[:UNKNOWN], subwords.text))
+        self.subwords = subwords
+
+    def _word_ids(self, tokens: np.ndarray) -> np.ndarray:
+        def number(word: str) -> int:  # A word that no reference has still equals itself, and no other.
+            return self.ids.get(word) or len(self.ids) + zlib.crc32(word.encode()) % 2**30
+
+        captions = [[*map(number, self.subwords.spell(row)), END] for row in tokens]
+        longest = max(map(len, captions))
+        return np.array([caption + [NULL] * (longest - len(caption)) for caption in captions], np.int32)
+
+    def _score_rows(self, memory: list[tf.Tensor], tokens: tf.Tensor, rows: Rows) -> tf.Tensor:
+        words = tf.numpy_function(self._word_ids, [tokens], tf.int32, stateful=False)
+        return super()._score_rows(memory, tf.ensure_shape(words, [tokens.shape[0], None]), rows)

@@ -10,6 +10,7 @@ from hierattn.errors import UserError
 from hierattn.models import weights
 from hierattn.models.base import CaptionModel
 from hierattn.models.build import Dimensions, build_captioner
+from hierattn.pretrained import smolvlm
 from hierattn.runs.arrays import Arrays
 from hierattn.runs.run import Run
 
@@ -27,6 +28,10 @@ def restore(model: keras.Model, arrays: Arrays, origin: object) -> None:
 
 def load_captioner(run: Run, phase: str | None = None) -> CaptionModel:
     arrays = run.weights("captioner", phase)
+    if run.is_adapted and run.encoders["global"] != smolvlm.identity():
+        raise UserError(
+            f"{run.folder} adapts {run.encoders['global']}, and the base model here is {smolvlm.identity()}"
+        )
     model = build_captioner(run.config.model, dimensions(run))
     restore(model, arrays, run.folder)
     return model

@@ -15,8 +15,8 @@ from hierattn.runs.run import Run, is_run, stored_settings
 
 T = TypeVar("T")
 #: Settings that may change when a run is resumed. The data's paths may move; its content may not.
-FREE = ("runtime.", "evaluation.test", "evaluation.meteor", "data.root", "data.records", "data.captions",
-        "data.*_encoder.weights", "data.*_encoder.features", "*code.digest")  # fmt: skip
+FREE = ("runtime.", "evaluation.test", "evaluation.meteor", "evaluation.default_phase", "data.root", "data.records",
+        "data.captions", "data.*_encoder.weights", "data.*_encoder.features", "*code.digest")  # fmt: skip
 
 
 def as_it_began(load: Callable[[int | None], T], release: int, matches: Callable[[T], bool]) -> T:

@@ -10,7 +10,8 @@ from typing import Any
 from hierattn import files
 from hierattn.config import extensions
 from hierattn.config.convert import build
-from hierattn.config.schema import Config
+from hierattn.config.schema import Config, Decoding
+from hierattn.data.subwords import SubwordVocabulary
 from hierattn.data.vocabulary import Vocabulary
 from hierattn.errors import UserError
 from hierattn.runs.arrays import Arrays, load_arrays, save_arrays
@@ -18,6 +19,8 @@ from hierattn.runs.directory import FORMAT_VERSION, PHASES, RELEASE, VOCABULARY,
 from hierattn.runs.lineage import lineage
 
 DESCRIPTION, RESULT = "run.json", "result.json"
+#: Where the scores of a pretrained model before any phase are kept. No phase can have this name.
+UNTRAINED = "0.untrained"
 #: The fields of a `Run` that its description holds as they are.
 STORED = ("encoders", "widths", "records", "fingerprint")
 
@@ -40,6 +43,10 @@ def _description(folder: Path) -> dict[str, Any]:
 
 def stored_settings(folder: Path) -> dict[str, Any]:
     return _description(folder)["config"]
+
+
+def vocabulary_class(config: Config) -> type[Vocabulary]:
+    return SubwordVocabulary if config.model.kind == "smolvlm" else Vocabulary
 
 
 def has_begun(folder: Path, phase: str) -> bool:
@@ -69,7 +76,7 @@ class Run(RunDirectory):
         """For its files alone."""
         stored = _description(folder)
         config = build(Config, stored["config"])
-        vocabulary = Vocabulary.load(folder / VOCABULARY, config.text)
+        vocabulary = vocabulary_class(config).load(folder / VOCABULARY, config.text)
         return cls(folder, config, vocabulary, **{key: stored[key] for key in STORED}, release=stored.get("release", 1))
 
     def save(self) -> None:
@@ -84,6 +91,18 @@ class Run(RunDirectory):
         return self.folder / "export"
 
     @property
+    def is_adapted(self) -> bool:
+        """True if it holds only adapters. A SavedModel holds the base model too, so only `export` writes one."""
+        return self.config.model.kind == "smolvlm"
+
+    @property
+    def decoding(self) -> Decoding:
+        """`max_steps` is set in words, so subword tokens get room beyond the longest training caption."""
+        settings = self.config.decoding
+        steps = max(settings.max_steps, self.vocabulary.limit * 5 // 4 + 10) if self.is_adapted else settings.max_steps
+        return dataclasses.replace(settings, max_steps=steps)
+
+    @property
     def scored_phases(self) -> list[str]:
         phases = self.config.phases
         return [name for name in phases if phases[name].trains_captioner and self.config.evaluation.test]
@@ -91,7 +110,11 @@ class Run(RunDirectory):
     @property
     def is_finished(self) -> bool:
         metrics = self.metrics()
-        return metrics is not None and self.saved_model.exists() and set(self.scored_phases) <= set(metrics)
+        return (
+            metrics is not None
+            and (self.is_adapted or self.saved_model.exists())
+            and set(self.scored_phases) <= set(metrics)
+        )
 
     def captions_file(self, name: str) -> Path:
         """Where `evaluate` writes."""
@@ -143,17 +166,34 @@ class Run(RunDirectory):
 
     def has_weights(self, network: str) -> list[str]:
         """The phases that have saved the "captioner" or the "discriminator", in order."""
-        return [name for name in self.config.phases if self._phase_file(name, f"{network}.safetensors").exists()]
+        return [
+            name
+            for name, phase in self.config.phases.items()
+            if self._phase_file(name, f"{network}.safetensors").exists()
+            or (network == "captioner" and phase.trains_captioner and self.is_done(name))  # So a lost file is named.
+        ]
+
+    def validation_cider(self) -> dict[str, float]:
+        """Of the best weights of each finished phase that trains the captioner."""
+        return {
+            name: self.result(name)["best"]["cider"] for name in self.has_weights("captioner") if self.is_done(name)
+        }
+
+    @property
+    def default_phase(self) -> str:
+        """Whose captioner is used when no phase is named."""
+        if not (phases := self.has_weights("captioner")):
+            raise UserError(f"{self.folder} has no captioner weights yet; run its training command again")
+        scores = self.validation_cider() if self.config.evaluation.default_phase == "best" else {}
+        return max(reversed(scores), key=scores.__getitem__) if scores else phases[-1]
 
     def weights(self, network: str, phase: str | None = None) -> Arrays:
-        """Those of `phase`, or of the last phase that has any."""
         phases = self.has_weights(network)
-        if not phases or phase not in (None, *phases):
-            found = f"only for {', '.join(phases)}" if phases else "yet; run its training command again"
-            raise UserError(
-                f"{self.folder} has no {network} weights {f'for the phase {phase}, ' if phase else ''}{found}"
-            )
-        arrays, seal = load_arrays(self._phase_file(phase or phases[-1], f"{network}.safetensors"))
+        phase = phase or (self.default_phase if network == "captioner" else phases[-1])
+        if phase not in phases:
+            found = f"only for {', '.join(phases)}" if phases else "or any other yet"
+            raise UserError(f"{self.folder} has no {network} weights for the phase {phase}, {found}")
+        arrays, seal = load_arrays(self._phase_file(phase, f"{network}.safetensors"))
         if seal != self._seal():
             raise UserError(
                 f"the weights in {self.folder} were trained with another vocabulary or encoder than it now holds"

@@ -10,16 +10,15 @@ from hierattn.config.convert import differences
 from hierattn.config.schema import Config
 from hierattn.console import say
 from hierattn.data.records import Records
-from hierattn.data.vocabulary import Vocabulary
 from hierattn.errors import UserError
 from hierattn.models import weights
 from hierattn.runs.arrays import Arrays
 from hierattn.runs.lineage import lineage
-from hierattn.runs.run import Run
+from hierattn.runs.run import Run, vocabulary_class
 from hierattn.vision.extractor import describe
 
 #: Settings of a captioner that its weights do not depend on.
-ADJUSTABLE = ("*dropout", "*attention_penalty", "objects", "code.digest")
+ADJUSTABLE = ("*dropout", "*attention_penalty", "objects", "prompt", "code.digest")
 
 
 def new_run(folder: Path, config: Config, records: Records) -> Run:
@@ -37,7 +36,7 @@ def new_run(folder: Path, config: Config, records: Records) -> Run:
             raise UserError(f"text.unknown and text.cleaning must stay as they are in {source.folder}")
         source.weights("captioner")
     captions = (caption for captions in records.captions["train"].values() for caption in captions)
-    vocabulary = Vocabulary.build(captions, config.text, source.vocabulary if source else None)
+    vocabulary = vocabulary_class(config).build(captions, config.text, source.vocabulary if source else None)
     encoders = {branch: records.encoders[branch] for branch in config.model.branches}
     widths = {branch: records.shapes[branch][1] for branch in branches}
     return Run(folder, config, vocabulary, encoders, widths, str(records.folder), records.fingerprint)

@@ -10,15 +10,17 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from hierattn.decoding.describe import Sampling
+from hierattn.data.caption_files import clean_caption
 from hierattn.errors import UserError
+from hierattn.runs.pretrained import open_run
 from hierattn.runs.restoring import load_captioner
 from hierattn.runs.run import Run
-from hierattn.serving.decoder import Decoder, choose_decoder
-from hierattn.vision.extractor import Extracted, Extractor, describe, identities
+from hierattn.serving.decoder import Decoder, by_word, choose_decoder
+from hierattn.tokens import END
+from hierattn.vision.extractor import READ_AHEAD_BYTES, Extracted, Extractor, describe, identities
 from hierattn.vision.images import Picture
 
-BATCH = 8
+BATCH, MAX_CAPTIONS = 8, 50
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,9 @@ class Description:
     local_attention: np.ndarray | None = None  # [word, object]
     sentinel: np.ndarray | None = None  # [word]
     boxes: np.ndarray | None = None  # [object, 4]: left, top, right, bottom, from 0 to 1
+    confidence: float = 1.0  # The geometric mean of the tokens' probabilities.
+    truncated: bool = False  # True if it reached the limit on length before its end.
+    alternatives: tuple["Description", ...] = ()  # With `num`: other captions of the picture.
 
 
 def check_encoders_available(run: Run) -> None:
@@ -56,12 +61,18 @@ class Captioner:
         #: The Keras model.
         self.model = load_captioner(run, phase)
         self._extractor = Extractor(run.config.data, self.model.branches)
-        self._decoders: dict[tuple[Any, Sampling | None], Decoder] = {}
+        self._decoders: dict[tuple[Any, ...], Decoder] = {}
 
     @classmethod
-    def load(cls, run: str | Path, phase: str | None = None, *, trust_code: bool = False) -> "Captioner":
-        """With the best weights of `phase`, by default the last. `trust_code` lets it import outside classes."""
-        return cls(Run.open(run, trust_code), phase)
+    def load(
+        cls, run: str | Path, phase: str | None = None, *, trust_code: bool = False, prompt: str | None = None
+    ) -> "Captioner":
+        """A run folder, or "smolvlm", which needs no training.
+
+        `phase` chooses whose best weights to use, `trust_code` lets the run import outside classes, and `prompt`
+        replaces a SmolVLM's instruction.
+        """
+        return cls(open_run(run, trust_code, prompt), phase)
 
     def caption(self, images: Picture | Iterable[Picture], **decoding: Any) -> str | list[str]:
         """The caption of a path, Pillow image or array; or a list of captions for several.
@@ -84,20 +95,40 @@ class Captioner:
         top_k: int | None = None,
         top_p: float | None = None,
         seed: int = 0,
+        prefix: str = "",
+        num: int = 1,
     ) -> Description:
         """One picture's caption with its attention. A picture that cannot be read raises `UserError`."""
         results = self._stream(
-            [image], beam=beam, sample=sample, temperature=temperature, top_k=top_k, top_p=top_p, seed=seed
+            [image],
+            beam=beam,
+            sample=sample,
+            temperature=temperature,
+            top_k=top_k,
+            top_p=top_p,
+            seed=seed,
+            prefix=prefix,
+            num=num,
         )
         return _raising(next(results))
 
-    def _stream(self, images: Iterable[Picture], seed: int = 0, **decoding: Any) -> Iterator[Description | UserError]:
-        choice = choose_decoder(self._run.config.decoding, **decoding)
+    def _stream(
+        self, images: Iterable[Picture], seed: int = 0, prefix: str = "", num: int = 1, **decoding: Any
+    ) -> Iterator[Description | UserError]:
+        if not 1 <= num <= MAX_CAPTIONS:
+            raise UserError(f"num must be from 1 to {MAX_CAPTIONS}, not {num}")
+        settings, sample = choose_decoder(self._run.decoding, **decoding)
+        given = clean_caption(prefix, "the prefix")
+        beginning = tuple(self._run.vocabulary.encode_beginning(given)) if given else ()
+        if len(beginning) >= settings.max_steps:
+            raise UserError(f"the prefix leaves no room: captions end after {settings.max_steps} tokens")
+        count = 1 if num == 1 else num * (4 if sample else 2)  # Some will spell the same caption.
+        choice = settings, sample, count, beginning
         if choice not in self._decoders:
             self._decoders[choice] = Decoder(self._run, self.model, *choice)
         extracted = self._extractor.stream(images)
         for number in itertools.count():
-            if not (group := list(itertools.islice(extracted, BATCH))):
+            if not (group := _take(extracted, max(1, min(BATCH, 64 // count)))):
                 return
             good = [item.regions for item in group if isinstance(item, Extracted)]
             batch = {  # Rounded to float16, like the records that the model was trained on.
@@ -105,21 +136,42 @@ class Captioner:
                 for branch in self.model.branches
             }
             outputs = self._decoders[choice](batch, (seed, number))
-            for item in group:
-                yield item if isinstance(item, UserError) else self._description(item, next(outputs))
+            while group:
+                if isinstance(item := group.pop(0), UserError):
+                    yield item
+                    continue
+                distinct: dict[str, Description] = {}
+                for output in itertools.islice(outputs, count):
+                    found = self._description(item, output, len(beginning))
+                    distinct.setdefault(found.caption, found)
+                first, *others = distinct.values()
+                yield dataclasses.replace(first, alternatives=tuple(others[: num - 1]))
 
-    def _description(self, item: Extracted, output: dict[str, np.ndarray]) -> Description:
+    def _description(self, item: Extracted, output: dict[str, np.ndarray], given: int) -> Description:
         vocabulary, boxes = self._run.vocabulary, item.regions.get("boxes")
-        attention = {
-            field.name: output[field.name] for field in dataclasses.fields(Description) if field.name in output
-        }
+        words, attention = by_word(vocabulary, output)
         return Description(
             vocabulary.decode(output["tokens"]),
-            [vocabulary.words[token] for token in output["tokens"]],
+            words,
             item.pixels,
-            boxes=None if boxes is None else boxes[: self._run.config.model.objects],
-            **attention,
+            attention.get("global_attention"),
+            attention.get("local_attention"),
+            attention.get("sentinel"),
+            None if boxes is None else boxes[: self._run.config.model.objects],
+            float(np.exp(output["log_probability"][given:].mean())),
+            bool(output["tokens"][-1] != END),
         )
+
+
+def _take(extracted: Iterator[Extracted | UserError], count: int) -> list[Extracted | UserError]:
+    """A batch, cut short where its pictures would take too much memory."""
+    group, held = [], 0
+    for item in extracted:
+        group.append(item)
+        held += item.pixels.nbytes if isinstance(item, Extracted) else 0
+        if len(group) == count or held > READ_AHEAD_BYTES:
+            break
+    return group
 
 
 def _raising(result: Description | UserError) -> Description:

@@ -1,7 +1,7 @@
 """A run's captioner, compiled for one way of decoding."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -9,6 +9,7 @@ import tensorflow as tf
 from hierattn.config.convert import build
 from hierattn.config.schema import Decoding
 from hierattn.data.batches import Batch, regions_of
+from hierattn.data.vocabulary import Vocabulary
 from hierattn.decoding.describe import Sampling, describe
 from hierattn.errors import UserError
 from hierattn.models.base import CaptionModel
@@ -33,25 +34,40 @@ def choose_decoder(
     if sample and beam not in (None, 1):
         raise UserError("choose either beam search or sampling")
     if beam is not None:
-        settings = build(Decoding, dataclasses.asdict(settings) | {"beam": beam})
+        settings = dataclasses.replace(settings, beam=build(Decoding, {"beam": beam}).beam)
     return settings, build(Sampling, given) if sample else None
 
 
 class Decoder:
     """Compiled once, for any batch size and number of regions."""
 
-    def __init__(self, run: Run, model: CaptionModel, settings: Decoding, sample: Sampling | None = None) -> None:
+    def __init__(
+        self,
+        run: Run,
+        model: CaptionModel,
+        settings: Decoding,
+        sample: Sampling | None = None,
+        count: int = 1,
+        prefix: Sequence[int] = (),
+    ) -> None:
         self.branches, form = model.branches, captioner_form(model, run.config.runtime.fused)
         regions = {branch: tf.TensorSpec([None, None, run.widths[branch]]) for branch in self.branches}
         self.compiled = tf.function(
-            lambda regions, seed: describe(form, regions, settings, sample, seed),
+            lambda regions, seed: describe(form, regions, settings, sample, seed, count, prefix, scored=True),
             input_signature=[regions, tf.TensorSpec([2], tf.int64)],
             autograph=False,
         )
 
     def __call__(self, batch: Batch, seed: tuple[int, int] = (0, 0)) -> Iterator[Arrays]:
-        """For each image: its `tokens`, END included, and the attention at each of them."""
+        """For each caption: its `tokens`, END included, and the attention and `log_probability` of each."""
         regions = regions_of({branch: batch[branch] for branch in self.branches})
         outputs = {name: x.numpy() for name, x in self.compiled(regions, tf.constant(seed, tf.int64)).items()}
         for row, length in enumerate(np.count_nonzero(outputs["tokens"], 1)):
             yield {name: values[row, :length] for name, values in outputs.items()}
+
+
+def by_word(vocabulary: Vocabulary, output: Arrays) -> tuple[list[str], Arrays]:
+    """A caption's words, and the attention of each: the mean over its tokens."""
+    words, groups = zip(*vocabulary.group(output["tokens"].tolist()), strict=True)
+    attention = {name: x for name, x in output.items() if name.endswith(("_attention", "sentinel"))}
+    return list(words), {name: np.array([x[places].mean(0) for places in groups]) for name, x in attention.items()}

@@ -6,35 +6,47 @@ from pathlib import Path
 import tensorflow as tf
 
 from hierattn.config.schema import Decoding
-from hierattn.data.vocabulary import UNSPACED
+from hierattn.data.subwords import SubwordVocabulary
+from hierattn.data.vocabulary import UNSPACED, Vocabulary
 from hierattn.decoding.decode import pad_steps
 from hierattn.decoding.describe import describe
 from hierattn.models.base import CaptionModel, Tensors
 from hierattn.models.forms import CaptionerForm
 from hierattn.models.fused.selection import captioner_form
-from hierattn.models.weights import variables
+from hierattn.models.weights import plain_variable
 from hierattn.runs.run import Run
 from hierattn.serving.saved_models import save
 from hierattn.vision.encoder import Encoder
 
 
+def _spell(vocabulary: Vocabulary, tokens: tf.Tensor) -> tf.Tensor:
+    """`vocabulary.decode`, in the graph."""
+    if isinstance(vocabulary, SubwordVocabulary):
+        text = tf.strings.reduce_join(tf.gather(vocabulary.pieces, tokens), 1)
+        text = tf.strings.unicode_transcode(text, "UTF-8", "UTF-8", errors="ignore")
+        return tf.strings.strip(tf.strings.regex_replace(text, r"[\s\v\x1c-\x1f\x85\pZ]+", " "))
+    spelled = [""] * vocabulary.reserved + [f"{word} " for word in vocabulary.words[vocabulary.reserved :]]
+    text = tf.strings.strip(tf.strings.reduce_join(tf.gather(spelled, tokens), 1))
+    return tf.strings.regex_replace(text, f" ?([{UNSPACED}]) ?", r"\1")
+
+
 def _outputs(run: Run, model: CaptionerForm, regions: Tensors, settings: Decoding) -> Tensors:
     found = describe(model, regions, settings)
     outputs = {name: pad_steps(x, settings.max_steps) for name, x in found.items() if not name.endswith("_gate")}
-    reserved = run.vocabulary.reserved
-    spelled = tf.constant([""] * reserved + [f"{word} " for word in run.vocabulary.words[reserved:]])
-    caption = tf.strings.strip(tf.strings.reduce_join(tf.gather(spelled, outputs["tokens"]), 1))
-    return outputs | {"caption": tf.strings.regex_replace(caption, f" ?([{UNSPACED}]) ?", r"\1")}
+    return outputs | {"caption": _spell(run.vocabulary, outputs["tokens"])}
 
 
 def _from_features(run: Run, model: CaptionerForm) -> Callable[..., Tensors]:
-    greedy = Decoding(max_steps=run.config.decoding.max_steps)
+    greedy = Decoding(max_steps=run.decoding.max_steps)
 
     def from_features(*features: tf.Tensor) -> Tensors:
         given = dict(zip(model.branches, features, strict=True))
+        if run.is_adapted:  # Its regions are tokens of the prompt, and none is padding.
+            return _outputs(run, model, given, greedy)
         # One region of padding changes nothing, and lets a caller with no detections pass no regions.
         outputs = _outputs(run, model, {b: tf.pad(x, [[0, 0], [0, 1], [0, 0]]) for b, x in given.items()}, greedy)
-        return outputs | {f"{b}_attention": outputs[f"{b}_attention"][..., : tf.shape(x)[1]] for b, x in given.items()}
+        counts = {f"{branch}_attention": tf.shape(x)[1] for branch, x in given.items()}
+        return {name: x[..., : counts[name]] if name in counts else x for name, x in outputs.items()}
 
     inputs = [tf.TensorSpec([None, None, run.widths[b]], tf.float32, f"{b}_features") for b in model.branches]
     return tf.function(from_features, input_signature=inputs, autograph=False)
@@ -75,15 +87,19 @@ def _from_pictures(
     return tf.function(from_pictures, input_signature=[tf.TensorSpec([None], tf.string, "images")], autograph=False)
 
 
+def _weights(model: CaptionModel) -> list[tf.Variable]:
+    return [plain_variable(weight) for weight in model.weights]
+
+
 def export_captioner(run: Run, model: CaptionModel) -> None:
     form = captioner_form(model, run.config.runtime.fused)
-    save(run.saved_model, list(variables(model).values()), {"from_features": _from_features(run, form)})
+    save(run.saved_model, _weights(model), {"from_features": _from_features(run, form)})
 
 
 def export_with_encoders(
     run: Run, model: CaptionModel, encoders: Mapping[str, Encoder], settings: Decoding, folder: Path
 ) -> None:
-    weights = [*variables(model).values(), *(weight for encoder in encoders.values() for weight in encoder.stored())]
+    weights = [*_weights(model), *(weight for encoder in encoders.values() for weight in encoder.stored())]
     form = captioner_form(model, run.config.runtime.fused)
     signatures = {
         "serving_default": _from_pictures(run, form, encoders, settings),

@@ -43,7 +43,9 @@ class Captioned:
     def statistics(self, training: set[tuple[str, ...]]) -> dict[str, float]:
         vocabulary = self.run.vocabulary
         words = [vocabulary.spell(tokens) for tokens in self.tokens.values()]
-        return language_statistics(words, len(vocabulary) - vocabulary.reserved, training)
+        # Subword tokens can spell any word, so their coverage is of the training captions' words.
+        known = len(set().union(*training)) if self.run.is_adapted else len(vocabulary) - vocabulary.reserved
+        return language_statistics(words, known, training)
 
 
 def training_captions(run: Run, records: Records) -> set[tuple[str, ...]]:

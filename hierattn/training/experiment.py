@@ -4,8 +4,10 @@ import contextlib
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import keras
+import numpy as np
 
 from hierattn.config.convert import differences
 from hierattn.config.schema import Config
@@ -16,14 +18,14 @@ from hierattn.data.records import Records
 from hierattn.errors import UserError
 from hierattn.metrics.meteor import NO_JAVA, has_java
 from hierattn.metrics.scores import ONE_IMAGE
-from hierattn.models import weights
 from hierattn.models.build import build_captioner, build_discriminator
 from hierattn.models.fused.selection import captioner_form, discriminator_form
+from hierattn.pretrained import smolvlm
 from hierattn.runs import starting
 from hierattn.runs.directory import RunDirectory
-from hierattn.runs.restoring import dimensions, restore
+from hierattn.runs.restoring import dimensions, load_captioner, restore
 from hierattn.runs.resuming import existing_run
-from hierattn.runs.run import Run
+from hierattn.runs.run import UNTRAINED, Run
 from hierattn.runtime import hushed, start_xla
 from hierattn.serving.export import export_captioner
 from hierattn.training.board import Board
@@ -74,7 +76,8 @@ def _run_phases(run: Run, records: Records, cluster: Cluster) -> None:
     config = run.config
     images = CaptionedImages(records, "train", run.vocabulary)
     total = sum(map(len, records.captions["train"].values()))
-    say(f"Vocabulary: {len(run.vocabulary):,} words. Training on {images.counts.sum():,} of {total:,} captions"
+    unit = "tokens" if run.is_adapted else "words"
+    say(f"Vocabulary: {len(run.vocabulary):,} {unit}. Training on {images.counts.sum():,} of {total:,} captions"
         f" (those with 1 to {config.text.max_words} words).")  # fmt: skip
     if not images.counts.any():
         raise UserError("no training caption is left; lower text.min_count or raise text.max_words")
@@ -101,6 +104,8 @@ def _run_phases(run: Run, records: Records, cluster: Cluster) -> None:
     fused, references = config.runtime.fused, list(records.captions["train"].values())
     forms = captioner_form(captioner, fused), discriminator_form(discriminator, fused) if discriminator else None
     job = Job(run, cluster, images, Validation(run, records, *forms), board)
+    if run.is_adapted and cluster.is_chief and not run.test_report(UNTRAINED):
+        _score_untrained(run, records, captioner)
     for name, phase in config.phases.items():
         if cluster.any(cluster.is_chief and not run.is_done(name)):
             PhaseLoop(job, name, Setup(config, phase, *forms, run.vocabulary, references)).run()
@@ -111,28 +116,35 @@ def _run_phases(run: Run, records: Records, cluster: Cluster) -> None:
         if cluster.is_chief and phase.trains_captioner:
             job.validation.draw(board, name, run.result(name)["step"], phase.uses_discriminator)
             if config.evaluation.test and not run.test_report(name):
-                _score_test(job, name)
+                _score_test(job.validation, name)
         board.flush()
     if cluster.is_chief:
-        _conclude(run, job)
+        _conclude(run)
     cluster.wait()
 
 
-def _score_test(job: Job, phase: str) -> None:
-    run, evaluation = job.run, job.run.config.evaluation
-    say(f"Scoring {phase} on the test split.")
-    captioned = job.validation.caption("test")
+def _score_untrained(run: Run, records: Records, captioner: Any) -> None:
+    """As `caption smolvlm` would score, or the run that this one starts from."""
+    if run.config.evaluation.test:
+        if not run.config.start_from and run.config.model.prompt is None:
+            captioner.first_words = np.array(smolvlm.first_words())
+        _score_test(Validation(run, records, captioner_form(captioner), None), UNTRAINED)
+        captioner.first_words = np.array([])
+
+
+def _score_test(validation: Validation, phase: str) -> None:
+    run, evaluation = validation.run, validation.run.config.evaluation
+    say(f"Scoring {'the model before training' if phase == UNTRAINED else phase} on the test split.")
+    captioned = validation.caption("test")
     report = {
         "scores": captioned.scores(evaluation.protocol, evaluation.meteor),
-        "statistics": captioned.statistics(job.validation.training_captions),
+        "statistics": captioned.statistics(validation.training_captions),
         "unfinished": captioned.unfinished,
     }
     run.save_test(phase, captioned.results(), report)
 
 
-def _conclude(run: Run, job: Job) -> None:
-    # A distributed model would take its devices into the SavedModel, so export a plain copy.
-    model = build_captioner(run.config.model, dimensions(run))
-    weights.assign(model, weights.arrays(job.validation.captioner.model))
-    export_captioner(run, model)
+def _conclude(run: Run) -> None:
+    if not run.is_adapted:  # A fresh copy, since a distributed model would take its devices into the SavedModel.
+        export_captioner(run, load_captioner(run))
     run.save_metrics({name: report["scores"] for name in run.scored_phases if (report := run.test_report(name))})

@@ -4,7 +4,6 @@ Data order and all random numbers derive from the seed, the phase's name and the
 phase continues exactly as an uninterrupted one would.
 """
 
-import math
 import time
 import zlib
 from collections.abc import Callable
@@ -53,7 +52,7 @@ class PhaseLoop(Loop):
             groups["discriminator" if objective == "discriminator" else "captioner"] = variables(update.model)
             groups[f"adam/{objective}"] = update.adam.slots
         checkpoint = Checkpoint(job.run.checkpoint(name), groups, setup.config.runtime.checkpoint_seconds)
-        steps = phase.steps or math.ceil(phase.epochs * self.per_epoch)
+        steps = phase.step_count(self.per_epoch)
         super().__init__(name, steps, phase.validations, checkpoint, job.board, job.cluster)
         self.drawn = time.monotonic()
 

@@ -15,7 +15,7 @@ from hierattn.models.forms import CaptionerForm, DiscriminatorForm
 from hierattn.models.rows import Grid
 from hierattn.plots.attention import attention_figures, co_attention, grid_side, grid_view
 from hierattn.runs.run import Run
-from hierattn.serving.decoder import Decoder
+from hierattn.serving.decoder import Decoder, by_word
 from hierattn.training.board import Board
 from hierattn.training.evaluation import Captioned, caption_split, training_captions
 from hierattn.training.objectives.base import Setup
@@ -31,7 +31,7 @@ class Validation:
         self, run: Run, records: Records, captioner: CaptionerForm, discriminator: DiscriminatorForm | None
     ) -> None:
         self.run, self.records, self.captioner, self.discriminator = run, records, captioner, discriminator
-        self.decoder = Decoder(run, captioner.model, run.config.decoding)
+        self.decoder = Decoder(run, captioner.model, run.decoding)
         self.branches = needed_branches(run.config)
 
     @functools.cached_property
@@ -60,7 +60,9 @@ class Validation:
         config = self.run.config
         images = CaptionedImages(self.records, "val", self.run.vocabulary)
         size = max(2, min(config.evaluation.batch_size, images.images))
-        setup = Setup(config, next(iter(config.phases.values())), self.captioner, self.discriminator)
+        setup = Setup(
+            config, next(iter(config.phases.values())), self.captioner, self.discriminator, self.run.vocabulary
+        )
         objective = DiscriminatorLoss(setup, training=False)
         loss = tf.function(lambda batch, seed: objective.loss(weigh(batch), seed), autograph=False)
         return images.batches(self.branches, size, 1, 0).take(math.ceil(images.images / size)), loss
@@ -77,12 +79,14 @@ class Validation:
             if not (thumbnail := batch["thumbnail"][row].numpy()):
                 continue
             photo = from_thumbnail(thumbnail)
-            words, view = [self.run.vocabulary.words[t] for t in output["tokens"]], grid_view(self.run.encoders, photo)
-            figures = attention_figures(photo, words, output, batch["local/boxes"][row].numpy(), view)
+            (words, attention), view = by_word(self.run.vocabulary, output), grid_view(self.run.encoders, photo)
+            figures = attention_figures(photo, words, attention, batch["local/boxes"][row].numpy(), view)
             if adversarial and self.discriminator and self.run.config.discriminator.kind == "co_attention":
                 memory = self.discriminator.encode({k: x[row : row + 1] for k, x in regions_of(batch).items()})
                 scores = self.discriminator.score(memory, tf.constant(output["tokens"][None]), Grid(1, 1))
                 weights = {name: x[0].numpy() for name, x in scores.attention.items()}
+                groups = self.run.vocabulary.group(output["tokens"].tolist())
+                weights["words"] = np.array([weights["words"][places].sum() for _, places in groups])
                 if grid_side(len(weights["regions"])):
                     figures["co_attention"] = co_attention(
                         photo, words, weights, view, float(tf.sigmoid(scores.logit[0]))

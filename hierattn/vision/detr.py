@@ -3,11 +3,11 @@
 import numpy as np
 import tensorflow as tf
 
+from hierattn.pretrained.hub import Repository
 from hierattn.vision.encoder import Encoder, Tensors, Weights, affine, layer_norm, resize, standardize
 from hierattn.vision.resnet import ResNet50
 
-REPOSITORY = "facebook/detr-resnet-50"
-REVISION = "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b"
+REPOSITORY = Repository("facebook/detr-resnet-50", "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b", "830f5e2eeaada8c8")
 WIDTH, HEADS, LAYERS, QUERIES = 256, 8, 6, 100
 BACKBONE = "model.backbone.conv_encoder.model."
 

@@ -3,10 +3,10 @@
 import numpy as np
 import tensorflow as tf
 
+from hierattn.pretrained.hub import Repository
 from hierattn.vision.encoder import Encoder, Tensors, Weights, affine, layer_norm, resize, standardize
 
-REPOSITORY = "facebook/dinov2-small"
-REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
+REPOSITORY = Repository("facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056", "ae1e99fcefd534ed")
 PATCH, HEAD_WIDTH = 14, 64
 
 

@@ -6,9 +6,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from hierattn.errors import DownloadError, UserError
+from hierattn.errors import UserError
 from hierattn.layers.masking import standardized
 from hierattn.models.weights import plain_variable
+from hierattn.pretrained.hub import WEIGHTS, Repository
 
 Tensors = dict[str, tf.Tensor]
 
@@ -40,7 +41,7 @@ class Encoder(keras.Model):
 
     def frozen(self, value: np.ndarray) -> tf.Variable:
         weight = self.add_weight(shape=value.shape, initializer="zeros", trainable=False)
-        weight.assign(value.astype(np.float32))
+        weight.assign(np.ascontiguousarray(value, np.float32))
         return plain_variable(weight)
 
 
@@ -76,18 +77,13 @@ def adaptive_max_pool(maps: tf.Tensor, grid: int) -> tf.Tensor:
     return tf.reshape(maps, [-1, grid * grid, channels])
 
 
-def pretrained_weights(repository: str, revision: str, local_file: str | None, setting: str) -> Weights:
-    import huggingface_hub
+def pretrained_weights(repository: Repository, local_file: str | None = None) -> Weights:
     import safetensors.numpy
 
     if local_file is None:
-        try:
-            local_file = huggingface_hub.hf_hub_download(repository, "model.safetensors", revision=revision)
-        except Exception as error:
-            raise DownloadError(
-                f"cannot download {repository} from huggingface.co ({type(error).__name__}); fetch its "
-                f"model.safetensors elsewhere and pass --set {setting}.weights=FILE"
-            ) from error
+        if repository.other_weights():
+            raise UserError(f"{repository.file(WEIGHTS)} is not the file of revision {repository.revision}")
+        local_file = str(repository.file(WEIGHTS))
     try:
         return safetensors.numpy.load_file(Path(local_file))
     except (OSError, safetensors.SafetensorError) as error:

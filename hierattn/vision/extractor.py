@@ -16,12 +16,16 @@ from hierattn import files
 from hierattn.config import extensions
 from hierattn.config.schema import BRANCHES, Data, GlobalEncoder, LocalEncoder
 from hierattn.errors import UserError
+from hierattn.pretrained import smolvlm
 from hierattn.vision import applications, detr, dinov2, resnet, toy
 from hierattn.vision.detector import TrainedDetector
 from hierattn.vision.encoder import Encoder, pretrained_weights
 from hierattn.vision.images import Picture, load_image
+from hierattn.vision.smolvlm import SmolVLMVision
 
 Spec = GlobalEncoder | LocalEncoder
+#: Decoded pixels that may wait for the networks. A larger picture is read alone.
+READ_AHEAD_BYTES = 128 << 20
 
 
 def specs(data: Data, branches: Collection[str] = BRANCHES) -> dict[str, Spec]:
@@ -38,7 +42,11 @@ def identities(data: Data, branches: Collection[str] = BRANCHES) -> dict[str, di
             identity["grid"] = spec.grid
         else:
             identity |= {"objects": spec.objects} | ({"size": spec.size} if spec.kind == "detr" else {})
-        if spec.kind == "imported":
+        if spec.kind == "smolvlm":
+            if spec.weights:
+                raise UserError("smolvlm is several files, so name a local copy with HIERATTN_MODELS, not with weights")
+            identity = smolvlm.identity()
+        elif spec.kind == "imported":
             identity = {"kind": spec.kind, "name": Path(spec.features or "").name}
         elif spec.kind == "detector" and not spec.weights:
             raise UserError(
@@ -83,20 +91,22 @@ def build_encoder(spec: Spec) -> Encoder:
         if isinstance(spec, GlobalEncoder):
             if spec.kind == "toy":
                 return toy.ToyGrid(spec.grid)
+            if spec.kind == "smolvlm":
+                return SmolVLMVision()
             if spec.kind == "dinov2":
-                weights = pretrained_weights(dinov2.REPOSITORY, dinov2.REVISION, spec.weights, "data.global_encoder")
+                weights = pretrained_weights(dinov2.REPOSITORY, spec.weights)
                 return dinov2.DinoV2(weights, spec.grid)
             if spec.kind != "resnet50":
                 return (applications.ResNet101 if spec.kind == "resnet101" else applications.ResNet152)(
                     spec.weights, spec.grid
                 )
-            weights = pretrained_weights(resnet.REPOSITORY, resnet.REVISION, spec.weights, "data.global_encoder")
+            weights = pretrained_weights(resnet.REPOSITORY, spec.weights)
             return resnet.ResNet50(weights, spec.grid)
         if spec.kind == "toy":
             return toy.ToyObjects(spec.objects)
         if spec.kind == "detector":
             return TrainedDetector(str(spec.weights), spec.objects)
-        weights = pretrained_weights(detr.REPOSITORY, detr.REVISION, spec.weights, "data.local_encoder")
+        weights = pretrained_weights(detr.REPOSITORY, spec.weights)
         return detr.Detr(weights, spec.size, spec.objects)
     except KeyError as error:
         raise UserError(f"{spec.weights} is not a {spec.kind} checkpoint: it lacks {error}") from None

@@ -3,10 +3,10 @@
 import numpy as np
 import tensorflow as tf
 
+from hierattn.pretrained.hub import Repository
 from hierattn.vision.encoder import Encoder, Tensors, Weights, adaptive_max_pool, resize, standardize
 
-REPOSITORY = "timm/resnet50.a1_in1k"
-REVISION = "767268603ca0cb0bfe326fa87277f19c419566ef"
+REPOSITORY = Repository("timm/resnet50.a1_in1k", "767268603ca0cb0bfe326fa87277f19c419566ef", "773525d5821de224")
 BLOCKS = (3, 4, 6, 3)
 
 

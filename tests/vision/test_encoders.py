@@ -43,7 +43,7 @@ def test_the_toy_encoder_finds_each_drawn_object():
 def test_the_pretrained_encoders_on_labelled_photographs(real_data):
     """DETR must find the large objects that COCO's labellers boxed, and ResNet's own classifier must see an animal."""
     try:
-        weights = pretrained_weights(resnet.REPOSITORY, resnet.REVISION, None, "")
+        weights = pretrained_weights(resnet.REPOSITORY)
         extractor = Extractor(Data())
     except DownloadError as error:
         pytest.skip(str(error))

@@ -36,7 +36,7 @@ FUSED: dict[type, type] = {
 TESTED = {
     "hierattn.layers.attention": "758d48d0f882",
     "hierattn.layers.cells": "b25c9bad0c2f",
-    "hierattn.layers.core": "70a459e6a933",
+    "hierattn.layers.core": "09c1be7c9de2",
     "hierattn.layers.masking": "390213623b75",
     "hierattn.layers.output": "c299de523500",
     "hierattn.models.base": "cdf7c864b1c0",

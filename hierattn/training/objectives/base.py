@@ -41,7 +41,7 @@ class Setup:
     @property
     def limit(self) -> int:
         """Tokens in a caption, END included."""
-        return self.config.text.max_words + 1
+        return self.config.text.max_words + 1 if self.vocabulary is None else self.vocabulary.limit
 
     @property
     def discriminator(self) -> DiscriminatorForm:

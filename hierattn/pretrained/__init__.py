@@ -1,0 +1,1 @@
+"""Pretrained models' files: where they come from, and how they map to our weights."""
