@@ -2,29 +2,48 @@
 
 import sys
 from collections.abc import Sequence
+from typing import TextIO
 
 from tqdm import tqdm
 
 
 def say(message: str) -> None:
-    tqdm.write(message, file=sys.stderr)
+    write(message, sys.stderr)
+
+
+def write(line: str, stream: TextIO) -> None:
+    """On a terminal, above the progress bar. In a log, that would draw the bar again for every line."""
+    if sys.stderr.isatty():
+        tqdm.write(line, file=stream)
+    else:
+        print(line, file=stream, flush=True)
 
 
 def progress(label: str, total: int, done: int = 0, unit: str = "step", shown: bool = True) -> tqdm:
-    """A bar with the time left. In a log file it is redrawn only twice a minute."""
-    interval = 0.2 if sys.stderr.isatty() else 30
+    """A bar with the time left. In a log it is a line twice a minute."""
+    terminal = sys.stderr.isatty()
     return tqdm(
         desc=label,
         total=total,
         initial=done,
         unit=unit,
-        file=sys.stderr,
-        mininterval=interval,
+        file=sys.stderr if terminal else _Lines(),
+        mininterval=0.2 if terminal else 30,
         maxinterval=60,
+        delay=0 if terminal else 30,
         smoothing=0.05,
-        dynamic_ncols=True,
+        dynamic_ncols=terminal,
         disable=not shown,
     )
+
+
+class _Lines:
+    def write(self, text: str) -> None:
+        if text.strip():
+            say(text.strip())
+
+    def flush(self) -> None:
+        pass
 
 
 def listing(names: Sequence[str], most: int = 5) -> str:

@@ -9,6 +9,10 @@ class DownloadError(UserError):
     """Pretrained weights could not be fetched."""
 
 
+class TooLarge(UserError):
+    """Input past a stated limit."""
+
+
 class Stopped(BaseException):
     """Ctrl-C or SIGTERM arrived. Finished work is kept."""
 

@@ -4,6 +4,8 @@ import contextlib
 import hashlib
 import json
 import os
+import re
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -75,6 +77,23 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+def refuse_undecodable(path: Path) -> None:
+    """TensorFlow takes its paths as UTF-8."""
+    if re.search("[\ud800-\udfff]", str(path.absolute())):
+        raise UserError(f"the path {path.absolute()} is not UTF-8, so TensorFlow cannot write there; rename it")
+
+
+def check_writable(path: Path, is_folder: bool = False) -> None:
+    """Before the work whose result it is to hold."""
+    if path.exists() and path.is_dir() != is_folder:
+        raise UserError(f"cannot write {path}: it is a {'file' if is_folder else 'folder'}")
+    folder = next(p for p in (path.absolute(), *path.absolute().parents)[not is_folder :] if p.exists())
+    try:
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise UserError(f"cannot write {path}: {error.strerror}") from None
+
+
 def remove_partial(folder: Path, name: str = "*") -> None:
     """Deletes what a killed `replacing` left. The caller holds the lock on those files."""
     for scratch in folder.rglob(f".{name}.*.partial"):
@@ -83,7 +102,8 @@ def remove_partial(folder: Path, name: str = "*") -> None:
 
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as scratch:
-        scratch.write_text(text, encoding="utf-8")
+        # A path that is not UTF-8 holds lone surrogates. So escaped, JSON reads them back as they were.
+        scratch.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
 def write_json(path: Path, content: Any, indent: int | None = 1) -> None:
@@ -107,12 +127,20 @@ def status_key(path: Path) -> str:
     return digest([str(path.absolute()), status.st_size, status.st_mtime_ns, status.st_ctime_ns])
 
 
+def read_memo(path: Path, kind: type) -> Any:
+    """Something that the cache remembers. Empty if it is absent or damaged, since it can be made again."""
+    with contextlib.suppress(UserError):
+        if isinstance(content := read_json(path), kind):
+            return content
+    return kind()
+
+
 def content_digests(paths: list[Path]) -> dict[Path, str]:
     """Digests of the files' content, remembered for as long as their sizes and times stay the same."""
     if not paths:
         return {}
     memo = cache_folder() / "digests" / f"{digest(os.path.commonpath(paths))}.json"
-    known = json.loads(memo.read_text(encoding="utf-8")) if memo.exists() else {}
+    known = read_memo(memo, dict)
     current, result = {}, {}
     for path in paths:
         try:

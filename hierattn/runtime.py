@@ -3,10 +3,13 @@
 import contextlib
 import importlib
 import os
+import shutil
 import sys
 import tempfile
 import warnings
 from collections.abc import Iterator
+
+from hierattn.console import say
 
 
 @contextlib.contextmanager
@@ -30,12 +33,18 @@ def hushed() -> Iterator[None]:
             os.close(saved)
 
 
-def start_tensorflow(*companions: str) -> None:
-    """Also imports `companions`. A program that imports hierattn keeps its own logging and environment."""
+def set_environment() -> None:
+    """For commands only. A program that imports hierattn keeps its own logging, warnings and environment."""
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # Otherwise it takes all of a GPU's memory at once.
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # TensorFlow 2.15 leaves it off on AMD, where it helps too.
     os.environ["KERAS_BACKEND"] = "tensorflow"
-    warnings.filterwarnings("ignore", module=r"(google|tensorflow|keras|tf_keras|official)")
+    warnings.filterwarnings("ignore", module=r"(google|tensorflow|keras|tf_keras|official|PIL|openpyxl)")
+
+
+def start_tensorflow(*companions: str) -> None:
+    """Also imports `companions`."""
+    set_environment()
     with hushed():
         import absl.logging
         import tensorflow as tf
@@ -47,6 +56,26 @@ def start_tensorflow(*companions: str) -> None:
         with contextlib.redirect_stdout(sys.stderr):  # keras-cv prints its backend.
             for name in companions:
                 importlib.import_module(name)
+
+
+def start_on_device(*companions: str) -> None:
+    """Starts TensorFlow for a long command, and says where it will run."""
+    start_tensorflow(*companions)
+    import tensorflow as tf
+
+    gpus = [
+        tf.config.experimental.get_device_details(gpu).get("device_name", gpu.name)
+        for gpu in tf.config.list_physical_devices("GPU")
+    ]
+    say(f"Device: GPU ({', '.join(gpus)})" if gpus else f"Device: CPU ({os.cpu_count()} cores)")
+    if not gpus and (shutil.which("nvidia-smi") or os.path.exists("/proc/driver/nvidia/version")):
+        if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+            cause = "CUDA_VISIBLE_DEVICES hides it"
+        elif sys.platform == "win32":
+            cause = "TensorFlow reaches it only from WSL2"
+        else:
+            cause = 'pip install ".[gpu]" adds the CUDA libraries'
+        say(f"Warning: there is an NVIDIA driver, but its GPU is not in use; {cause}.")
 
 
 def start_xla() -> None:

@@ -28,8 +28,19 @@ def brief(**steps):
     ]
 
 
-def start(tool, *arguments, environment=None, **options):
-    command = [sys.executable, REPOSITORY / "tools" / f"{tool}.py", *map(str, arguments)]
+UNOPTIMIZED = """
+import runpy, sys
+from hierattn.runtime import start_tensorflow
+start_tensorflow()
+sys.modules["tensorflow"].config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+del sys.argv[0]
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
+
+
+def start(tool, *arguments, environment=None, optimized=False, **options):
+    command = [sys.executable, *["-c", UNOPTIMIZED] * (not optimized), REPOSITORY / "tools" / f"{tool}.py"]
+    command += map(str, arguments)
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     return subprocess.Popen(command, env=os.environ | (environment or {}), **pipes, **options)
 

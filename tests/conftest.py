@@ -1,5 +1,6 @@
 import json
 import os
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -8,7 +9,15 @@ from hypothesis import settings
 from hierattn.files import lock
 from hierattn.runtime import start_tensorflow
 
+if not os.environ.get("HIERATTN_TEST_GPU"):
+    os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+if "PYTEST_XDIST_WORKER" in os.environ:  # The workers use the cores already.
+    os.environ |= {"TF_NUM_INTRAOP_THREADS": "1", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+os.environ["HIERATTN_PRECISION"] = "float32"
 start_tensorflow()
+import tensorflow as tf  # noqa: E402
+
+tf.config.experimental.enable_tensor_float_32_execution(False)  # It rounds to 10 bits, and parity needs 1e-4.
 settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 
@@ -27,20 +36,42 @@ def cache(shared):
     os.environ["HIERATTN_CACHE"] = str(shared / "cache")
 
 
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     for item in items:
+        for marker in ("real_weights", "exhaustive"):
+            if item.get_closest_marker(marker) and marker not in config.option.markexpr:
+                item.add_marker(pytest.mark.skip(reason=f"it runs only with -m {marker}"))
         if {"demo", "real_data"} & set(item.fixturenames):
             item.add_marker("slow")
+    # One worker runs the demo at once, so that no other has to wait for it.
+    waiting = [item for item in items if "demo" in item.fixturenames]
+    items[:] = waiting[:1] + [item for item in items if item not in waiting] + waiting[1:]
+
+
+@pytest.fixture(autouse=True)
+def unoptimized(request):
+    """Most graphs here run a few times, which is quicker than optimising them."""
+    wanted = request.node.get_closest_marker("optimized")
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": not wanted})
 
 
 @pytest.fixture
-def unoptimized():
-    """For graphs that run a few times, which is quicker than optimising them."""
-    import tensorflow as tf
+def tiny_model(tmp_path_factory, monkeypatch):
+    """Stands in for SmolVLM."""
+    import tiny_smolvlm
 
-    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
-    yield
-    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": False})
+    if not (models := tmp_path_factory.getbasetemp() / "models").exists():
+        tiny_smolvlm.write(models)
+    monkeypatch.setenv("HIERATTN_MODELS", str(models))
+
+
+@pytest.fixture(scope="session")
+def faults(tmp_path_factory):
+    """Small invented inputs, one folder for each fault of release 1."""
+    folder = tmp_path_factory.mktemp("faults")
+    with tarfile.open(REPOSITORY / "tests/faults/inputs.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder
 
 
 @pytest.fixture(scope="session")
@@ -60,7 +91,13 @@ def demo(shared):
     with lock(shared / "demo.lock"):
         if not log.exists():
             process = start(
-                "train", REPOSITORY / "experiments/hier_pg.yaml", "--out", folder, "--set", "evaluation.meteor=false"
+                "train",
+                REPOSITORY / "experiments/hier_pg.yaml",
+                "--out",
+                folder,
+                "--set",
+                "evaluation.meteor=false",
+                optimized=True,
             )
             log.write_text(json.dumps(finish(process)))
     return folder, *json.loads(log.read_text())

@@ -3,5 +3,6 @@ data:
   name: coco
   layout: coco
   restval: false  # The paper trains on the 82,783 images of train2014 alone.
+  precision: auto
   global_encoder: {kind: resnet152, grid: 7}
   local_encoder: {kind: detr, size: 384, objects: 30}

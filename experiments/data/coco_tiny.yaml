@@ -2,9 +2,10 @@
 data:
   name: coco_tiny
   layout: coco
+  precision: auto
   global_encoder: {kind: resnet50, grid: 7}
   local_encoder: {kind: detr, size: 384, objects: 30}
-text: {min_count: 2}
+text: {min_count: 2, unknown: true}
 model: {embedding: 128, units: 128, local_units: 128, projection: 128}
 discriminator: {units: 128}
 phases:

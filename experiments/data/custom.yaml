@@ -1,14 +1,14 @@
-# Your own photographs: --root holds them and one caption file. docs/own-data.md has the formats.
+# Your own photographs: --root holds them and their captions. docs/own-data.md has the formats.
 data:
   name: custom
   layout: custom
   restval: true
+  precision: auto
   global_encoder: {kind: resnet50, grid: 7}
   local_encoder: {kind: detr, size: 384, objects: 30}
-text: {min_count: 2, max_words: 30}
+text: {cleaning: unicode, min_count: 2, unknown: true, max_words: 30}
 model: {embedding: 256, units: 256, local_units: 256, projection: 256}
 discriminator: {units: 256}
-decoding: {max_steps: 40}
 phases:
   mle: {epochs: 20, batch_size: 16, captions_per_image: 5}
   discriminator: {steps: null, epochs: 2, batch_size: 16}

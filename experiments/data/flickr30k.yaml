@@ -3,6 +3,7 @@ data:
   name: flickr30k
   layout: flickr
   held_out: 0.0315  # About 1,000 images each for validation and test, where the files give no split.
+  precision: auto
   global_encoder: {kind: resnet50, grid: 7}
   local_encoder: {kind: detr, size: 384, objects: 30}
 model: {projection: 512, local_units: 512}

@@ -2,6 +2,7 @@
 data:
   name: flickr8k
   layout: flickr
+  precision: auto
   global_encoder: {kind: resnet50, grid: 7}
   local_encoder: {kind: detr, size: 320, objects: 30}
 model: {embedding: 256, units: 256, local_units: 256, projection: 256}

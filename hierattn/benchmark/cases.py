@@ -10,17 +10,17 @@ import numpy as np
 import tensorflow as tf
 
 from hierattn.benchmark.baseline import PlainDiscriminator, PlainGenerator
+from hierattn.benchmark.measure import run_without_training
 from hierattn.config import schema
 from hierattn.data.batches import Batch, regions_of
-from hierattn.decoding.describe import describe
 from hierattn.layers.masking import NEVER
 from hierattn.models.base import Tensors
 from hierattn.models.build import Dimensions, build_captioner, build_discriminator
-from hierattn.models.fused.ops import arithmetic
 from hierattn.models.fused.selection import captioner_form, discriminator_form
 from hierattn.models.fused.yan import FusedHierarchical
 from hierattn.models.rows import Grid, Rows
 from hierattn.models.weights import arrays, variables
+from hierattn.serving.decoder import Decoder
 from hierattn.tokens import END, NULL, START
 from hierattn.training.adam import Adam
 from hierattn.training.objectives.base import Setup
@@ -94,7 +94,7 @@ def _discriminator(scale: Scale) -> Any:
 
 
 def ours(case: str, scale: Scale, runtime: schema.Runtime) -> Parts:
-    """The same `Update` that training runs."""
+    """The same `Update` that training runs, and the same `Decoder` that `caption` and `evaluate` do."""
     batch = random_batch(scale, 5 if case in ("mle_grouped", "mle_compact") else 1)
     config = schema.Config(model=scale.model, runtime=runtime)
     if case.startswith("mle"):
@@ -108,12 +108,9 @@ def ours(case: str, scale: Scale, runtime: schema.Runtime) -> Parts:
         )
         update = Update(setup, case)
     else:
-        model = Scripted(_captioner(scale))
-        with arithmetic(runtime.precision == "bfloat16", runtime.xla):
-            greedy = tf.function(
-                lambda b: describe(model, regions_of(b), config.decoding), autograph=False
-            ).get_concrete_function(batch)
-        return [(lambda: greedy(batch), 1)]
+        model, run = _captioner(scale), run_without_training(config, scale.dimensions.words, scale.dimensions.widths)
+        decoder = Decoder(run, model, config.decoding, form=Scripted(model))
+        return [(lambda: list(decoder(batch)), 1)]
     numbers = itertools.count(1)
     return [(lambda: update(batch, 0, next(numbers), 1e-5), 1)]
 

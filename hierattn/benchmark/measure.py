@@ -1,15 +1,19 @@
 """One measurement. Each runs in a process of its own, so that peak memory is its alone."""
 
-import resource
+import contextlib
+import platform
+import re
 import statistics
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from hierattn.config import schema
+from hierattn.config.precision import best_precision
 from hierattn.runtime import start_tensorflow, start_xla
 
 
@@ -30,6 +34,38 @@ def seconds_per_call(work: Callable[[], Any], budget: float, least: int) -> floa
     return statistics.median(times)
 
 
+def peak_gigabytes() -> float | None:
+    """Of this process. Windows has no `resource`."""
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+
+
+def processor() -> str:
+    with contextlib.suppress(OSError):
+        if found := re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text(encoding="utf-8")):
+            return found[1]
+    return platform.processor()
+
+
+def run_without_training(config: schema.Config, words: int, widths: dict[str, int]) -> Any:
+    """A `Run` that has no folder, and whose weights are their first values."""
+    from hierattn.data.vocabulary import Vocabulary
+    from hierattn.models.build import Dimensions, build_captioner
+    from hierattn.models.weights import arrays
+    from hierattn.runs.run import Run
+    from hierattn.vision.extractor import identities
+
+    class Untrained(Run):
+        def weights(self, network: str, phase: str | None = None) -> dict[str, np.ndarray]:
+            return arrays(build_captioner(config.model, Dimensions(words, widths)))
+
+    vocabulary = Vocabulary([f"w{number}" for number in range(words)], config.text)
+    return Untrained(Path(), config, vocabulary, identities(config.data, widths), widths)
+
+
 def large_product() -> float:
     """GFLOP/s on a 2048 x 2048 float32 product."""
     start_tensorflow()
@@ -39,7 +75,7 @@ def large_product() -> float:
     return 2 * 2048**3 / 1e9 / seconds_per_call(lambda: product(matrix, matrix), 2.0, 5)
 
 
-def measure(case: str, size: str, runtime: schema.Runtime | None, quick: bool) -> tuple[float, float]:
+def measure(case: str, size: str, runtime: schema.Runtime | None, quick: bool) -> tuple[float, float | None]:
     """Items per second and peak gigabytes. Without a `runtime`, of the baseline."""
     start_tensorflow()
     import tensorflow as tf
@@ -52,22 +88,22 @@ def measure(case: str, size: str, runtime: schema.Runtime | None, quick: bool) -
     parts = cases.ours(case, scale, runtime) if runtime else cases.baseline(case, scale)
     seconds = sum(times * seconds_per_call(work, *((1, 1) if quick else (6, 3))) for work, times in parts)
     items = scale.images * (5 if case in ("mle_grouped", "mle_compact") else 1)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return items / seconds, peak / 1e9
+    return items / seconds, peak_gigabytes()
 
 
 def measure_encoder(kind: str, size: int) -> tuple[float, float]:
     """Images per second from 640 x 480 JPEG files, decoding included, and GFLOP for each image."""
     start_tensorflow()
     import tempfile
-    from pathlib import Path
 
     from PIL import Image
 
     from hierattn.vision.extractor import Extractor
 
     branch = "local" if kind == "detr" else "global"
-    extractor = Extractor(schema.Data(local_encoder=schema.LocalEncoder(size=size)), [branch])
+    extractor = Extractor(
+        schema.Data(precision=best_precision(), local_encoder=schema.LocalEncoder(size=size)), [branch]
+    )
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "picture.jpg"
         Image.fromarray(np.random.default_rng(0).integers(0, 256, (60, 80, 3), np.uint8)).resize((640, 480)).save(path)

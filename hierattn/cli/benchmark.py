@@ -1,7 +1,13 @@
+import importlib.util
 import json
+import shutil
+import tempfile
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
+
+from hierattn.errors import DownloadError, UserError
 
 CASES = {
     "mle": "captions/s",
@@ -10,6 +16,8 @@ CASES = {
     "greedy": "images/s",
     "mle_compact": "captions/s",
 }
+#: These download their models.
+WAITING = ("extract_resnet50", "extract_detr", "extract_dinov2", "smolvlm", "first_caption", "serve")
 #: The authors' own rates for each GFLOP/s, measured on a machine that reached 99.
 AUTHORS = {"mle": 2.9 / 99, "greedy": 9.6 / 99}
 
@@ -17,7 +25,17 @@ AUTHORS = {"mle": 2.9 / 99, "greedy": 9.6 / 99}
 def arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print only one JSON object, with an entry for each case")
     parser.add_argument("--quick", action="store_true", help="the same work, timed over fewer calls")
-    parser.add_argument("--cases", nargs="+", choices=list(CASES), default=list(CASES), help="default: all")
+    parser.add_argument(
+        "--cases",
+        nargs="+",
+        choices=[*CASES, *WAITING],
+        default=[*CASES, *WAITING],
+        metavar="CASE",
+        help=f"default: all, which are {', '.join([*CASES, *WAITING])}",
+    )
+    parser.add_argument(
+        "--peer", metavar="PYTHON", help="a Python with PyTorch, timm and transformers, to compare with"
+    )
     parser.add_argument("--size", choices=["released", "narrow"], default="released", help="narrow is Flickr8k's")
     parser.add_argument("--precision", choices=["float32", "bfloat16"], default="float32", help="of our side")
     parser.add_argument("--no-xla", action="store_true", help="our side without its fused attention")
@@ -33,19 +51,25 @@ def apart(function: Callable[..., Any], *inputs: Any) -> Any:
 
 
 def run(options: Namespace) -> None:
-    from hierattn.benchmark.measure import large_product
+    from hierattn.benchmark.measure import large_product, processor
+    from hierattn.config.precision import has_bfloat16
     from hierattn.console import say, table
 
+    if options.peer and not shutil.which(options.peer):
+        raise UserError(f"--peer must be a Python program, and {options.peer} is none")
     peak = apart(large_product)
-    say(f"Large product: {peak:.0f} GFLOP/s.")
-    results = time_encoders(peak) if options.encoders else time_cases(options, peak)
+    say(
+        f"Device: {processor()}, {'with' if has_bfloat16() else 'without'} bfloat16. Large product: {peak:.0f} GFLOP/s."
+    )
+    results = time_encoders(peak) if options.encoders else time_cases(options, peak) | time_waiting(options, peak)
     if options.json:
         print(json.dumps(results, indent=1))
     else:
         rows = [
-            [name, *(v if isinstance(v, str) else f"{v:.3g}" for v in row.values())] for name, row in results.items()
+            [name, *(f"{v:.3g}" if isinstance(v, float) else v or "" for v in row.values())]
+            for name, row in results.items()
         ]
-        print(table([["case", *next(iter(results.values()))], *rows]))
+        print(table([["case", *next(iter(results.values()), ())], *rows]))
 
 
 def time_encoders(peak: float) -> dict[str, dict[str, Any]]:
@@ -62,6 +86,52 @@ def time_encoders(peak: float) -> dict[str, dict[str, Any]]:
     return results
 
 
+def entry(
+    ours: float,
+    baseline: float | None,
+    unit: str,
+    memory: float | None,
+    theirs: float | None,
+    peak: float,
+    precision: str,
+) -> dict[str, Any]:
+    from hierattn.benchmark.measure import processor
+
+    speedup = baseline and (baseline / ours if unit == "s" else ours / baseline)
+    return {"ours": ours, "baseline": baseline, "speedup": speedup, "unit": unit, "peak_gb": memory,
+            "baseline_peak_gb": theirs, "gflops": peak, "precision": precision, "processor": processor()}  # fmt: skip
+
+
+def time_waiting(options: Namespace, peak: float) -> dict[str, dict[str, Any]]:
+    from hierattn.benchmark import waiting
+    from hierattn.config.precision import best_precision
+    from hierattn.console import say
+
+    results = {}
+    with tempfile.TemporaryDirectory() as name:
+        waiting.write_photographs(folder := Path(name))
+        for case in (case for case in options.cases if case in WAITING):
+            unit, memory = "images/s", None
+            try:
+                if case == "first_caption":
+                    unit, ours = "s", waiting.first_caption(None, folder)
+                    baseline = options.peer and waiting.first_caption(options.peer, folder)
+                elif case != "serve":
+                    ours, memory = apart(waiting.ours, case, folder)
+                    baseline = options.peer and waiting.peer(options.peer, case, folder)
+                elif importlib.util.find_spec("fastapi"):
+                    ours, baseline, memory = apart(waiting.served, folder)
+                else:
+                    say("Skipped serve, which needs the serve extra.")
+                    continue
+            except DownloadError as error:
+                say(f"Skipped {case}: {error}")
+                continue
+            results[case] = entry(ours, baseline, unit, memory, None, peak, best_precision())
+            say(f"{case}: {ours:.3g} {unit}" + (f", against {baseline:.3g}." if baseline else "."))
+    return results
+
+
 def time_cases(options: Namespace, peak: float) -> dict[str, dict[str, Any]]:
     from hierattn.benchmark.measure import measure
     from hierattn.config.schema import Runtime
@@ -70,14 +140,13 @@ def time_cases(options: Namespace, peak: float) -> dict[str, dict[str, Any]]:
     runtime = Runtime(precision=options.precision, xla=not options.no_xla)
     results: dict[str, dict[str, Any]] = {}
     baselines: dict[str, tuple[float, float]] = {}
-    for case in options.cases:
+    for case in (case for case in options.cases if case in CASES):
         ours, memory = apart(measure, case, options.size, runtime, options.quick)
         same = "mle" if case == "mle_grouped" else case  # One caption per row, so its rate per caption is the same.
         baseline, baseline_memory = baselines[same] = baselines.get(same) or apart(
             measure, same, options.size, None, options.quick
         )
-        results[case] = {"ours": ours, "baseline": baseline, "speedup": ours / baseline, "unit": CASES[case],
-                         "peak_gb": memory, "baseline_peak_gb": baseline_memory, "gflops": peak}  # fmt: skip
+        results[case] = entry(ours, baseline, CASES[case], memory, baseline_memory, peak, options.precision)
         note = ""
         if case in AUTHORS and options.size == "released":
             share = baseline / (AUTHORS[case] * peak)

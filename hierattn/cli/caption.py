@@ -1,22 +1,28 @@
 import json
+import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from hierattn.cli.options import add_decoder, add_run, decoder_of
+from hierattn.cli.options import add_decoder, add_run, add_wording, decoder_of
 from hierattn.errors import UserError
 
 if TYPE_CHECKING:
+    from hierattn.runs.run import Run
     from hierattn.serving.captioner import Description
 
 
 def arguments(parser: ArgumentParser) -> None:
     add_run(parser)
     parser.add_argument("paths", metavar="PATH", type=Path, nargs="+", help="image files, and folders to search")
-    parser.add_argument("--json", action="store_true", help='print only a list of {"image": ..., "caption": ...}')
+    parser.add_argument("--json", action="store_true", help="print only a list of images, captions and confidences")
+    parser.add_argument("--csv", metavar="FILE", type=Path, help="add a row for each image that the file lacks")
+    parser.add_argument("--sidecars", action="store_true", help="write photo.txt beside each image that has none")
+    parser.add_argument("--overwrite", action="store_true", help="replace existing sidecars, and start the CSV afresh")
     parser.add_argument("--attention", metavar="DIR", type=Path, help="write each image's attention pictures here")
     parser.add_argument("--html", metavar="FILE", type=Path, help="write one page that shows each word's attention")
     parser.add_argument("--strict", action="store_true", help="exit with an error if any file cannot be read")
+    add_wording(parser)
     add_decoder(parser)
 
 
@@ -24,6 +30,8 @@ def gather(paths: list[Path]) -> list[Path]:
     from hierattn.console import say
     from hierattn.vision.images import find_images
 
+    if not any(path.exists() for path in paths):
+        raise UserError(f"there is no file or folder {paths[0]}")
     found = []
     for path in paths:
         if not path.is_dir():
@@ -39,46 +47,72 @@ def gather(paths: list[Path]) -> list[Path]:
 
 def run(options: Namespace) -> None:
     from hierattn import files
-    from hierattn.console import progress, say
+    from hierattn.console import say
     from hierattn.runs.pretrained import open_run
-    from hierattn.runtime import start_tensorflow
+    from hierattn.serving.outputs import CsvFile, Sidecars
 
-    stored, paths = open_run(options.run, options.trust_code, options.prompt), gather(options.paths)
-    if options.html and (options.html.is_dir() or options.html in paths):
-        raise UserError(
-            f"--html needs the name of a page to write, and {options.html} is a folder or one of the images"
-        )
-    start_tensorflow()
-    from hierattn.plots.attention import grid_view
+    found = gather(options.paths)
+    if options.overwrite and not (options.csv or options.sidecars):
+        raise UserError("--overwrite needs --sidecars or --csv")
+    if options.html and (options.html in found or options.html == options.csv):
+        raise UserError(f"--html would overwrite {options.html}; choose another name")
+    for path in filter(None, (options.html, options.attention)):
+        files.check_writable(path, is_folder=path is options.attention)
+    outputs: list[CsvFile | Sidecars] = [CsvFile(options.csv, options.overwrite)] if options.csv else []
+    outputs += [Sidecars(found, options.overwrite)] if options.sidecars else []
+    stored = open_run(options.run, options.trust_code, options.prompt)
+    paths = [path for path in found if not (outputs and all(output.has(path) for output in outputs))]
+    if len(paths) < len(found):
+        say(f"Skipped {len(found) - len(paths):,} images that have their captions already; --overwrite redoes them.")
+    captions = caption_all(stored, paths, outputs, options) if paths else []
+    if options.json:
+        print(json.dumps(captions, indent=1))
+    if failed := len(paths) - len(captions):
+        message = f"{failed} of {len(found)} files could not be read"
+        if options.strict or failed == len(found):
+            raise UserError(message)
+        say(f"{message}.")
+
+
+def caption_all(stored: "Run", paths: list[Path], outputs: list[Any], options: Namespace) -> list[dict[str, Any]]:
+    """Writes every output as it goes, and returns the JSON objects."""
+    from hierattn import files
+    from hierattn.console import progress, say, write
+    from hierattn.runtime import start_on_device
+    from hierattn.serving.outputs import as_json
+
+    start_on_device()
     from hierattn.plots.page import page, page_entry
+    from hierattn.plots.views import grid_view
     from hierattn.serving.captioner import Captioner
 
-    results = Captioner(stored, options.phase)._stream(paths, options.seed, **decoder_of(options))
+    decoding = decoder_of(options) | {"num": options.num, "prefix": options.prefix}
+    results = Captioner(stored, options.phase)._stream(paths, options.seed, **decoding)
     captions, entries = [], []
     names: set[str] = set()
-    with progress("caption", len(paths), unit="image", shown=len(paths) > 16) as bar:
+    with progress("caption", len(paths), unit="image", shown=len(paths) > 16 and sys.stderr.isatty()) as bar:
         for path, result in zip(paths, results, strict=True):
             bar.update()
             if isinstance(result, UserError):
                 say(f"Skipped {result}")
                 continue
-            captions.append({"image": str(path), "caption": result.caption})
-            if not options.json:
-                bar.write(f"{path}\t{result.caption}")
+            for output in outputs:
+                if not output.has(path):
+                    output.add(path, result)
+            captions.append(as_json(str(path), result))
+            for found in (result, *result.alternatives):
+                if not options.json:
+                    write(f"{path}\t{found.caption}", sys.stdout)
+                if found.truncated:
+                    say(f"A caption of {path} was cut off at the limit on its length.")
             view = grid_view(stored.encoders, result.image)
             if options.attention:
                 write_pictures(result, view, options.attention, unused_name(path.stem, names))
             if options.html:
                 entries.append(page_entry(str(path), result, view))
-    if options.json:
-        print(json.dumps(captions, indent=1))
     if entries:
         files.write_text(options.html, page(entries))
-    if len(captions) < len(paths):
-        message = f"{len(paths) - len(captions)} of {len(paths)} files could not be read"
-        if options.strict or not captions:
-            raise UserError(message)
-        say(f"{message}.")
+    return captions
 
 
 def unused_name(stem: str, taken: set[str]) -> str:
@@ -93,9 +127,8 @@ def unused_name(stem: str, taken: set[str]) -> str:
 
 def write_pictures(result: "Description", view: tuple[float, ...], folder: Path, name: str) -> None:
     from hierattn.plots.attention import attention_figures, png
-    from hierattn.vision.images import shrink
 
     folder.mkdir(parents=True, exist_ok=True)
     output = {key: value for key, value in vars(result).items() if value is not None}
-    for kind, figure in attention_figures(shrink(result.image, 480), result.words, output, result.boxes, view).items():
+    for kind, figure in attention_figures(result.image, result.words, output, result.boxes, view).items():
         (folder / f"{name}.{kind}.png").write_bytes(png(figure))

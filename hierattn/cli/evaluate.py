@@ -1,13 +1,9 @@
 import json
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from hierattn.cli.options import add_data, add_decoder, add_run, decoder_of
-
-if TYPE_CHECKING:
-    from hierattn.data.records import Records
-    from hierattn.runs.run import Run
+from hierattn.cli.options import add_data, add_decoder, add_run, check_root, decoder_of
+from hierattn.cli.records import records_for
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -23,54 +19,21 @@ def arguments(parser: ArgumentParser) -> None:
     add_decoder(parser)
 
 
-def records_for(run: "Run", options: Namespace) -> "Records":
-    """The run's own records, or another data set's through the run's encoders."""
-    import dataclasses
-
-    from hierattn.config.convert import build
-    from hierattn.config.loading import apply_settings
-    from hierattn.config.schema import Config
-    from hierattn.config.yaml_files import Reader, merge
-    from hierattn.data.prepare import plan, prepare
-    from hierattn.errors import UserError
-    from hierattn.runs.restoring import own_records
-    from hierattn.runs.starting import check_encoders
-
-    if run.records is None and not options.data:
-        raise UserError(f"{options.run} has no data of its own; give --data NAME --root DIR")
-    if other := [setting for setting in options.settings if not setting.startswith("data.")]:
-        raise UserError(f"evaluate's --set changes only data.* settings, not {other[0]}")
-    own = dataclasses.asdict(run.config.data)
-    if options.data or options.root or options.settings:
-        tree = {"data": own}
-        if options.data:
-            tree = merge(
-                {
-                    "data": {
-                        k: v for k, v in Reader().data_set(options.data)["data"].items() if not k.endswith("_encoder")
-                    }
-                },
-                {"data": {k: own[k] for k in own if k.endswith("_encoder")}},
-            )
-        records = prepare(plan(build(Config, apply_settings(tree, options.settings, options.root)).data))
-    else:
-        records = own_records(run)
-    check_encoders(run, records)
-    return records
-
-
 def run(options: Namespace) -> None:
     from hierattn import files
     from hierattn.console import say, table
     from hierattn.metrics.meteor import NO_JAVA, has_java
     from hierattn.metrics.scores import ONE_IMAGE, score_table
     from hierattn.runs.pretrained import open_run
-    from hierattn.runtime import start_tensorflow
+    from hierattn.runtime import start_on_device
 
+    check_root(options.root)
     stored = open_run(options.run, options.trust_code, options.prompt)
+    if options.out:
+        files.check_writable(options.out)
     if not (options.no_meteor or has_java()):
         say(NO_JAVA)
-    start_tensorflow()
+    start_on_device()
     from hierattn.runs.restoring import load_captioner
     from hierattn.serving.decoder import Decoder, choose_decoder
     from hierattn.training.evaluation import caption_split, training_captions

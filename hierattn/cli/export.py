@@ -1,3 +1,4 @@
+import dataclasses
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -7,25 +8,38 @@ from hierattn.cli.options import add_beam, add_run
 def arguments(parser: ArgumentParser) -> None:
     add_run(parser)
     parser.add_argument("--out", metavar="DIR", type=Path, help="where to write it (default: RUN/export)")
+    parser.add_argument("--portable", action="store_true", help="use float32 kernels, even for a run in bfloat16")
     add_beam(parser)
 
 
 def run(options: Namespace) -> None:
+    from hierattn import files
+    from hierattn.console import say
     from hierattn.runs.pretrained import open_run
-    from hierattn.runtime import start_tensorflow
+    from hierattn.runtime import start_on_device
 
     stored = open_run(options.run, options.trust_code, options.prompt)
-    start_tensorflow()
+    folder = options.out or stored.export
+    files.refuse_undecodable(folder)
+    files.check_writable(folder, is_folder=True)
+    start_on_device()
     from hierattn.runs.restoring import load_captioner
     from hierattn.serving.captioner import check_encoders_available
     from hierattn.serving.decoder import choose_decoder
     from hierattn.serving.export import export_with_encoders
     from hierattn.vision.extractor import build_encoder, specs
+    from hierattn.vision.products import Products
 
     check_encoders_available(stored)
     settings, _ = choose_decoder(stored.decoding, beam=options.beam)
     model = load_captioner(stored, options.phase)
-    encoders = {branch: build_encoder(spec) for branch, spec in specs(stored.config.data, model.branches).items()}
-    folder = options.out or stored.export
+    products = Products.of(stored.config.data.precision)
+    if options.portable:
+        products = dataclasses.replace(products, dtype="float32")
+    elif products.dtype == "bfloat16":
+        say("This export computes in bfloat16, which is slow on processors without it. For those, add --portable.")
+    encoders = {
+        branch: build_encoder(spec, products) for branch, spec in specs(stored.config.data, model.branches).items()
+    }
     export_with_encoders(stored, model, encoders, settings, folder)
     print(folder)

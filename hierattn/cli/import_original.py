@@ -1,6 +1,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from hierattn.errors import UserError
+
 
 def arguments(parser: ArgumentParser) -> None:
     parser.add_argument("prefix", metavar="PREFIX", help="the checkpoint, such as model/lstm/model-10")
@@ -11,6 +13,8 @@ def arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     from hierattn.runtime import start_tensorflow
 
+    if not any(Path(f"{options.prefix}{ending}").exists() for ending in ("", ".index")):
+        raise UserError(f"there is no checkpoint at {options.prefix}")
     start_tensorflow()
     from hierattn.runs.original import import_checkpoint
 

@@ -8,19 +8,23 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from hierattn.cli.version import PrintVersion
 from hierattn.errors import Stopped, UserError
+from hierattn.runtime import set_environment
 
 COMMANDS = {
     "train": "train a captioner, from photographs to a SavedModel",
     "prepare": "extract features into TFRecords",
-    "caption": "caption photographs with a trained run",
+    "caption": "caption photographs with smolvlm or a trained run",
+    "serve": "caption photographs over HTTP, and on a web page",
     "evaluate": "score a run on a split",
+    "compare": "set runs' scores side by side, with paired intervals",
     "export": "write a SavedModel that takes JPEG or PNG bytes",
     "score": "score a file of captions against references",
     "train_detector": "train the Faster R-CNN that gives the paper's local features",
     "import_original": "turn a checkpoint of Yan et al.'s code into a run",
     "reproduce": "run the papers' tables, with intervals and verdicts",
-    "benchmark": "time training and decoding beside the original graph",
+    "benchmark": "time training, extraction and captioning beside their peers",
 }
 
 
@@ -32,6 +36,10 @@ def _explain(error: BaseException) -> str | None:
     """One line for a fault of the input or the machine. None for a fault of ours, which keeps its traceback."""
     if isinstance(error, UserError):
         return str(error)
+    if isinstance(error, MemoryError):
+        return "out of memory. Finished work is kept"
+    if isinstance(error, UnicodeEncodeError):
+        return f"{error.object!a:.300} is not valid UTF-8; rename it"
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror}{f': {error.filename}' if error.filename else ''}. Finished work is kept"
     if type(error).__name__ in ("ResourceExhaustedError", "PermissionDeniedError") or "File too large" in str(error):
@@ -48,6 +56,7 @@ def main(arguments: Sequence[str] | None = None, command: str | None = None) -> 
     parser = argparse.ArgumentParser(description=COMMANDS[command] if command else "Image captioning in TensorFlow.")
     parsers = {command: parser}
     if command is None:
+        parser.add_argument("--version", action=PrintVersion, nargs=0, help="also TensorFlow's and Keras's")
         choice = parser.add_subparsers(required=True, metavar="COMMAND")
         parsers = {
             name: choice.add_parser(name, aliases=[name.replace("_", "-")] * ("_" in name), help=text, description=text)
@@ -60,10 +69,16 @@ def main(arguments: Sequence[str] | None = None, command: str | None = None) -> 
     options = parser.parse_args(arguments)
     for stream in (sys.stdout, sys.stderr):  # A caption or a file name never stops the output.
         if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="backslashreplace")
+            stream.reconfigure(errors="backslashreplace", encoding=None if stream.isatty() else "utf-8")
     before = {number: signal.signal(number, _stop) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
-        return options.action(options) or 0
+        set_environment()
+        status = options.action(options) or 0
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:  # The reader, such as head, has had enough. Python would flush again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
     except Stopped as stop:
         print("Stopped. The same command carries on from here.", file=sys.stderr)
         return 128 + stop.signal_number

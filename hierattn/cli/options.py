@@ -1,7 +1,10 @@
 """Flags that several commands share."""
 
+import os
 from argparse import ArgumentParser, Namespace
 from typing import Any
+
+from hierattn.errors import UserError
 
 
 def add_data(parser: ArgumentParser, default: str = "scenes, a demo") -> None:
@@ -19,8 +22,18 @@ def add_data(parser: ArgumentParser, default: str = "scenes, a demo") -> None:
     )
 
 
+def check_root(root: str | None) -> None:
+    """Before TensorFlow is imported, so that a slip is answered at once."""
+    if root is not None and not os.path.exists(os.path.expanduser(root)):
+        raise UserError(f"the data folder {root} does not exist")
+
+
 def add_strict(parser: ArgumentParser) -> None:
-    parser.add_argument("--strict", action="store_true", help="fail if any image is missing or unreadable")
+    parser.add_argument(
+        "--strict",
+        action="store_true",
+        help="fail on a missing or unreadable image, and on any warning about the splits",
+    )
 
 
 def add_run(parser: ArgumentParser) -> None:
@@ -40,6 +53,11 @@ def add_trust(parser: ArgumentParser) -> None:
 
 def add_beam(parser: Any) -> None:
     parser.add_argument("--beam", type=int, metavar="N", help="beam search of width N; 1 is greedy")
+
+
+def add_wording(parser: Any) -> None:
+    parser.add_argument("--num", type=int, default=1, metavar="N", help="give up to N different captions of each image")
+    parser.add_argument("--prefix", default="", metavar="TEXT", help="begin every caption with these words")
 
 
 def add_decoder(parser: ArgumentParser) -> None:

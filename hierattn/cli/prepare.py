@@ -1,6 +1,6 @@
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
-from hierattn.cli.options import add_data, add_strict, add_trust
+from hierattn.cli.options import add_data, add_strict, add_trust, check_root
 
 
 def shard(text: str) -> tuple[int, int]:
@@ -24,16 +24,28 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    from hierattn.config.checks import needed_branches
     from hierattn.config.loading import Request
+    from hierattn.config.schema import BRANCHES
+    from hierattn.console import say
+    from hierattn.errors import UserError
     from hierattn.runs.resuming import config_for
-    from hierattn.runtime import start_tensorflow
+    from hierattn.runs.run import vocabulary_class
+    from hierattn.runtime import start_on_device
 
+    check_root(options.root)
     settings = options.settings + ([f"data.records={options.out}"] if options.out else [])
     config = config_for(Request(options.experiment, options.data, options.root, settings, options.trust_code))
-    start_tensorflow()
+    start_on_device()
     from hierattn.data.prepare import plan, prepare_part
 
-    if records := prepare_part(plan(config.data), options.strict, options.shard):
+    branches = needed_branches(config) if options.experiment else BRANCHES
+    if records := prepare_part(plan(config.data, branches), options.strict, options.shard):
         if damage := records.find_damage():
             raise damage
+        captions = [caption for captions in records.captions["train"].values() for caption in captions]
+        try:
+            say(vocabulary_class(config).build(captions, config.text).report(captions))
+        except UserError as error:  # The records are good, and another experiment may have other settings.
+            say(f"Warning: {error}.")
         print(records.folder)

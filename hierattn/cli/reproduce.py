@@ -1,7 +1,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from hierattn.cli.options import add_data
+from hierattn.cli.options import add_data, check_root
 from hierattn.errors import UserError
 from hierattn.reproduction.tables import TABLES
 
@@ -26,8 +26,9 @@ def run(options: Namespace) -> None:
     from hierattn.config.yaml_files import EXPERIMENTS
     from hierattn.console import say, table
     from hierattn.reproduction.plan import estimate_seconds, plan_runs
-    from hierattn.runtime import start_tensorflow
+    from hierattn.runtime import start_on_device
 
+    check_root(options.root)
     if unknown := [name for name in options.tables if name not in (*TABLES, "yan", "dognin")]:
         raise UserError(f"there is no table {unknown[0]}; the choices are {', '.join(TABLES)}, yan and dognin")
     if not 1 <= options.seeds <= 100:
@@ -50,7 +51,7 @@ def run(options: Namespace) -> None:
             f"About {duration(sum(seconds))} of training here, by a rough estimate; extraction and scoring are extra."
         )
         return
-    start_tensorflow()
+    start_on_device()
     import keras
 
     from hierattn.reproduction.figures import write_figures

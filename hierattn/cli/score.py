@@ -16,18 +16,26 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from hierattn.console import say
+    from hierattn.console import listing, say
+    from hierattn.data.account import Account
     from hierattn.data.caption_files import read_by_id
     from hierattn.errors import UserError
     from hierattn.metrics.meteor import NO_JAVA, has_java
     from hierattn.metrics.scores import ONE_IMAGE, apply_protocol, score, score_table
 
-    references = {image: list(filter(None, texts)) for image, texts in read_by_id(options.references).items()}
+    account = Account()
+    references = {image: list(filter(None, texts)) for image, texts in read_by_id(options.references, account).items()}
+    for reason, counted in account.left_out.items():
+        say(f"Left out {counted.captions:,} references {reason}.")
+    emptied = {image for counted in account.left_out.values() for image in counted.names if not references[image]}
+    if emptied:
+        say(f"Left out {len(emptied):,} images that have no other reference: {listing(sorted(emptied))}")
     candidates = {}
     for image, texts in read_by_id(options.candidates).items():
         if len(texts) != 1:
             raise UserError(f"{options.candidates}: image {image} has {len(texts)} candidates, and needs exactly one")
-        candidates[image] = texts[0]
+        if image not in emptied:
+            candidates[image] = texts[0]
     tokenised = apply_protocol(references, candidates, "tokenized" if options.tokenized else options.protocol)
     if not (options.no_meteor or has_java()):
         say(NO_JAVA)

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hierattn.cli.options import add_data, add_strict, add_trust
+from hierattn.cli.options import add_data, add_strict, add_trust, check_root
 
 if TYPE_CHECKING:
     from hierattn.runs.run import Run
@@ -33,18 +33,20 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    from hierattn.config.ignored import warnings_about
     from hierattn.config.loading import Request
     from hierattn.console import say
     from hierattn.runs.resuming import config_for
-    from hierattn.runtime import start_tensorflow
+    from hierattn.runtime import start_on_device
 
+    check_root(options.root)
     settings = options.settings + ([f"start_from={options.start_from}"] if options.start_from else [])
     request = Request(options.experiment, options.data, options.root, settings, options.trust_code)
-    folder = (
-        options.out or Path("runs") / f"{Path(options.experiment).stem}-{config_for(request).data.name}"
-    ).expanduser()
-    config = config_for(request, folder)
-    start_tensorflow()
+    folder = (options.out or Path("runs") / f"{Path(options.experiment).stem}-{request.data_name()}").expanduser()
+    config = config_for(request, folder, options.reuse)
+    for warning in warnings_about(config, request.own_keys()):
+        say(warning)
+    start_on_device()
     from hierattn.training.experiment import train
 
     if config.data.layout == "scenes":

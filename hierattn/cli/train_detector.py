@@ -3,7 +3,7 @@ import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from hierattn.cli.options import add_data
+from hierattn.cli.options import add_data, check_root
 from hierattn.errors import UserError
 
 PACKAGES = {"official": "tf-models-official", "keras_cv": "keras-cv", "tensorflow_addons": "tensorflow-addons"}
@@ -18,12 +18,13 @@ def arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     from hierattn.config.loading import Request
     from hierattn.runs.detector import DetectorRun
-    from hierattn.runtime import start_tensorflow
+    from hierattn.runtime import start_on_device
 
+    check_root(options.root)
     if absent := [name for module, name in PACKAGES.items() if importlib.util.find_spec(module) is None]:
         raise UserError(
-            f"detector training needs {', '.join(absent)}, which work only on Python 3.11 or 3.10; install hierattn "
-            "there. The detector that it writes, and every other command, work on any Python"
+            f"detector training needs {', '.join(absent)}, which install only on Python 3.11 or 3.10, on x86 Linux or "
+            "an Intel Mac. The detector that it writes there, and every other command, work everywhere"
         )
     request = Request(options.experiment, options.data, options.root, options.settings)
     folder = (
@@ -31,7 +32,7 @@ def run(options: Namespace) -> None:
     ).expanduser()
     stored = DetectorRun(folder)
     config = stored.config_for(request)
-    start_tensorflow(*PACKAGES)
+    start_on_device(*PACKAGES)
     from hierattn.detection.training import train_detector
 
     scores = train_detector(config, stored)

@@ -33,6 +33,18 @@ def check(config: Config) -> None:
             )
 
 
+def check_discriminator_is_trained(config: Config, pretrained: bool) -> None:
+    """`pretrained` says that the run to start from lends its discriminator."""
+    for name, phase in config.phases.items():
+        if phase.uses_discriminator and not pretrained:
+            if phase.trains_captioner and not phase.discriminator_steps:
+                raise UserError(
+                    f"phase {name}: discriminator_steps=0 freezes a discriminator that nothing has trained, so the "
+                    "reward would be noise; put a discriminator phase before it"
+                )
+            return
+
+
 def check_detector(settings: Detector) -> None:
     if settings.size % 16:
         raise UserError(f"detector.size must be a multiple of 16, not {settings.size}")

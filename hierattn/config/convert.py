@@ -3,6 +3,7 @@
 import dataclasses
 import difflib
 import fnmatch
+import os
 import re
 import types
 import typing
@@ -10,7 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from hierattn.config.schema import Outside
+from hierattn.config.schema import FileName, Outside
 from hierattn.errors import UserError
 
 T = TypeVar("T")
@@ -41,6 +42,12 @@ def check_value(hint: Any, value: Any, path: str) -> Any:
         if not re.fullmatch(r"(?!\d)\w+(\.\w+)*:(?!\d)\w+", str(value)) or ".py:" in str(value):
             raise UserError(f"{path} must be module:Class, such as my_model:MyCaptioner, not {value!r:.60}")
         return value
+    if hint == FileName:
+        if re.search(r"[/\\:\0]", name := check_value(str, value, path)):
+            raise UserError(
+                f"{path} becomes part of a folder's name, so it cannot hold / \\ or :, as {name!r:.60} does"
+            )
+        return name
     if Outside in arguments:
         return check_value(Outside if isinstance(value, str) and ":" in value else arguments[0], value, path)
     if origin in (typing.Union, types.UnionType):
@@ -68,7 +75,9 @@ def check_value(hint: Any, value: Any, path: str) -> Any:
             raise UserError(f"{path} is over the limit of {arguments[1]:,} characters")
         return text.encode(errors="replace").decode()
     if origin is Annotated and arguments[0] is str:
-        return str(Path(check_value(str, value, path)).expanduser().absolute())
+        if "\0" in (text := check_value(str, value, path)):
+            raise UserError(f"{path} is not a path: {text!r:.60}")
+        return str(Path(os.path.expanduser(text)).absolute())
     if origin is Annotated:
         return _number(value, path, *arguments)
     if hint in (int, float):

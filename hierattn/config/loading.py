@@ -9,7 +9,9 @@ from typing import Any
 
 from hierattn.config import extensions, schema
 from hierattn.config.checks import check, check_detector
-from hierattn.config.convert import build, check_value, suggest
+from hierattn.config.convert import build, check_value, flatten, suggest
+from hierattn.config.detector_graph import refuse_unsafe_detector
+from hierattn.config.inheritance import inherited
 from hierattn.config.schema import Config, DetectorConfig
 from hierattn.config.yaml_files import MAX_DEPTH, Reader, Tree, merge, parse_yaml, section
 from hierattn.errors import UserError
@@ -21,26 +23,22 @@ EXTENSIBLE = {
     "data.global_encoder": (schema.GlobalEncoder, "Encoder"),
     "data.local_encoder": (schema.LocalEncoder, "Encoder"),
 }
+#: Paths, names of columns and a prompt are taken as typed, whatever YAML would make of their # or :.
+AS_TYPED = ("root", "records", "captions", "weights", "features", "annotations", "start_from", "prompt",
+            "image_column", "caption_column", "splits")  # fmt: skip
+
+
+def _setting(setting: str) -> tuple[list[str], Any]:
+    key, equals, text = setting.partition("=")
+    parts = key.strip().split(".")
+    if not equals or not all(parts) or len(parts) > MAX_DEPTH:
+        raise UserError(f"--set takes key=value, such as phases.mle.epochs=5, not {setting!r:.80}")
+    return parts, text if parts[-1] in AS_TYPED and text not in ("", "null") else parse_yaml(text, f"--set {key}")
 
 
 def apply_settings(tree: Tree, settings: Sequence[str], root: str | None) -> Tree:
-    for setting in settings:
-        key, equals, text = setting.partition("=")
-        parts = key.strip().split(".")
-        if not equals or not all(parts) or len(parts) > MAX_DEPTH:
-            raise UserError(f"--set takes key=value, such as phases.mle.epochs=5, not {setting!r:.80}")
-        # A path or a prompt is taken as typed, whatever YAML would make of its # or :.
-        is_path = parts[-1] in (
-            "root",
-            "records",
-            "captions",
-            "weights",
-            "features",
-            "annotations",
-            "start_from",
-            "prompt",
-        ) and text not in ("", "null")
-        value: Any = text if is_path else parse_yaml(text, f"--set {key}")
+    for parts, value in map(_setting, settings):
+        key = ".".join(parts)
         if parts[0] == "phases" and len(parts) > 1 and parts[1] not in section(tree, "phases"):
             if not (
                 parts[2:] == ["objective"] or (len(parts) == 2 and isinstance(value, dict) and "objective" in value)
@@ -99,6 +97,12 @@ class Request:
         special = merge(*(section(section(method, "for_data"), name) for name in ("*", str(data["data"]["name"]))))
         return {key: value for key, value in method.items() if key != "for_data"}, data, special
 
+    def data_name(self) -> str:
+        tree = apply_settings(
+            merge(*self._trees(Reader())[:2]), [s for s in self.settings if s.startswith("data")], None
+        )
+        return check_value(schema.FileName, section(tree, "data").get("name"), "data.name")
+
     def detector_config(self, release: int | None = None) -> DetectorConfig:
         method, data, special = self._trees(Reader(release))
         if "phases" in method:
@@ -125,27 +129,26 @@ class Request:
         tree = merge(merge(merge(method, data), {"data": own}), special)
         settled = apply_settings(tree, self.settings, self.root)
         if stored and (source := check_value(schema.Location | None, settled.get("start_from"), "start_from")):
-            inherited = _inherited(stored(Path(source)), section(settled, "model").get("kind"))
+            taken = inherited(source, stored(Path(source)), settled, release)
             if not self.trust_code:
                 named = [kind for kind, _ in extensions.named_in(settled)]
-                extensions.refuse_untrusted(source, [x for x in extensions.named_in(inherited) if x[0] not in named])
-            settled = apply_settings(merge(tree, inherited), self.settings, self.root)
+                extensions.refuse_untrusted(source, [x for x in extensions.named_in(taken) if x[0] not in named])
+            settled = apply_settings(merge(tree, taken), self.settings, self.root)
         config = build(Config, resolve_code(settled, [*reader.folders, Path()]))
+        if release != 1 and "max_steps" not in section(settled, "decoding") and config.model.kind != "smolvlm":
+            steps = max(config.decoding.max_steps, config.text.max_words + 10)
+            config = dataclasses.replace(config, decoding=dataclasses.replace(config.decoding, max_steps=steps))
         if self.experiment:
             check(config)
+        if not self.trust_code:
+            refuse_unsafe_detector(config.data)
         return config
 
-
-def as_given(stored: Mapping[str, Any]) -> Tree:
-    """A stored section as a file would give it, with an outside class's settings back beside the others."""
-    return {**stored, **(stored.get("code") or {}).get("settings", {})}
-
-
-def _inherited(stored: Mapping[str, Any], kind: str | None) -> Tree:
-    """What a run's weights are tied to. The captioner's kind is not: a different one is refused later."""
-    model = as_given(stored["model"]) if stored["model"]["kind"] == kind else stored["model"] | {"code": None}
-    return {
-        "model": {key: value for key, value in model.items() if key != "kind"},
-        "text": {key: stored["text"][key] for key in ("cleaning", "unknown")},
-        "data": {key: as_given(stored["data"][key]) for key in ("global_encoder", "local_encoder")},
-    }
+    def own_keys(self) -> list[str]:
+        """The settings that the user wrote, with `--set` or in files that are not ours."""
+        reader = Reader()
+        self._trees(reader)
+        typed = [_setting(setting) for setting in self.settings]
+        return [
+            key for tree in (*reader.own, *({".".join(parts): x} for parts, x in typed)) for key, _ in flatten(tree)
+        ]

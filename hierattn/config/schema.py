@@ -16,7 +16,11 @@ Positive = Annotated[float, 1e-12, 1e6]
 Share = Annotated[float, 0, 0.999]
 Location = Annotated[str, "path"]
 Outside = Annotated[str, "module:Class"]
+Precision = Literal["float32", "bfloat16"]
+FileName = Annotated[str, "name"]
 
+#: The release that begins new runs. A run keeps the rules of the release that began it.
+RELEASE = 2
 BRANCHES = ("global", "local")
 YAN_KINDS = ("hierarchical", "global", "local")
 ADVERSARIAL = ("policy_gradient", "scst", "gumbel")
@@ -56,16 +60,20 @@ class LocalEncoder:
 
 @dataclass(frozen=True)
 class Data:
-    name: str = "custom"
+    name: FileName = "custom"
     layout: Literal["scenes", "coco", "flickr", "custom", "records"] = "custom"
     root: Location | None = None
     captions: Location | None = None
+    image_column: str | None = None
+    caption_column: str | None = None
+    splits: str | None = None
     records: Location | None = None
     restval: bool = False
     held_out: Annotated[float, 0.001, 0.45] = 0.1
     split_seed: Natural = 0
     scenes: Annotated[int, 10, 10**6] = 2000
     shard_size: Count = 128
+    precision: Literal["float32", "bfloat16", "auto"] = "float32"
     global_encoder: GlobalEncoder = GlobalEncoder()
     local_encoder: LocalEncoder = LocalEncoder()
 
@@ -198,7 +206,7 @@ class Evaluation:
 class Runtime:
     """How a run is computed. These may change when a run is resumed."""
 
-    precision: Literal["float32", "bfloat16"] = "float32"
+    precision: Precision = "float32"
     xla: bool = True
     fused: bool = True
     distribute: Literal["none", "mirrored", "multi_worker"] = "none"

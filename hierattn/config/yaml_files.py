@@ -86,6 +86,8 @@ class Reader:
         self.released = read_json(Path(__file__).with_name(f"release_{release}.json")) if release else {}
         #: The folders of the files read so far, where outside modules are looked for.
         self.folders: list[Path] = []
+        #: The content of those files that are not ours.
+        self.own: list[Tree] = []
 
     def experiment(self, name: str) -> Tree:
         return self._read(locate(name, [Path(), EXPERIMENTS], "experiment"), EXPERIMENTS)
@@ -105,6 +107,7 @@ class Reader:
         tree = dict(self.released[key]) if key in self.released else parse_yaml(read_text(path), str(path))
         if not isinstance(tree, dict):
             raise UserError(f"{path} must hold settings, as `key: value` lines")
+        self.own += [tree] * (not path.resolve().is_relative_to(EXPERIMENTS.resolve()))
         if (parent := tree.pop("extends", None)) is None:
             return tree
         # One's own hier_pg.yaml may extend ours.

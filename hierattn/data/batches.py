@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -56,15 +56,25 @@ def in_order(
     return serialized.batch(size).map(lambda batch: parse(batch, records, branches, pictures)).prefetch(1)
 
 
+def thumbnails(records: Records, split: str, images: Collection[str]) -> dict[str, bytes]:
+    found = (
+        pair
+        for x in in_order(records, split, (), 64, True)
+        for pair in zip(x["id"].numpy(), x["thumbnail"].numpy(), strict=True)
+    )
+    return {image.decode(): picture for image, picture in found if image.decode() in images}
+
+
 class CaptionedImages:
     """One split's records with their captions as ids: an endless stream that any step can be rejoined at.
 
-    The stream is pass after shuffled pass over the images. Each pass takes an image's next
-    `per_image` captions, so an epoch sees every caption once, however they are grouped.
+    The stream is pass after shuffled pass over the images. Each visit takes an image's next `per_image`
+    captions, so an epoch sees every caption once, however they are grouped. Where images have unequal numbers
+    of captions, those with more are visited more often, unless `evenly`.
     """
 
-    def __init__(self, records: Records, split: str, vocabulary: Vocabulary) -> None:
-        self.records, self.split = records, split
+    def __init__(self, records: Records, split: str, vocabulary: Vocabulary, evenly: bool = False) -> None:
+        self.records, self.split, self.evenly = records, split, evenly
         self.images = len(records.captions[split])
         rows = np.zeros([1 + sum(map(len, records.captions[split].values())), vocabulary.limit], np.int32)
         self.counts = np.zeros(self.images, np.int32)
@@ -84,7 +94,14 @@ class CaptionedImages:
         rows = self.rows.numpy()
         return np.bincount(rows[rows != NULL], minlength=words)
 
+    def _visits(self, per_image: int) -> np.ndarray | None:
+        """To each image in an epoch. None where one to each in every pass does as well."""
+        is_even = self.counts.max() <= per_image or len(set(self.counts.tolist()) - {0}) == 1
+        return None if is_even or self.evenly else -(-self.counts // per_image)
+
     def steps_per_epoch(self, size: int, per_image: int) -> float:
+        if (visits := self._visits(per_image)) is not None:
+            return float(visits.sum() / size)
         return float(self.counts.sum() / np.minimum(self.counts, per_image).mean() / size)
 
     def batches(self, branches: Sequence[str], size: int, per_image: int, seed: int, start: int = 0) -> tf.data.Dataset:
@@ -94,32 +111,46 @@ class CaptionedImages:
         buffer = min(self.images, max(256, SHUFFLE_BYTES // record_bytes))
         counts, firsts = tf.constant(self.counts), tf.constant(1 + np.cumsum(self.counts) - self.counts, tf.int32)
 
+        visits = self._visits(per_image)
+        cycle = 1 if visits is None else max(1, round(float(visits.mean())))  # Passes in an epoch.
+
+        def visited(serialized: tf.Tensor, number: tf.Tensor) -> tf.data.Dataset:
+            """The record, once for each of its visits that falls in this pass."""
+            name = tf.io.parse_single_example(serialized, {"id": tf.io.FixedLenFeature([], tf.string)})["id"]
+            image = tf.cast(self.numbers.lookup(name), tf.int64)
+            last = tf.cast(tf.gather(visits, image), tf.int64)
+            return tf.data.Dataset.range((number + image) % cycle, last, cycle).map(lambda visit: (serialized, visit))
+
         def one_pass(number: tf.Tensor) -> tf.data.Dataset:
             order = tf.argsort(tf.random.stateless_uniform([len(paths)], tf.stack([seed, number])))
             serialized = tf.data.Dataset.from_tensor_slices(tf.gather(paths, order)).interleave(
                 lambda path: tf.data.TFRecordDataset(path, buffer_size=1 << 18), cycle_length=16
             )
+            if visits is None:
+                numbered = tf.data.Dataset.zip((serialized, tf.data.Dataset.from_tensors(number).repeat()))
+            else:
+                numbered = serialized.flat_map(lambda record: visited(record, number))
             # `Dataset.shuffle` mixes in any global seed, and then cannot take a tensor as its own.
             variant = tf.raw_ops.ShuffleDataset(
-                input_dataset=tf.data.experimental.to_variant(serialized),
+                input_dataset=tf.data.experimental.to_variant(numbered),
                 buffer_size=buffer,
                 seed=seed,
                 seed2=number + 1,
                 reshuffle_each_iteration=False,
-                output_types=[tf.string],
-                output_shapes=[[]],
+                output_types=[tf.string, tf.int64],
+                output_shapes=[[], []],
             )
-            shuffled = tf.data.experimental.from_variant(variant, serialized.element_spec)
-            return tf.data.Dataset.zip((shuffled, tf.data.Dataset.from_tensors(number).repeat()))
+            return tf.data.experimental.from_variant(variant, numbered.element_spec)
 
-        def finish(serialized: tf.Tensor, passes: tf.Tensor) -> Batch:
+        def finish(serialized: tf.Tensor, visit: tf.Tensor) -> Batch:
             batch = parse(serialized, self.records, branches)
             image = self.numbers.lookup(batch.pop("id"))
             count, slot = tf.gather(counts, image)[:, None], tf.range(per_image)
-            turn = (tf.cast(passes, tf.int32)[:, None] * per_image + slot + image[:, None]) % tf.maximum(count, 1)
-            rows = tf.where(slot < count, tf.gather(firsts, image)[:, None] + turn, 0)
+            place = tf.cast(visit, tf.int32)[:, None] * per_image + slot
+            turn = (place + image[:, None]) % tf.maximum(count, 1)
+            rows = tf.where((slot if visits is None else place) < count, tf.gather(firsts, image)[:, None] + turn, 0)
             return batch | {"image": image, "captions": tf.gather(self.rows, rows)}
 
-        done, into = divmod(start * size, self.images)
-        stream = tf.data.Dataset.range(done, 2**31).flat_map(one_pass).skip(into)
+        done, into = divmod(start * size, self.images if visits is None else int(visits.sum()))
+        stream = tf.data.Dataset.range(done * cycle, 2**31).flat_map(one_pass).skip(into)
         return stream.batch(size, drop_remainder=True).map(finish).prefetch(2)

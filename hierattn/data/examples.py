@@ -9,17 +9,18 @@ import numpy as np
 
 from hierattn import files
 from hierattn.config.schema import Data
+from hierattn.console import say
 from hierattn.data.imported import FeatureFiles
 from hierattn.data.records import Example, read_branch
-from hierattn.data.sources import Photo
+from hierattn.data.splitting import Photo
 from hierattn.errors import UserError
 from hierattn.vision.extractor import Extracted, Extractor, identities, specs
 from hierattn.vision.images import load_image, thumbnail
 
 
 class ExampleMaker:
-    def __init__(self, data: Data) -> None:
-        self.data = data
+    def __init__(self, data: Data, release: int) -> None:
+        self.data, self.release, self.has_cut = data, release, False
         self.encoders = identities(data)
         self.extractors: dict[tuple[str, ...], Extractor] = {}
         self.imported = {}
@@ -47,8 +48,9 @@ class ExampleMaker:
                     f"no features in {store.location} match a captioned image: they have the id "
                     f"{next(iter(store.places))}, and the captions {photos[0].id}"
                 )
+        kept = [self.data.local_encoder.objects] * ("local" in self.imported and self.release > 1)
         return {
-            p.id: [p.id, p.captions, p.path and pixels[p.path], *(store.digest(p) for store in self.imported.values())]
+            p.id: [p.id, p.captions, p.path and pixels[p.path], *(x.digest(p) for x in self.imported.values()), *kept]
             for p in photos
         }
 
@@ -91,6 +93,12 @@ class ExampleMaker:
             except UserError as error:
                 return error
             kept = self.data.local_encoder.objects if branch == "local" else None
+            if kept and len(features) > kept and not self.has_cut:
+                self.has_cut = True
+                say(
+                    f"Imported rows are cut to their first {kept} boxes, and {photo.id} has {len(features)}; "
+                    f"--set data.local_encoder.objects={min(len(features), 100)} keeps more."
+                )
             fields[f"{branch}_features"] = features[:kept]
             size = size or (None if pixels is None else (pixels.shape[1], pixels.shape[0]))
             if branch == "local" and boxes is not None and size:

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import hashlib
 import itertools
-import json
+import re
 import zipfile
 import zlib
 from collections import Counter
@@ -18,8 +18,10 @@ import numpy as np
 
 from hierattn import files
 from hierattn.console import say
-from hierattn.data.sources import Photo
+from hierattn.data.splitting import Photo
 from hierattn.errors import UserError
+
+FORMS = "the forms that are read are bottom-up-attention's .tsv, in UTF-8, and a folder with a .npy or .npz file for each image"  # noqa: E501
 
 
 class Place(NamedTuple):
@@ -51,8 +53,8 @@ class FeatureFiles:
         if not location.exists():
             raise UserError(f"the features at {location} do not exist")
         found = [location] if location.is_file() else sorted(location.glob("[!.]*"))
-        tables = [path for path in found if ".tsv" in path.suffixes or location.is_file()]
-        arrays = [path for path in found if path.suffix in (".npy", ".npz") and not tables]
+        tables = [path for path in found if ".tsv" in map(str.lower, path.suffixes) or location.is_file()]
+        arrays = [path for path in found if path.suffix.lower() in (".npy", ".npz") and not tables]
         digests = files.content_digests(arrays)
         for path in arrays:
             self._add(path.stem, Place(path, 0, 0, digests[path]))
@@ -60,12 +62,22 @@ class FeatureFiles:
             for image, offset, line, digest in _remembered_rows(path):
                 self._add(image, Place(path, offset, line, digest))
         if not self.places:
-            raise UserError(f"found no bottom-up .tsv rows and no .npy or .npz files at {location}")
+            raise UserError(f"found no features at {location}; {FORMS}")
 
     def _add(self, name: str, place: Place) -> None:
         known = self.places.setdefault(_key(name), place)
-        if known.digest != place.digest:
+        if known.digest == place.digest:
+            return
+        whole = []
+        for copy in (known, place):  # An extraction that was stopped and started again leaves a cut row.
+            try:
+                _read(copy)
+                whole.append(copy)
+            except UserError as error:
+                say(f"Image {name} has two rows of features. Passed over {error}")
+        if len(whole) == 2:
             raise UserError(f"image {name} has two different sets of features, in {known} and {place}")
+        self.places[_key(name)] = whole[0] if whole else known
 
     def _find(self, photo: Photo) -> Place | None:
         stem = PurePosixPath(photo.name).stem
@@ -112,10 +124,14 @@ def _read(place: Place) -> Regions:
 def _remembered_rows(path: Path) -> list[tuple[str, int, int, str]]:
     """COCO's table is tens of gigabytes, so it is scanned only when it has changed."""
     memo = files.cache_folder() / "digests" / f"rows-{files.status_key(path)}.json"
-    if not memo.exists():
+    with path.open("rb") as stream:
+        start = stream.read(4096)
+    if start.strip() and (b"\t" not in start or re.search(rb"[\0-\x08\x0e-\x1a]", start)):
+        raise UserError(f"{path} is not a table of features with tabs between its fields; {FORMS}")
+    if not (rows := files.read_memo(memo, list)):
         say(f"Indexing {path}")
-        files.write_json(memo, list(_scan(path)), None)
-    return json.loads(memo.read_text(encoding="utf-8"))
+        files.write_json(memo, rows := list(_scan(path)), None)
+    return rows
 
 
 def _scan(path: Path) -> Iterator[tuple[str, int, int, str]]:

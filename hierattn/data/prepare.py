@@ -1,19 +1,23 @@
 """Photographs to records, a shard at a time, so that interrupted work is kept."""
 
+import contextlib
+import copy
+import dataclasses
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from hierattn import files
-from hierattn.config.schema import Data
-from hierattn.console import listing, progress, say
+from hierattn.config.schema import BRANCHES, RELEASE, Data, GlobalEncoder, LocalEncoder
+from hierattn.console import progress, say
 from hierattn.data import records
+from hierattn.data.account import NO_IMAGE, UNREADABLE, Account
 from hierattn.data.examples import ExampleMaker
 from hierattn.data.records import MANIFEST, Example, Records
 from hierattn.data.shards import Shard, plan_shards
-from hierattn.data.sources import read_source
+from hierattn.data.sources import Source, read_source
 from hierattn.errors import UserError
 from hierattn.vision.extractor import describe, identities
 
@@ -26,20 +30,39 @@ class Plan:
     fingerprint: str  # Equal to that of the finished `Records`.
     folder: Path
     shards: list[Shard]  # Empty for records that were made elsewhere.
-    missing: list[str]
+    account: Account
     maker: ExampleMaker | None = None
 
 
-def plan(data: Data) -> Plan:
+def plan(
+    data: Data, branches: Collection[str] = BRANCHES, release: int = RELEASE, known: Collection[str | None] = ()
+) -> Plan:
+    """Records of at least `branches`. They have the others too if such exist, or have a `known` fingerprint."""
     if data.layout == "records" or (data.records and not data.root and data.layout != "scenes"):
         existing = _open_existing(data)
-        return Plan(data, existing.fingerprint, existing.folder, [], [])
-    source, maker = read_source(data, pictures_needed=not data.is_imported), ExampleMaker(data)
+        return Plan(data, existing.fingerprint, existing.folder, [], Account())
+    unread: dict[str, Any] = {"global": GlobalEncoder("none"), "local": LocalEncoder("none")}
+    needed = dataclasses.replace(data, **{f"{name}_encoder": x for name, x in unread.items() if name not in branches})
+    source = read_source(data, not data.is_imported, release)
+    if release == 1 or data.records or needed == data or needed.is_imported != data.is_imported:
+        return _plan(data, source, release)
+    least = _plan(needed, source, release)
+    with contextlib.suppress(UserError):  # The other encoder's weights may be absent.
+        if least.fingerprint not in known:
+            whole = _plan(data, source, release)
+            if whole.fingerprint in known or (whole.folder / MANIFEST).exists():
+                return whole
+    return least
+
+
+def _plan(data: Data, source: Source, release: int) -> Plan:
+    maker = ExampleMaker(data, release)
     shards = plan_shards(source.splits, maker)
     # The folder's name follows its content, so new data never overwrites what a run was trained on.
     content = files.digest([shard.source for shard in shards])
     folder = Path(data.records) if data.records else files.cache_folder() / "records" / f"{data.name}-{content}"
-    return Plan(data, content, folder, shards, source.missing, maker)
+    files.refuse_undecodable(folder)
+    return Plan(data, content, folder, shards, source.account, maker)
 
 
 def prepare(planned: Plan, strict: bool = False) -> Records:
@@ -52,33 +75,41 @@ def prepare(planned: Plan, strict: bool = False) -> Records:
 
 def prepare_part(planned: Plan, strict: bool, part: tuple[int, int]) -> Records | None:
     """Makes every `part[1]`-th shard, from number `part[0]`. None while other parts are unfinished."""
-    data, folder, shards, missing = planned.data, planned.folder, planned.shards, planned.missing
+    data, folder, shards, account = planned.data, planned.folder, planned.shards, copy.deepcopy(planned.account)
     if planned.maker is None:
-        return Records(folder)
-    if strict and missing:
-        raise UserError(f"{len(missing)} captioned images are missing: {listing(missing)}")
-    if missing:
-        say(f"Skipped, having captions but no image file: {listing(missing, 20)}")
+        existing = Records(folder)
+        say(account.report({split: list(images.values()) for split, images in existing.captions.items()}))
+        return existing
+    used = {split: [p.captions for s in shards if s.split == split for p in s.photos] for split in records.SPLITS}
+    say(account.report(used))  # Before the hours of extraction.
+    if strict:
+        account.refuse_faults()
     encoders = planned.maker.encoders
     if data.records:
         _check_folder(folder, encoders)
     if pending := [shard for shard in shards[part[0] :: part[1]] if not shard.is_finished(folder)]:
         _extract(pending, folder, planned.maker)
     indexes = [records.shard_index(folder, shard.name) or {} for shard in shards]
-    skipped = [reason for index in indexes for reason in index.get("skipped", [])]
-    if strict and skipped:
-        raise UserError(f"{len(skipped)} images cannot be read: {listing(skipped)}")
-    if skipped and not pending:
-        say(f"Left out as unreadable: {listing(skipped)}")
+    for shard, index in zip(shards, indexes, strict=True):
+        stored = {image for image, _ in index.get("images", [])}
+        lost = [photo for photo in shard.photos if photo.id not in stored and index.get("source") == shard.source]
+        for photo, reason in zip(lost, index.get("skipped", []), strict=False):
+            account.leave_out(UNREADABLE, reason, bool(photo.path), len(photo.captions))
+    if strict:
+        account.refuse_faults()
     if left := sum(index.get("source") != shard.source for index, shard in zip(indexes, shards, strict=True)):
         say(f"This part is finished; {left} shards of other parts are still to come in {folder}.")
         return None
     if pending or not (folder / MANIFEST).exists() or _listed(folder) != _names(shards):
         records.write_manifest(folder, _names(shards), encoders)
     result = Records(folder)
+    if account.names(UNREADABLE):
+        account.notes, account.warnings = ["Without the images that cannot be read:"], []
+        say(account.report({split: list(images.values()) for split, images in result.captions.items()}))
     counts = ", ".join(f"{len(images):,} {split}" for split, images in result.captions.items())
-    lost = f"; skipped {len(missing)} missing and {len(skipped)} unreadable" if missing or skipped else ""
-    say(f"Records: {counts} images{lost}, in {folder}")
+    missing, unreadable = len(account.names(NO_IMAGE)), len(account.names(UNREADABLE))
+    skips = f"; skipped {missing} missing and {unreadable} unreadable" if missing or unreadable else ""
+    say(f"Records: {counts} images{skips}, in {folder}")
     return result
 
 

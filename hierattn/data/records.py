@@ -11,8 +11,8 @@ import tensorflow as tf
 
 from hierattn import files
 from hierattn.config.schema import BRANCHES
-from hierattn.data.caption_files import clean_caption
-from hierattn.data.sources import SPLITS
+from hierattn.data.cleaning import clean_caption
+from hierattn.data.split_names import SPLITS
 from hierattn.errors import UserError
 
 FORMAT_VERSION = 1
@@ -117,7 +117,9 @@ def shard_index(folder: Path, name: str) -> dict[str, Any] | None:
     """None unless both of the shard's files are there."""
     if not all((folder / f"{name}{suffix}").is_file() for suffix in (".json", ".tfrecord")):
         return None
-    return files.read_versioned(folder / f"{name}.json", FORMAT_VERSION, "bytes", "digest", "shapes", "images")
+    return files.read_versioned(
+        folder / f"{name}.json", FORMAT_VERSION, bytes=int, digest=str, shapes=dict, images=list
+    )
 
 
 def branch_bytes(path: Path, branch: str) -> int:
@@ -161,18 +163,18 @@ class Records:
     def __init__(self, folder: Path) -> None:
         if not (folder / MANIFEST).is_file():
             raise UserError(f"{folder} holds no finished records (it has no {MANIFEST})")
-        manifest = files.read_versioned(folder / MANIFEST, FORMAT_VERSION, "shards", "encoders")
+        manifest = files.read_versioned(folder / MANIFEST, FORMAT_VERSION, shards=dict, encoders=dict)
         self.folder = folder
         self.shapes: dict[str, tuple[int, int]] = {}
         self.paths: dict[str, list[Path]] = {split: [] for split in SPLITS}
         self.captions: dict[str, dict[str, list[str]]] = {split: {} for split in SPLITS}
-        digests = []
-        for split in SPLITS:
-            for name in manifest["shards"].get(split, []):
-                digests.append(self._add_shard(split, name))
-            if not self.captions[split]:
-                raise UserError(f"the records in {folder} have no {split} images")
-        self.encoders = {branch: manifest["encoders"][branch] for branch in self.shapes}
+        try:
+            digests = [self._add_shard(split, name) for split in SPLITS for name in manifest["shards"].get(split, [])]
+            self.encoders = {branch: manifest["encoders"][branch] for branch in self.shapes}
+        except (TypeError, ValueError, KeyError) as error:
+            raise UserError(f"{folder / MANIFEST} or a shard's index is damaged ({error!r})") from None
+        if empty := [split for split in SPLITS if not self.captions[split]]:
+            raise UserError(f"the records in {folder} have no {empty[0]} images")
         self.fingerprint = files.digest(digests)
 
     def _add_shard(self, split: str, name: str) -> str:

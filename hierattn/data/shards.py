@@ -10,7 +10,7 @@ from typing import Any
 from hierattn import files
 from hierattn.data import records
 from hierattn.data.examples import ExampleMaker
-from hierattn.data.sources import Photo
+from hierattn.data.splitting import Photo
 from hierattn.errors import UserError
 
 

@@ -40,6 +40,9 @@ class SubwordVocabulary(Vocabulary):
             raise UserError(f"every training caption is over {text.max_words} words or {MAX_TOKENS} tokens")
         return cls(text, max(lengths))
 
+    def _losses(self, captions: Sequence[str]) -> str:
+        return f"{len(self):,} tokens. It loses 0.0% of the captions' words."
+
     def encode_beginning(self, text: str) -> list[int]:
         return self._tokenizer.encode(f" {text}")  # The model's answer starts with a space.
 

@@ -39,7 +39,7 @@ def _trimmed(word: str) -> str:
 
 def split_words(caption: str, cleaning: str) -> list[str]:
     if cleaning == "unicode":
-        words = space_out(caption.replace("İ", "i").replace("’", "'").lower()).split()
+        words = space_out(ptb.turkish_case(caption).replace("’", "'").lower()).split()
         return list(filter(None, (word if word.isalnum() else _trimmed(word) for word in words)))
     return space_out(caption.lower().translate(CLEANING[cleaning])).split()
 
@@ -81,6 +81,22 @@ class Vocabulary:
         words = split_words(caption, self.text.cleaning)
         ids = [self.ids.get(word, UNKNOWN) for word in words if self.text.unknown or word in self.ids]
         return [*ids, END] if ids and len(words) <= self.text.max_words else None
+
+    def report(self, captions: Sequence[str]) -> str:
+        """What is lost of the training captions."""
+        kept = [caption for caption in captions if self.encode(caption)]
+        return (
+            f"Vocabulary: {self._losses(captions)} Training on {len(kept):,} of {len(captions):,} captions "
+            f"(those with 1 to {self.text.max_words} words)."
+        )
+
+    def _losses(self, captions: Sequence[str]) -> str:
+        split = [split_words(caption, self.text.cleaning) for caption in captions]
+        words = [word for found in split if len(found) <= self.text.max_words for word in found]
+        lost = 100 * sum(word not in self.ids for word in words) / max(len(words), 1)
+        fate = "become <UNK>, which is never generated" if self.text.unknown else "are cut out, as in the paper"
+        why = f": those that occur fewer than {self.text.min_count} times {fate}" if lost else ""
+        return f"{len(self):,} words. It loses {lost:.1f}% of the captions' words{why}."
 
     def encode_beginning(self, text: str) -> list[int]:
         """Words for a caption to start with."""

@@ -1,6 +1,7 @@
 """COCO-format boxes for a caption data set's own images and splits, and batches of them."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -11,10 +12,11 @@ import numpy as np
 import tensorflow as tf
 
 from hierattn import files
-from hierattn.config.schema import Data, Detector
+from hierattn.config.schema import RELEASE, Data, Detector
 from hierattn.console import listing, say
-from hierattn.data.caption_files import clean_id, clean_name
-from hierattn.data.sources import data_root, read_source, text_files
+from hierattn.data.cleaning import clean_id, clean_name
+from hierattn.data.discovery import named_file, text_files
+from hierattn.data.sources import data_root, read_source
 from hierattn.errors import UserError
 from hierattn.vision.encoder import resize
 from hierattn.vision.images import load_image
@@ -41,10 +43,12 @@ class BoxData:
         return files.digest([content, list(self.categories.items())])
 
 
-def read_boxes(data: Data, annotations: str | None) -> BoxData:
+def read_boxes(data: Data, annotations: str | None, release: int = RELEASE) -> BoxData:
     """The splits are the captions', so the detector never trains on an image that a captioner is tested on."""
     root = data_root(data)
-    paths = [Path(annotations)] if annotations else [p for p in text_files(root) if p.match("instances*.json")]
+    paths = (
+        [named_file(root, annotations)] if annotations else [p for p in text_files(root) if p.match("instances*.json")]
+    )
     if not paths:
         raise UserError(
             f"found no instances*.json in {root}; name a COCO box file with --set detector.annotations=FILE"
@@ -58,13 +62,19 @@ def read_boxes(data: Data, annotations: str | None) -> BoxData:
             by_name.setdefault(PurePosixPath(name).name, {})[name] = boxes
     splits: dict[str, list[Boxed]] = {}
     absent = []
-    for split, photos in read_source(data).splits.items():
+    source = read_source(data, release=release)
+    say(source.report())
+    owners = Counter(photo.path.name for photos in source.splits.values() for photo in photos if photo.path)
+    for split, photos in source.splits.items():
         splits[split] = []
         for photo in photos:
             assert photo.path is not None
             place = clean_name(photo.path.as_posix())
             same = by_name.get(PurePosixPath(place).name, {})
-            matches = [boxes for name, boxes in same.items() if len(same) == 1 or place.endswith(f"/{name}")]
+            # Boxes never go to another image of the same name.
+            shared = release > 1 and owners[photo.path.name] > 1
+            fitting = [name for name in same if "/" in name or not shared]
+            matches = [same[name] for name in fitting if (len(same) == 1 and not shared) or place.endswith(f"/{name}")]
             if len(matches) == 1:
                 splits[split].append(Boxed(photo.path, matches[0]))
             else:
@@ -80,7 +90,8 @@ def read_boxes(data: Data, annotations: str | None) -> BoxData:
 
 def _read_instances(path: Path) -> tuple[dict[str, list[dict[str, Any]]], dict[int, str]]:
     content, where = files.read_json(path), "the top level"
-    categories, names = {}, {}
+    categories: dict[int, str] = {}
+    names: dict[str, str] = {}
     try:
         listed, images, annotations = (list(content[key]) for key in ("categories", "images", "annotations"))
         for number, item in enumerate(listed, 1):
@@ -88,7 +99,9 @@ def _read_instances(path: Path) -> tuple[dict[str, list[dict[str, Any]]], dict[i
             categories[int(item["id"])] = str(item["name"])
         for number, item in enumerate(images, 1):
             where = f"image {number}"
-            names[clean_id(item["id"])] = clean_name(item["file_name"])
+            name = clean_name(item["file_name"])
+            if names.setdefault(clean_id(item["id"]), name) != name:
+                raise ValueError(f"the id {item['id']} is that of another image too")
         found: dict[str, list[dict[str, Any]]] = {name: [] for name in names.values()}
         for number, item in enumerate(annotations, 1):
             where = f"annotation {number}"

@@ -88,7 +88,7 @@ class DetectorLoop(Loop):
 
 def train_detector(config: DetectorConfig, run: DetectorRun) -> dict[str, float]:
     """Does whatever is left of the run, and returns its test scores."""
-    data = read_boxes(config.data, config.detector.annotations)
+    data = read_boxes(config.data, config.detector.annotations, run.release)
     run.refuse_other_data(data.fingerprint)
     if (finished := run.metrics()) is not None:
         return finished

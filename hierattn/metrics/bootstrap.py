@@ -40,8 +40,8 @@ def resampled_scores(
     brevity = np.exp(np.minimum(0, 1 - wanted / np.maximum(length, 1e-9)))
     bleu = brevity * np.cumprod((correct + 1e-15) / (guessed + 1e-9), 1) ** (1 / np.arange(1, 5))
     scores = {f"bleu_{n + 1}": bleu[:, n] for n in range(4)}
-    if meteor and meteor_jar.has_java():
-        scores["meteor"] = np.array(meteor_jar.of_weighted_sets(references, candidates, draws))
+    if meteor and (values := meteor_jar.of_weighted_sets(references, candidates, draws)):
+        scores["meteor"] = np.array(values)
     wrapped = {image: [caption] for image, caption in candidates.items()}
     for name, scorer in (("rouge_l", Rouge()), ("cider", Cider())):
         scores[name] = draws @ scorer.compute_score(references, wrapped)[1] / draws.sum(1)

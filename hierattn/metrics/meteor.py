@@ -9,21 +9,34 @@ import functools
 import shutil
 import subprocess
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import ParamSpec, TypeVar
 
 import numpy as np
 import pycocoevalcap.meteor.meteor
 
 from hierattn.console import say
 
+P = ParamSpec("P")
+T = TypeVar("T")
 #: Seconds to wait for any one answer, the first of which loads a 60 MB paraphrase table.
 PATIENCE = 300
-NO_JAVA = "Java was not found, so METEOR is skipped; the other scores need no Java."
+NO_JAVA = "No working Java was found, so METEOR is skipped; the other scores need no Java."
 
 
 def has_java() -> bool:
-    return shutil.which("java") is not None
+    return (program := shutil.which("java")) is not None and _works(program)
+
+
+@functools.cache
+def _works(program: str) -> bool:
+    """macOS has a `java` that only says how to install one."""
+    try:
+        answer = subprocess.run([program, "-version"], capture_output=True, stdin=subprocess.DEVNULL, timeout=60)
+    except (OSError, subprocess.TimeoutExpired):
+        return False
+    return answer.returncode == 0 and b"version" in answer.stderr + answer.stdout
 
 
 @functools.cache
@@ -68,6 +81,22 @@ def _evaluate(counts: Sequence[str]) -> list[float]:
     return [float(answer) for answer in _ask(["EVAL", *counts], len(counts) + 1)]
 
 
+def _or_none(measure: Callable[P, T]) -> Callable[P, T | None]:
+    """None if Java is absent or fails."""
+
+    @functools.wraps(measure)
+    def guarded(*arguments: P.args, **keywords: P.kwargs) -> T | None:
+        try:
+            return measure(*arguments, **keywords) if has_java() else None
+        except (OSError, ValueError, IndexError):
+            say("Java stopped or gave no answer, so METEOR is skipped. It needs a working `java` and 2 GB of memory.")
+            _jar.cache_clear()
+            return None
+
+    return guarded
+
+
+@_or_none
 def of_weighted_sets(
     references: Mapping[str, list[str]], candidates: Mapping[str, str], weights: np.ndarray
 ) -> list[float]:
@@ -80,13 +109,7 @@ def of_weighted_sets(
     return _evaluate([" ".join(f"{value:.1f}" for value in row) for row in weights @ counts])[:-1]
 
 
-def meteor(references: Mapping[str, list[str]], candidates: Mapping[str, str]) -> float | None:
-    """From 0 to 1, or None if Java is absent or fails."""
-    if not has_java():
-        return None
-    try:
-        return _evaluate(_statistics(references, candidates))[-1]
-    except (OSError, ValueError):
-        say("Java stopped or gave no answer, so METEOR is skipped. It needs a working `java` and 2 GB of memory.")
-        _jar.cache_clear()
-        return None
+@_or_none
+def meteor(references: Mapping[str, list[str]], candidates: Mapping[str, str]) -> float:
+    """From 0 to 1."""
+    return _evaluate(_statistics(references, candidates))[-1]

@@ -70,7 +70,6 @@ SPELLINGS = str.maketrans(
         **dict.fromkeys(FOREIGN_PUNCTUATION, " "),
         "‐": "-",
         "‑": "-",
-        "İ": "I",  # Its lower case would be "i" with a second dot.
         "’": "'",
         "‘": "`",
         "“": '"',
@@ -97,10 +96,18 @@ DROPPED = re.compile(
 PLAIN = re.compile(r"(?!(?i:cannot|gonna|wanna|gotta|lemme|gimme) )[A-Za-z]+(?= )")
 
 
+def turkish_case(caption: str) -> str:
+    """Turkish pairs İ with i, and I with ı. Python would give the first two dots, and the second one."""
+    return caption.replace("I", "ı").replace("İ", "i") if re.search("[İıĞğ]", caption) else caption
+
+
 @functools.lru_cache(maxsize=1 << 16)
 def tokenize(caption: str) -> tuple[str, ...]:
     """Lower-case tokens without punctuation. Any white space, a line break too, is a space."""
     caption = re.sub("&(?:amp|quot|apos|lt|gt|nbsp);", lambda entity: html.unescape(entity[0]), caption)
+    caption = re.sub(
+        r"\bı", "i", turkish_case(caption)
+    )  # A sentence may begin with I and show no other Turkish letter.
     text = " ".join(caption.translate(SPELLINGS).split()) + " "
     tokens, place = [], 0
     while place < len(text):

@@ -4,6 +4,8 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
+import tensorflow as tf
+
 from hierattn import models
 from hierattn.config import extensions, schema
 from hierattn.models.base import CaptionModel, Discriminator
@@ -55,7 +57,7 @@ def _smolvlm(config: schema.Model, dimensions: Dimensions, seed: int) -> Caption
     model.build()
     frozen = pretrained_variables(model)
     for name, value in smolvlm.decoder_weights():
-        frozen[name].assign(value)
+        frozen[name].assign(tf.cast(value, tf.float32))
     return model
 
 

@@ -1,6 +1,7 @@
 """HuggingFaceTB/SmolVLM-256M-Instruct (Apache-2.0): its sizes, its weights and its chat format."""
 
 import functools
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -37,7 +38,7 @@ def identity() -> dict[str, Any]:
 
 
 class Checkpoint:
-    """Reads one tensor at a time, as float32."""
+    """Reads one tensor at a time from the mapped file, in the file's own type."""
 
     def __init__(self, prefix: str = "") -> None:
         import ml_dtypes  # noqa: F401  It teaches NumPy the file's bfloat16.
@@ -49,7 +50,7 @@ class Checkpoint:
             raise UserError(f"{self.path} is damaged ({error}); delete it and fetch it again") from None
 
     def __getitem__(self, name: str) -> np.ndarray:
-        return self.stored.get_tensor(self.prefix + name).astype(np.float32)
+        return self.stored.get_tensor(self.prefix + name)
 
 
 class Tokenizer:
@@ -58,17 +59,19 @@ class Tokenizer:
     def __init__(self, path: Path) -> None:
         import tokenizers
 
-        self.inner = tokenizers.Tokenizer.from_file(str(path)).compile()
-        self.order = np.arange(self.inner.get_vocab_size())  # From our ids to its, and back.
-        end = self.inner.token_to_id(END_OF_ANSWER)
-        self.order[[END, end]] = end, END
-        special = self.order[list(self.inner.get_added_tokens_decoder())]
-        self.special = sorted(int(token) for token in special if token != END)
+        content = files.read_json(path)
+        added = {token["content"]: token["id"] for token in content["added_tokens"]}
+        self.spellings = {number: token for token, number in (content["model"]["vocab"] | added).items()}
+        # Without its added tokens it reads "<image>" as text, so no caption or prompt can hold markup.
+        inner: Any = tokenizers.Tokenizer.from_str(json.dumps(content | {"added_tokens": []}))
+        self.inner = inner.compile() if hasattr(inner, "compile") else inner  # From 1.0, which needs Python 3.11.
+        self.order = np.arange(len(self.spellings))  # From our ids to its, and back.
+        self.order[[END, added[END_OF_ANSWER]]] = added[END_OF_ANSWER], END
+        self.markup = {token: int(self.order[number]) for token, number in added.items()}
+        self.special = sorted(set(self.markup.values()) - {END})
 
-    def encode(self, text: str, markup: bool = False) -> list[int]:
-        """Without `markup`, text such as "<image>" is text."""
-        ids = self.inner.encode(text, add_special_tokens=False, encode_special_tokens=not markup).ids
-        return self.order[np.asarray(ids, int)].tolist()
+    def encode(self, text: str) -> list[int]:
+        return self.order[np.asarray(self.inner.encode(text, add_special_tokens=False).ids, int)].tolist()
 
     @functools.cached_property
     def pieces(self) -> list[bytes]:
@@ -79,7 +82,7 @@ class Tokenizer:
         table = {256 + number: byte for number, byte in enumerate(others)}
         special = {END, *self.special}
         return [
-            b"" if ours in special else str(self.inner.id_to_token(theirs)).translate(table).encode("latin-1")
+            b"" if ours in special else self.spellings[theirs].translate(table).encode("latin-1")
             for ours, theirs in enumerate(self.order.tolist())
         ]
 
@@ -97,7 +100,8 @@ def first_words() -> list[int]:
 
 def decoder_settings(prompt: str | None) -> dict[str, Any]:
     """The arguments of `SmolVLMCaptioner` that the checkpoint and the instruction decide."""
-    text, encode = config()["text_config"], tokenizer().encode
+    text, encode, markup = config()["text_config"], tokenizer().encode, tokenizer().markup
+    around = markup["<fake_token_around_image>"]
     return {
         "units": text["hidden_size"],
         "hidden_units": text["intermediate_size"],
@@ -106,12 +110,8 @@ def decoder_settings(prompt: str | None) -> dict[str, Any]:
         "key_heads": text["num_key_value_heads"],
         "rope_base": text["rope_theta"],
         "epsilon": text["rms_norm_eps"],
-        "before_image": encode("<|im_start|>User:<fake_token_around_image><global-img>", markup=True),
-        "after_image": [
-            *encode("<fake_token_around_image>", markup=True),
-            *encode(PROMPT if prompt is None else prompt),
-            *encode(f"{END_OF_ANSWER}\nAssistant:", markup=True),
-        ],
+        "before_image": [markup["<|im_start|>"], *encode("User:"), around, markup["<global-img>"]],
+        "after_image": [around, *encode(PROMPT if prompt is None else prompt), END, *encode("\nAssistant:")],
         "special": tokenizer().special,
     }
 

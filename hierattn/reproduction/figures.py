@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from hierattn.data.batches import in_order
-from hierattn.plots.attention import attention_figures, grid_view, png
+from hierattn.plots.attention import attention_figures, png
+from hierattn.plots.views import grid_view
 from hierattn.reproduction.diagnostics import SCORES
 from hierattn.runs.restoring import load_captioner, own_records
 from hierattn.runs.run import Run

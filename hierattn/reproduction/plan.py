@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from hierattn.config.convert import flatten
 from hierattn.config.loading import Request
 from hierattn.config.schema import YAN_KINDS, Config, Phase
 from hierattn.data.sources import read_source
@@ -48,14 +49,18 @@ def plan_runs(
     names = list(dict.fromkeys(row.experiment for table in tables for row in table.rows if row.experiment))
     phases = {name: set(config_for(Request(name, data, root)).phases) for name in names}
     everywhere = set().union(*phases.values())
-    runs = []
+    runs: list[Planned] = []
     for seed in range(seeds):
         for name in (name for name in names if not seed or name in SEEDED):
             # A setting of a phase applies to the rows that have that phase.
             lacking = tuple(f"phases.{phase}{end}" for phase in everywhere - phases[name] for end in ".=")
             own = [setting for setting in settings if not setting.startswith(lacking)]
-            own += [f"{SEEDED[name]}={seed}"] if seed else []
             folder = out / "runs" / (f"{name}-seed{seed}" if seed else name)
+            if seed:  # Counted from the first run's, which --set may have chosen. Release 1 counted from 0.
+                first = next(run.config for run in runs if run.experiment == name)
+                is_old = is_run(folder) and Run.read(folder).release == 1
+                start = 0 if is_old else dict(flatten(dataclasses.asdict(first)))[SEEDED[name]]
+                own.append(f"{SEEDED[name]}={start + seed}")
             runs.append(Planned(name, seed, folder, own, config_for(Request(name, data, root, own), folder)))
     return runs
 

@@ -1,5 +1,6 @@
 """Named arrays in a safetensors file, which holds no code."""
 
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -17,13 +18,30 @@ def save_arrays(path: Path, arrays: Mapping[str, np.ndarray], note: str = "") ->
     if bad := [name for name, array in arrays.items() if not np.isfinite(array).all()]:
         raise UserError(f"{bad[0]} is no longer finite, so {path} was left as it was; lower the learning rate")
     contiguous = {name: np.array(array, order="C") for name, array in arrays.items()}
+    header = {"format_version": str(FORMAT_VERSION), "note": note, "checksum": _checksum(contiguous)}
     with files.replacing(path) as scratch:
-        scratch.write_bytes(safetensors.numpy.save(contiguous, {"format_version": str(FORMAT_VERSION), "note": note}))
+        scratch.write_bytes(safetensors.numpy.save(contiguous, header))
+
+
+def _checksum(arrays: Arrays) -> str:
+    return files.digest({name: zlib.crc32(array.reshape(-1).data) for name, array in arrays.items()})
+
+
+def _has_hole(array: np.ndarray) -> bool:
+    """Release 1 stored no checksum. Its matrices began at random values, so a run of zeros in one is damage."""
+    return array.ndim > 1 and not array.reshape(-1)[: array.size // 32 * 32].reshape(-1, 32).any(1).all()
 
 
 def load_arrays(path: Path) -> tuple[Arrays, str]:
     try:
         with safetensors.safe_open(path, "np") as stored:
-            return {name: stored.get_tensor(name) for name in stored.keys()}, (stored.metadata() or {}).get("note", "")
+            arrays, header = {name: stored.get_tensor(name) for name in stored.keys()}, stored.metadata() or {}
     except (OSError, safetensors.SafetensorError) as error:
         raise UserError(f"{path} is missing or damaged ({error})") from None
+    if "checksum" in header:
+        damaged = header["checksum"] != _checksum(arrays)
+    else:
+        damaged = path.stem in ("captioner", "discriminator") and any(map(_has_hole, arrays.values()))
+    if damaged:
+        raise UserError(f"{path} is damaged: its values are not those that were written")
+    return arrays, header.get("note", "")

@@ -8,15 +8,16 @@ from typing import Any
 from hierattn import files
 from hierattn.config.convert import build, differences
 from hierattn.config.loading import Request
-from hierattn.config.schema import DetectorConfig
+from hierattn.config.schema import RELEASE, DetectorConfig
 from hierattn.errors import UserError
-from hierattn.runs.directory import FORMAT_VERSION, RELEASE, RunDirectory
+from hierattn.runs.directory import FORMAT_VERSION, RunDirectory
 from hierattn.runs.resuming import as_it_began, refuse_changes
 
 #: Settings that leave the weights as they would be.
 FREE = (
     "data.root",
     "data.captions",
+    "data.precision",
     "data.global_encoder",
     "data.local_encoder",
     "detector.annotations",
@@ -36,7 +37,7 @@ class DetectorRun(RunDirectory):
     def _stored(self) -> dict[str, Any] | None:
         if not self._description.exists():
             return None
-        return files.read_versioned(self._description, FORMAT_VERSION, "config", "fingerprint")
+        return files.read_versioned(self._description, FORMAT_VERSION, config=dict, fingerprint=str)
 
     @property
     def release(self) -> int:

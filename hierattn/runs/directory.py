@@ -12,8 +12,6 @@ from hierattn import files
 from hierattn.errors import UserError
 
 FORMAT_VERSION = 1
-#: The release that begins new runs. A run keeps the rules of the release that began it.
-RELEASE = 2
 VOCABULARY, PHASES, LOCK = "vocabulary.json", "phases", ".lock"
 
 
@@ -35,7 +33,10 @@ class RunDirectory:
 
     def metrics(self) -> dict[str, Any] | None:
         """None until the run has finished."""
-        return files.read_json(self._metrics) if self._metrics.exists() else None
+        metrics = files.read_json(self._metrics) if self._metrics.exists() else None
+        if not isinstance(metrics, dict | None):
+            raise UserError(f"{self._metrics} is damaged; delete it and run the training command again")
+        return metrics
 
     def save_metrics(self, metrics: dict[str, Any]) -> None:
         files.write_json(self._metrics, metrics)
@@ -57,6 +58,7 @@ class RunDirectory:
 
     def refuse_foreign(self) -> None:
         """A folder that is not a run is used only if nothing in it would be overwritten."""
+        files.refuse_undecodable(self.folder)
         if self.folder.is_file():
             raise UserError(f"{self.folder} is a file; --out must be a folder")
         ours = [self._metrics, self.folder / PHASES, self.saved_model, self.tensorboard]

@@ -4,6 +4,7 @@ import dataclasses
 from pathlib import Path
 
 from hierattn.config.convert import build
+from hierattn.config.precision import best_precision
 from hierattn.config.schema import Config, Data, Decoding, GlobalEncoder, LocalEncoder, Model, Text
 from hierattn.data.subwords import MAX_TOKENS, SubwordVocabulary
 from hierattn.errors import UserError
@@ -42,14 +43,13 @@ def open_run(name: str | Path, trust_code: bool = False, prompt: str | None = No
 
 
 def _untrained() -> Run:
-    text = Text("unicode", max_words=200)
+    text, precision = Text("unicode", max_words=200), best_precision()
     config = Config(
-        data=Data(global_encoder=GlobalEncoder(NAME), local_encoder=LocalEncoder("none")),
+        data=Data(global_encoder=GlobalEncoder(NAME), local_encoder=LocalEncoder("none"), precision=precision),
         text=text,
         model=Model(NAME, rank=0),
         decoding=Decoding(max_steps=80),
     )
     widths = {"global": smolvlm.config()["text_config"]["hidden_size"]}
-    return PretrainedRun(
-        Path("runs") / NAME, config, SubwordVocabulary(text, MAX_TOKENS), {"global": smolvlm.identity()}, widths
-    )
+    identity = smolvlm.identity() | ({"precision": precision} if precision == "bfloat16" else {})
+    return PretrainedRun(Path("runs") / NAME, config, SubwordVocabulary(text, MAX_TOKENS), {"global": identity}, widths)

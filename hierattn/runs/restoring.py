@@ -1,9 +1,11 @@
 """A run's models with their weights, and its records."""
 
+import dataclasses
 from pathlib import Path
 
 import keras
 
+from hierattn.config.checks import needed_branches
 from hierattn.data.prepare import plan, prepare
 from hierattn.data.records import MANIFEST, Records
 from hierattn.errors import UserError
@@ -28,7 +30,7 @@ def restore(model: keras.Model, arrays: Arrays, origin: object) -> None:
 
 def load_captioner(run: Run, phase: str | None = None) -> CaptionModel:
     arrays = run.weights("captioner", phase)
-    if run.is_adapted and run.encoders["global"] != smolvlm.identity():
+    if run.is_adapted and not smolvlm.identity().items() <= run.encoders["global"].items():
         raise UserError(
             f"{run.folder} adapts {run.encoders['global']}, and the base model here is {smolvlm.identity()}"
         )
@@ -42,9 +44,14 @@ def own_records(run: Run) -> Records:
     if run.records is None:
         raise UserError(f"{run.folder} has no data of its own; give --data records --root DIR")
     folder = Path(run.records)
-    records = Records(folder) if (folder / MANIFEST).exists() else prepare(plan(run.config.data))
-    if records.fingerprint != run.fingerprint:
+    if (folder / MANIFEST).exists() and (records := Records(folder)).fingerprint == run.fingerprint:
+        return records
+    data = run.config.data
+    if data.layout == "scenes" or (data.root and data.layout != "records"):
+        data = dataclasses.replace(data, records=None)  # Into the cache, whatever folder the run names.
+    planned = plan(data, needed_branches(run.config), run.release, [run.fingerprint])
+    if planned.fingerprint != run.fingerprint:
         raise UserError(
             f"the data has changed since {run.folder} was trained; to score on it anyway, give --data and --root"
         )
-    return records
+    return prepare(planned)

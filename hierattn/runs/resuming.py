@@ -2,21 +2,23 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 from hierattn.config.convert import differences
 from hierattn.config.loading import Request
-from hierattn.config.schema import Config
+from hierattn.config.precision import settled
+from hierattn.config.schema import RELEASE, Config
 from hierattn.errors import UserError
-from hierattn.runs.directory import RELEASE, RunDirectory
+from hierattn.runs.directory import RunDirectory
 from hierattn.runs.run import Run, is_run, stored_settings
 
 T = TypeVar("T")
 #: Settings that may change when a run is resumed. The data's paths may move; its content may not.
 FREE = ("runtime.", "evaluation.test", "evaluation.meteor", "evaluation.default_phase", "data.root", "data.records",
-        "data.captions", "data.*_encoder.weights", "data.*_encoder.features", "*code.digest")  # fmt: skip
+        "data.captions", "data.*_column", "data.splits",
+        "data.*_encoder.weights", "data.*_encoder.features", "*code.digest")  # fmt: skip
 
 
 def as_it_began(load: Callable[[int | None], T], release: int, matches: Callable[[T], bool]) -> T:
@@ -28,16 +30,16 @@ def as_it_began(load: Callable[[int | None], T], release: int, matches: Callable
     return load(None)
 
 
-def config_for(request: Request, folder: Path | None = None) -> Config:
+def config_for(request: Request, folder: Path | None = None, reuse: Sequence[Path] = ()) -> Config:
     """The settings that `request` gives to the run in `folder`, which may not exist yet."""
-    if folder is None or not is_run(folder):
-        return request.config(None, stored_settings)
-    run = Run.read(folder)
-    return as_it_began(
-        lambda release: request.config(release, stored_settings),
-        run.release,
-        lambda config: not differences(run.config, config, FREE),
-    )
+    run = Run.read(folder) if folder and is_run(folder) else None
+    earlier = [run] if run else list(map(Run.read, reuse))
+
+    def load(release: int | None) -> Config:
+        config = request.config(release, stored_settings)
+        return dataclasses.replace(config, data=settled(config.data, earlier[0].config.data if earlier else None))
+
+    return as_it_began(load, run.release, lambda new: not differences(run.config, new, FREE)) if run else load(None)
 
 
 def refuse_changes(folder: Path, old: Any, new: Any, free: tuple[str, ...]) -> None:

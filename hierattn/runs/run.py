@@ -5,17 +5,18 @@ import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from hierattn import files
 from hierattn.config import extensions
-from hierattn.config.convert import build
-from hierattn.config.schema import Config, Decoding
+from hierattn.config.convert import build, check_value
+from hierattn.config.detector_graph import refuse_unsafe_detector
+from hierattn.config.schema import RELEASE, Config, Count, Decoding
 from hierattn.data.subwords import SubwordVocabulary
 from hierattn.data.vocabulary import Vocabulary
 from hierattn.errors import UserError
 from hierattn.runs.arrays import Arrays, load_arrays, save_arrays
-from hierattn.runs.directory import FORMAT_VERSION, PHASES, RELEASE, VOCABULARY, RunDirectory
+from hierattn.runs.directory import FORMAT_VERSION, PHASES, VOCABULARY, RunDirectory
 from hierattn.runs.lineage import lineage
 
 DESCRIPTION, RESULT = "run.json", "result.json"
@@ -32,7 +33,22 @@ def is_run(folder: Path) -> bool:
 def _description(folder: Path) -> dict[str, Any]:
     if not is_run(folder):
         raise UserError(f"{folder} is not a run directory: it has no {DESCRIPTION}")
-    stored = files.read_versioned(folder / DESCRIPTION, FORMAT_VERSION, "config", *STORED)
+    path, text = folder / DESCRIPTION, str | None
+    stored = files.read_versioned(
+        path, FORMAT_VERSION, config=dict, encoders=dict, widths=dict, records=text, fingerprint=text
+    )
+    try:
+        branches = build(Config, stored["config"]).model.branches
+        if check_value(Annotated[int, 1, 10**6], stored.get("release", 1), "release") > RELEASE:
+            raise UserError("a later release began it, so upgrade hierattn")
+        for branch in {*branches, *stored["encoders"]}:
+            check_value(
+                str, check_value(dict, stored["encoders"].get(branch), f"encoders.{branch}").get("kind"), "kind"
+            )
+        for branch in {*branches, *stored["widths"]}:
+            stored["widths"][branch] = check_value(Count, stored["widths"].get(branch), f"widths.{branch}")
+    except UserError as error:
+        raise UserError(f"cannot use {path}: {error}") from None
     for kind, code in extensions.named_in(stored["config"]):
         # A run that has moved to another computer finds its module where the user has put it: in its own folder.
         if code and not (code.get("folder") and extensions.holds(code["folder"], kind)):
@@ -69,7 +85,10 @@ class Run(RunDirectory):
         folder = Path(folder).expanduser()
         if not trust_code:
             extensions.refuse_untrusted(folder, list(extensions.named_in(stored_settings(folder))))
-        return cls.read(folder)
+        run = cls.read(folder)
+        if not trust_code and "local" in run.widths:
+            refuse_unsafe_detector(run.config.data)
+        return run
 
     @classmethod
     def read(cls, folder: Path) -> "Run":
@@ -109,16 +128,18 @@ class Run(RunDirectory):
 
     @property
     def is_finished(self) -> bool:
-        metrics = self.metrics()
-        return (
-            metrics is not None
-            and (self.is_adapted or self.saved_model.exists())
-            and set(self.scored_phases) <= set(metrics)
-        )
+        if (metrics := self.metrics()) is None:
+            return False
+        for phase in self.has_weights("captioner"):
+            self.weights("captioner", phase)  # Names a file that is lost or damaged.
+        return (self.is_adapted or self.saved_model.exists()) and set(self.scored_phases) <= set(metrics)
 
     def captions_file(self, name: str) -> Path:
         """Where `evaluate` writes."""
-        return self.folder / "results" / f"{name}.json"
+        path = self.folder / "results" / f"{name}.json"
+        if not path.parent.resolve().is_relative_to(self.folder.resolve()):
+            raise UserError(f"{path.parent} is a link that leads out of the run; choose a place with --out")
+        return path
 
     def measurement(self, name: str, measure: Callable[[], Arrays]) -> Arrays:
         """Measured once, and from then on read from the run."""
@@ -137,7 +158,12 @@ class Run(RunDirectory):
         return self._phase_file(phase, RESULT).exists()
 
     def result(self, phase: str) -> dict[str, Any]:
-        return files.read_versioned(self._phase_file(phase, RESULT), FORMAT_VERSION)
+        path = self._phase_file(phase, RESULT)
+        result = files.read_versioned(path, FORMAT_VERSION)
+        best = result.get("best")
+        if best is not None and not (isinstance(best, dict) and isinstance(best.get("cider"), int | float)):
+            raise UserError(f"{path} is damaged: its best has no CIDEr")
+        return result
 
     def finish_phase(self, phase: str, result: dict[str, Any]) -> None:
         header = {"format_version": FORMAT_VERSION, "lineage": lineage(self.config, self.fingerprint, phase)}
@@ -175,9 +201,8 @@ class Run(RunDirectory):
 
     def validation_cider(self) -> dict[str, float]:
         """Of the best weights of each finished phase that trains the captioner."""
-        return {
-            name: self.result(name)["best"]["cider"] for name in self.has_weights("captioner") if self.is_done(name)
-        }
+        bests = {name: self.result(name).get("best") for name in self.has_weights("captioner") if self.is_done(name)}
+        return {name: best["cider"] for name, best in bests.items() if best}
 
     @property
     def default_phase(self) -> str:

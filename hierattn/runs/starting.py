@@ -7,6 +7,7 @@ import keras
 
 from hierattn.config.checks import check_branches, needed_branches
 from hierattn.config.convert import differences
+from hierattn.config.inheritance import ADJUSTABLE
 from hierattn.config.schema import Config
 from hierattn.console import say
 from hierattn.data.records import Records
@@ -15,10 +16,12 @@ from hierattn.models import weights
 from hierattn.runs.arrays import Arrays
 from hierattn.runs.lineage import lineage
 from hierattn.runs.run import Run, vocabulary_class
-from hierattn.vision.extractor import describe
+from hierattn.vision.extractor import describe, same_encoders
 
-#: Settings of a captioner that its weights do not depend on.
-ADJUSTABLE = ("*dropout", "*attention_penalty", "objects", "prompt", "code.digest")
+
+def lends_discriminator(source: Run, config: Config) -> bool:
+    theirs, ours = source.config.discriminator, config.discriminator
+    return bool(source.has_weights("discriminator")) and (theirs.kind, theirs.units) == (ours.kind, ours.units)
 
 
 def new_run(folder: Path, config: Config, records: Records) -> Run:
@@ -28,7 +31,7 @@ def new_run(folder: Path, config: Config, records: Records) -> Run:
     source = Run.read(Path(config.start_from)) if config.start_from else None
     if source:
         check_encoders(source, records)
-        if changes := differences(source.config.model, config.model, ADJUSTABLE):
+        if changes := differences(source.config.model, config.model, (*ADJUSTABLE, "prompt", "code.digest")):
             raise UserError(
                 f"{source.folder} has another captioner, so this run cannot start from it ({'; '.join(changes)})"
             )
@@ -45,7 +48,8 @@ def new_run(folder: Path, config: Config, records: Records) -> Run:
 def check_encoders(run: Run, records: Records) -> None:
     for branch, identity in run.encoders.items():
         # A checkpoint of the authors' code does not say what made its features, only how wide they are.
-        same = identity in (records.encoders.get(branch), {"kind": "imported"})
+        theirs = {name: x for name, x in records.encoders.items() if name == branch}
+        same = identity == {"kind": "imported"} or same_encoders({branch: identity}, theirs)
         if not same or branch not in records.shapes or records.shapes[branch][1] != run.widths[branch]:
             raise UserError(
                 f"the records in {records.folder} come from another encoder ({describe(records.encoders)}) than "

@@ -10,17 +10,24 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from hierattn.data.caption_files import clean_caption
+from hierattn.console import say
+from hierattn.data.cleaning import clean_caption
 from hierattn.errors import UserError
 from hierattn.runs.pretrained import open_run
 from hierattn.runs.restoring import load_captioner
 from hierattn.runs.run import Run
 from hierattn.serving.decoder import Decoder, by_word, choose_decoder
 from hierattn.tokens import END
-from hierattn.vision.extractor import READ_AHEAD_BYTES, Extracted, Extractor, describe, identities
+from hierattn.vision.extractor import Extracted, Extractor, describe, identities, same_encoders
 from hierattn.vision.images import Picture
 
 BATCH, MAX_CAPTIONS = 8, 50
+#: The longer side of the pictures that are kept for pages and attention maps.
+SHOWN = 480
+ONLY_SCENES = (
+    "This run knows only drawn scenes of coloured shapes, and will describe any photograph as one. "
+    "For photographs, use smolvlm in its place: hierattn caption smolvlm PHOTOS"
+)
 
 
 @dataclass(frozen=True)
@@ -40,13 +47,15 @@ class Description:
 
 
 def check_encoders_available(run: Run) -> None:
+    if run.config.data.layout == "scenes":
+        say(ONLY_SCENES)
     if any(identity["kind"] == "imported" for identity in run.encoders.values()):
         raise UserError(
             f"{run.folder} was trained on imported features, so it has no encoder for photographs; "
             "give features to its SavedModel's from_features"
         )
     present = identities(run.config.data, run.encoders)
-    if present != run.encoders:
+    if not same_encoders(present, run.encoders):
         raise UserError(
             f"{run.folder} was trained with the encoders ({describe(run.encoders)}), and finds ({describe(present)})"
         )
@@ -109,12 +118,12 @@ class Captioner:
             seed=seed,
             prefix=prefix,
             num=num,
+            shown=None,
         )
         return _raising(next(results))
 
-    def _stream(
-        self, images: Iterable[Picture], seed: int = 0, prefix: str = "", num: int = 1, **decoding: Any
-    ) -> Iterator[Description | UserError]:
+    def _decoder(self, prefix: str = "", num: int = 1, **decoding: Any) -> tuple[Decoder, int, int]:
+        """With how many captions it gives for an image, and how many of their tokens the prefix takes."""
         if not 1 <= num <= MAX_CAPTIONS:
             raise UserError(f"num must be from 1 to {MAX_CAPTIONS}, not {num}")
         settings, sample = choose_decoder(self._run.decoding, **decoding)
@@ -126,23 +135,29 @@ class Captioner:
         choice = settings, sample, count, beginning
         if choice not in self._decoders:
             self._decoders[choice] = Decoder(self._run, self.model, *choice)
-        extracted = self._extractor.stream(images)
+        return self._decoders[choice], count, len(beginning)
+
+    def _stream(
+        self, images: Iterable[Picture], seed: int = 0, num: int = 1, shown: int | None = SHOWN, **decoding: Any
+    ) -> Iterator[Description | UserError]:
+        decoder, count, given = self._decoder(num=num, **decoding)
+        extracted = self._extractor.stream(images, shown)
         for number in itertools.count():
-            if not (group := _take(extracted, max(1, min(BATCH, 64 // count)))):
+            if not (group := list(itertools.islice(extracted, max(1, min(BATCH, 64 // count))))):
                 return
             good = [item.regions for item in group if isinstance(item, Extracted)]
             batch = {  # Rounded to float16, like the records that the model was trained on.
                 branch: tf.constant(np.array([regions[f"{branch}_features"] for regions in good], np.float16))
                 for branch in self.model.branches
             }
-            outputs = self._decoders[choice](batch, (seed, number))
+            outputs = decoder(batch, (seed, number))
             while group:
                 if isinstance(item := group.pop(0), UserError):
                     yield item
                     continue
                 distinct: dict[str, Description] = {}
                 for output in itertools.islice(outputs, count):
-                    found = self._description(item, output, len(beginning))
+                    found = self._description(item, output, given)
                     distinct.setdefault(found.caption, found)
                 first, *others = distinct.values()
                 yield dataclasses.replace(first, alternatives=tuple(others[: num - 1]))
@@ -161,17 +176,6 @@ class Captioner:
             float(np.exp(output["log_probability"][given:].mean())),
             bool(output["tokens"][-1] != END),
         )
-
-
-def _take(extracted: Iterator[Extracted | UserError], count: int) -> list[Extracted | UserError]:
-    """A batch, cut short where its pictures would take too much memory."""
-    group, held = [], 0
-    for item in extracted:
-        group.append(item)
-        held += item.pixels.nbytes if isinstance(item, Extracted) else 0
-        if len(group) == count or held > READ_AHEAD_BYTES:
-            break
-    return group
 
 
 def _raising(result: Description | UserError) -> Description:

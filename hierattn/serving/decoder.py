@@ -13,7 +13,9 @@ from hierattn.data.vocabulary import Vocabulary
 from hierattn.decoding.describe import Sampling, describe
 from hierattn.errors import UserError
 from hierattn.models.base import CaptionModel
+from hierattn.models.forms import CaptionerForm
 from hierattn.models.fused.selection import captioner_form
+from hierattn.models.fused.smolvlm import eager_form
 from hierattn.runs.arrays import Arrays
 from hierattn.runs.run import Run
 
@@ -49,14 +51,18 @@ class Decoder:
         sample: Sampling | None = None,
         count: int = 1,
         prefix: Sequence[int] = (),
+        form: CaptionerForm | None = None,
     ) -> None:
-        self.branches, form = model.branches, captioner_form(model, run.config.runtime.fused)
+        self.branches, fused = model.branches, run.config.runtime.fused
+        eager = eager_form(model) if fused else None
+        driven = form or eager or captioner_form(model, fused)
+
+        def decode(regions: Batch, seed: tf.Tensor) -> Batch:
+            return describe(driven, regions, settings, sample, seed, count, prefix, scored=True)
+
         regions = {branch: tf.TensorSpec([None, None, run.widths[branch]]) for branch in self.branches}
-        self.compiled = tf.function(
-            lambda regions, seed: describe(form, regions, settings, sample, seed, count, prefix, scored=True),
-            input_signature=[regions, tf.TensorSpec([2], tf.int64)],
-            autograph=False,
-        )
+        signature = [regions, tf.TensorSpec([2], tf.int64)]
+        self.compiled = decode if eager else tf.function(decode, input_signature=signature, autograph=False)
 
     def __call__(self, batch: Batch, seed: tuple[int, int] = (0, 0)) -> Iterator[Arrays]:
         """For each caption: its `tokens`, END included, and the attention and `log_probability` of each."""

@@ -59,8 +59,11 @@ def decode_picture(encoded: tf.Tensor) -> tf.Tensor:
         return tf.io.decode_jpeg(encoded, 3, dct_method="INTEGER_ACCURATE")  # Pillow's method.
 
     def png() -> tf.Tensor:
-        pixels = tf.cast(tf.io.decode_png(encoded, 4), tf.float32)
-        return tf.cast(tf.round(255 + (pixels[..., :3] - 255) * pixels[..., 3:] / 255), tf.uint8)
+        colours, alpha = tf.split(tf.cast(tf.io.decode_png(encoded, 4), tf.float32), [3, 1], 2)
+        # Where a file has no alpha, TensorFlow fills in the largest value of its bit depth: 3, say, for 255.
+        depth = tf.cast(tf.io.decode_raw(tf.strings.substr(encoded, 24, 1), tf.uint8)[0], tf.float32)
+        alpha = tf.where(tf.reduce_all(tf.equal(alpha, tf.round(2**depth) - 1)), 255.0, alpha)
+        return tf.cast(tf.round(255 + (colours - 255) * alpha / 255), tf.uint8)
 
     return tf.ensure_shape(tf.cond(tf.io.is_jpeg(encoded), jpeg, png), [None, None, 3])
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 
 import tensorflow as tf
 
@@ -43,7 +44,9 @@ class Cluster:
             jobs, task = settings["cluster"], settings["task"]
             self.workers = sum(len(jobs.get(job, [])) for job in ("chief", "worker"))
             self.is_chief = task["type"] == ("chief" if "chief" in jobs else "worker") and int(task["index"]) == 0
-            return tf.distribute.MultiWorkerMirroredStrategy()
+            strategy = tf.distribute.MultiWorkerMirroredStrategy()
+            signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM))  # Its preemption notifier took the signal.
+            return strategy
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             example = '{"cluster": {"worker": ["host1:2222", "host2:2222"]}, "task": {"type": "worker", "index": 0}}'
             raise UserError(f"runtime.distribute=multi_worker needs TF_CONFIG, such as {example} ({error!r})") from None

@@ -9,8 +9,9 @@ from typing import Any
 import keras
 import numpy as np
 
+from hierattn.config.checks import check_discriminator_is_trained, needed_branches
 from hierattn.config.convert import differences
-from hierattn.config.schema import Config
+from hierattn.config.schema import RELEASE, Config
 from hierattn.console import say
 from hierattn.data.batches import CaptionedImages, naming_damage
 from hierattn.data.prepare import plan, prepare
@@ -25,7 +26,7 @@ from hierattn.runs import starting
 from hierattn.runs.directory import RunDirectory
 from hierattn.runs.restoring import dimensions, load_captioner, restore
 from hierattn.runs.resuming import existing_run
-from hierattn.runs.run import UNTRAINED, Run
+from hierattn.runs.run import UNTRAINED, Run, is_run
 from hierattn.runtime import hushed, start_xla
 from hierattn.serving.export import export_captioner
 from hierattn.training.board import Board
@@ -50,7 +51,12 @@ def train(config: Config, folder: Path, reuse: Sequence[Path] = (), strict: bool
             stack.enter_context(RunDirectory(folder).exclusive())
         if config.evaluation.test and config.evaluation.meteor and not has_java():
             say(NO_JAVA)
-        planned = plan(config.data)
+        if not is_run(folder):
+            source = config.start_from and Run.read(Path(config.start_from))
+            check_discriminator_is_trained(config, bool(source and starting.lends_discriminator(source, config)))
+        earlier = [Run.read(folder)] if is_run(folder) else others
+        release = earlier[0].release if is_run(folder) else RELEASE
+        planned = plan(config.data, needed_branches(config), release, [run.fingerprint for run in earlier])
         run = existing_run(folder, config, planned.fingerprint) if began else None
         if cluster.any(run is not None and run.is_finished):
             say(f"{folder} is finished already.")
@@ -74,11 +80,8 @@ def train(config: Config, folder: Path, reuse: Sequence[Path] = (), strict: bool
 
 def _run_phases(run: Run, records: Records, cluster: Cluster) -> None:
     config = run.config
-    images = CaptionedImages(records, "train", run.vocabulary)
-    total = sum(map(len, records.captions["train"].values()))
-    unit = "tokens" if run.is_adapted else "words"
-    say(f"Vocabulary: {len(run.vocabulary):,} {unit}. Training on {images.counts.sum():,} of {total:,} captions"
-        f" (those with 1 to {config.text.max_words} words).")  # fmt: skip
+    images = CaptionedImages(records, "train", run.vocabulary, evenly=run.release == 1)
+    say(run.vocabulary.report([caption for captions in records.captions["train"].values() for caption in captions]))
     if not images.counts.any():
         raise UserError("no training caption is left; lower text.min_count or raise text.max_words")
     if min(len(records.captions[split]) for split in ("val", "test")) == 1:
@@ -93,12 +96,7 @@ def _run_phases(run: Run, records: Records, cluster: Cluster) -> None:
     if config.start_from and not (run.is_done(next(iter(config.phases))) and not adversarial):
         source = Run.read(Path(config.start_from))
         starting.grow_into(captioner, source.weights("captioner"))
-        theirs, ours = source.config.discriminator, config.discriminator
-        if (
-            discriminator
-            and source.has_weights("discriminator")
-            and (theirs.kind, theirs.units) == (ours.kind, ours.units)
-        ):
+        if discriminator and starting.lends_discriminator(source, config):
             starting.grow_into(discriminator, source.weights("discriminator"))
     board = Board(run.tensorboard if cluster.is_chief else None)
     fused, references = config.runtime.fused, list(records.captions["train"].values())
@@ -108,19 +106,26 @@ def _run_phases(run: Run, records: Records, cluster: Cluster) -> None:
         _score_untrained(run, records, captioner)
     for name, phase in config.phases.items():
         if cluster.any(cluster.is_chief and not run.is_done(name)):
-            PhaseLoop(job, name, Setup(config, phase, *forms, run.vocabulary, references)).run()
+            PhaseLoop(job, name, Setup(config, phase, *forms, run.vocabulary, references, run.release)).run()
         cluster.wait()
         for role, network in (("captioner", captioner), ("discriminator", discriminator)):
             if network and name in run.has_weights(role):  # The captioner's best, and the discriminator's last.
                 restore(network, run.weights(role, name), run.folder)
         if cluster.is_chief and phase.trains_captioner:
             job.validation.draw(board, name, run.result(name)["step"], phase.uses_discriminator)
-            if config.evaluation.test and not run.test_report(name):
+            if config.evaluation.test and not _is_scored(run, name):
                 _score_test(job.validation, name)
         board.flush()
     if cluster.is_chief:
         _conclude(run)
     cluster.wait()
+
+
+def _is_scored(run: Run, phase: str) -> bool:
+    """A reused phase may have been scored without METEOR."""
+    if not (report := run.test_report(phase)):
+        return False
+    return report["scores"]["meteor"] is not None or not (run.config.evaluation.meteor and has_java())
 
 
 def _score_untrained(run: Run, records: Records, captioner: Any) -> None:
@@ -141,6 +146,8 @@ def _score_test(validation: Validation, phase: str) -> None:
         "statistics": captioned.statistics(validation.training_captions),
         "unfinished": captioned.unfinished,
     }
+    if captioned.unfinished:
+        say(f"{len(captioned.unfinished):,} of {len(captioned.tokens):,} captions were cut off at the limit on length.")
     run.save_test(phase, captioned.results(), report)
 
 

@@ -92,8 +92,12 @@ class PhaseLoop(Loop):
         job, progress, notes = self.job, self.progress, []
         metrics: dict[str, float] = {}
         if self.phase.trains_captioner:
-            metrics |= job.validation.of_captioner(job.board, self.name, progress.step)
-            notes.append("CIDEr {cider:.1f}, length {mean_length:.1f}, dangling {dangling:.1f}%".format(**metrics))
+            metrics |= job.validation.of_captioner(job.board, self.name, progress.step) | job.validation.loss()
+            notes.append(
+                "CIDEr {cider:.1f}, loss {loss:.2f}, length {mean_length:.1f}, dangling {dangling:.1f}%".format(
+                    **metrics
+                )
+            )
         if self.phase.uses_discriminator:
             metrics |= job.validation.of_discriminator()
             notes.append(f"discriminator accuracy {metrics['discriminator_accuracy']:.3f}")

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
+from hierattn.config.schema import RELEASE
 from hierattn.data.batches import Batch
 from hierattn.errors import UserError
 from hierattn.models.base import Tensors
@@ -17,7 +18,7 @@ from hierattn.training.objectives.base import Setup, gradients
 from hierattn.training.objectives.build import build_objective
 
 
-def weigh(batch: Batch) -> Batch:
+def weigh(batch: Batch, release: int = RELEASE) -> Batch:
     """Adds each caption's share of the batch, and another image's captions as mismatches."""
 
     def shares(present: tf.Tensor) -> tf.Tensor:
@@ -28,6 +29,7 @@ def weigh(batch: Batch) -> Batch:
     differs = tf.not_equal(batch["image"], tf.roll(batch["image"], 1, 0))[:, None]
     return batch | {
         "weight": shares(present),
+        "sample_weight": shares(present if release == 1 else present | tf.reduce_any(present, 1, keepdims=True)),
         "other_captions": tf.roll(batch["captions"], 1, 0),
         "other_weight": shares(tf.roll(present, 1, 0) & differs),
     }
@@ -63,7 +65,7 @@ class Update:
         runtime, strategy = self.setup.config.runtime, self.strategy
         with strategy.scope(), arithmetic(runtime.precision == "bfloat16", runtime.xla):
             reseed(self.random_states, seed)
-            found, metrics = strategy.run(self._replica, (weigh(batch), fold(seed, 0)))
+            found, metrics = strategy.run(self._replica, (weigh(batch, self.setup.release), fold(seed, 0)))
             # One reduction for everything, so that workers cannot order theirs differently.
             weights = self.adam.weights
             pairs = [(found[name], weight) for name, weight in weights.items()]

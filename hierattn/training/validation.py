@@ -2,24 +2,26 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import tensorflow as tf
 
 from hierattn.config.checks import needed_branches
-from hierattn.data.batches import Batch, CaptionedImages, in_order, regions_of
+from hierattn.config.schema import Phase
+from hierattn.data.batches import CaptionedImages, in_order, regions_of
 from hierattn.data.records import Records
-from hierattn.models.base import Tensors
 from hierattn.models.forms import CaptionerForm, DiscriminatorForm
 from hierattn.models.rows import Grid
-from hierattn.plots.attention import attention_figures, co_attention, grid_side, grid_view
+from hierattn.plots.attention import attention_figures, co_attention
+from hierattn.plots.views import grid_side, grid_view
 from hierattn.runs.run import Run
 from hierattn.serving.decoder import Decoder, by_word
 from hierattn.training.board import Board
 from hierattn.training.evaluation import Captioned, caption_split, training_captions
-from hierattn.training.objectives.base import Setup
+from hierattn.training.objectives.base import Objective, Setup
 from hierattn.training.objectives.discriminator import DiscriminatorLoss
+from hierattn.training.objectives.mle import MaximumLikelihood
 from hierattn.training.step import weigh
 from hierattn.vision.images import from_thumbnail
 
@@ -55,23 +57,37 @@ class Validation:
             self.training_captions
         )
 
+    def _means(self, objective: Objective, branches: Sequence[str], seeded: bool) -> Callable[[], dict[str, float]]:
+        """An objective's metrics on one caption of each image, always with the same random numbers."""
+        images = CaptionedImages(self.records, "val", self.run.vocabulary, evenly=True)
+        size = max(2, min(self.run.config.evaluation.batch_size, images.images))
+        batches = images.batches(branches, size, 1, 0).take(math.ceil(images.images / size))
+        loss = tf.function(lambda batch, seed: objective.loss(weigh(batch), seed if seeded else None), autograph=False)
+
+        def measure() -> dict[str, float]:
+            metrics = [loss(batch, tf.constant([0, number], tf.int64)) for number, batch in enumerate(batches)]
+            return {name: float(np.mean([found[name] for found in metrics])) for name in metrics[0]}
+
+        return measure
+
     @functools.cached_property
-    def _discriminator_loss(self) -> tuple[tf.data.Dataset, Callable[[Batch, tf.Tensor], Tensors]]:
-        config = self.run.config
-        images = CaptionedImages(self.records, "val", self.run.vocabulary)
-        size = max(2, min(config.evaluation.batch_size, images.images))
-        setup = Setup(
-            config, next(iter(config.phases.values())), self.captioner, self.discriminator, self.run.vocabulary
-        )
-        objective = DiscriminatorLoss(setup, training=False)
-        loss = tf.function(lambda batch, seed: objective.loss(weigh(batch), seed), autograph=False)
-        return images.batches(self.branches, size, 1, 0).take(math.ceil(images.images / size)), loss
+    def _setup(self) -> Setup:
+        return Setup(self.run.config, Phase(), self.captioner, self.discriminator, self.run.vocabulary)
+
+    @functools.cached_property
+    def _likelihood(self) -> Callable[[], dict[str, float]]:
+        return self._means(MaximumLikelihood(self._setup), self.captioner.branches, seeded=False)
+
+    @functools.cached_property
+    def _discrimination(self) -> Callable[[], dict[str, float]]:
+        return self._means(DiscriminatorLoss(self._setup, training=False), self.branches, seeded=True)
+
+    def loss(self) -> dict[str, float]:
+        """As maximum likelihood logs them in training, but with no dropout or label smoothing."""
+        return self._likelihood()
 
     def of_discriminator(self) -> dict[str, float]:
-        """On one real and one sampled caption of each image, always with the same random numbers."""
-        batches, loss = self._discriminator_loss
-        metrics = [loss(batch, tf.constant([0, number], tf.int64)) for number, batch in enumerate(batches)]
-        return {f"discriminator_{name}": float(np.mean([f[name] for f in metrics])) for name in metrics[0]}
+        return {f"discriminator_{name}": value for name, value in self._discrimination().items()}
 
     def draw(self, board: Board, phase: str, step: int, adversarial: bool) -> None:
         batch = next(iter(in_order(self.records, "val", self.branches, PICTURES, pictures=True)))

@@ -1,9 +1,8 @@
 """A detector from `train_detector` as an object encoder. It needs only TensorFlow."""
 
-from pathlib import Path
-
 import tensorflow as tf
 
+from hierattn.config.detector_graph import saved_model_in
 from hierattn.errors import UserError
 from hierattn.serving.saved_models import FORMAT_VERSION
 from hierattn.vision.encoder import Encoder, Tensors
@@ -15,9 +14,8 @@ class TrainedDetector(Encoder):
     def __init__(self, location: str, objects: int) -> None:
         """`location` is the detector's run directory, or its SavedModel."""
         super().__init__()
-        folder = Path(location) / "saved_model" if (Path(location) / "saved_model").is_dir() else Path(location)
         try:
-            loaded = tf.saved_model.load(str(folder))
+            loaded = tf.saved_model.load(str(saved_model_in(location)))
             version, width = (
                 int(loaded.format_version),
                 loaded.signatures["serving_default"].structured_outputs["features"].shape[1],

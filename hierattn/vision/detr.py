@@ -4,7 +4,8 @@ import numpy as np
 import tensorflow as tf
 
 from hierattn.pretrained.hub import Repository
-from hierattn.vision.encoder import Encoder, Tensors, Weights, affine, layer_norm, resize, standardize
+from hierattn.vision.encoder import Encoder, Tensors, Weights, layer_norm, resize, standardize
+from hierattn.vision.products import FLOAT32, Products
 from hierattn.vision.resnet import ResNet50
 
 REPOSITORY = Repository("facebook/detr-resnet-50", "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b", "830f5e2eeaada8c8")
@@ -21,23 +22,29 @@ def sine_positions(cells: int) -> np.ndarray:
     return np.concatenate([np.repeat(code, cells, 0), np.tile(code, (cells, 1))], 1).astype(np.float32)
 
 
+def _is_exact(name: str) -> bool:
+    """These stay float32. In bfloat16 the classes' scores would tie, and the boxes lie on a coarse grid."""
+    return any(part in name for part in ("norm", "query_position", "class_labels", "bbox_predictor"))
+
+
 class Detr(Encoder):
     foldable = True
 
-    def __init__(self, weights: Weights, size: int, objects: int) -> None:
+    def __init__(self, weights: Weights, size: int, objects: int, products: Products = FLOAT32) -> None:
         super().__init__()
-        self.size, self.objects = size, objects
+        self.size, self.objects, self.products = size, objects, products
         self.feature_shape = (objects, WIDTH)
-        self.backbone = ResNet50(weights, prefix=BACKBONE)
+        self.backbone = ResNet50(weights, prefix=BACKBONE, products=products)
         self.parts = {}
         for name, value in weights.items():
             if not name.startswith(BACKBONE):
                 if value.ndim > 1 and "query_position" not in name:
                     value = value.reshape(len(value), -1).T
-                self.parts[name.removeprefix("model.")] = self.frozen(value)
+                self.parts[name.removeprefix("model.")] = self.frozen(value, FLOAT32 if _is_exact(name) else products)
 
     def dense(self, x: tf.Tensor, name: str) -> tf.Tensor:
-        return affine(x, self.parts[f"{name}.weight"], self.parts[f"{name}.bias"])
+        products = FLOAT32 if _is_exact(name) else self.products
+        return products.affine(x, self.parts[f"{name}.weight"], self.parts[f"{name}.bias"])
 
     def norm(self, x: tf.Tensor, name: str) -> tf.Tensor:
         return layer_norm(x, self.parts[f"{name}.weight"], self.parts[f"{name}.bias"], 1e-5)

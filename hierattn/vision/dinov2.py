@@ -4,7 +4,8 @@ import numpy as np
 import tensorflow as tf
 
 from hierattn.pretrained.hub import Repository
-from hierattn.vision.encoder import Encoder, Tensors, Weights, affine, layer_norm, resize, standardize
+from hierattn.vision.encoder import Encoder, Tensors, Weights, layer_norm, resize, standardize
+from hierattn.vision.products import FLOAT32, Products
 
 REPOSITORY = Repository("facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056", "ae1e99fcefd534ed")
 PATCH, HEAD_WIDTH = 14, 64
@@ -24,8 +25,9 @@ def bicubic(source: int, target: int) -> np.ndarray:
 class DinoV2(Encoder):
     foldable = True
 
-    def __init__(self, weights: Weights, grid: int) -> None:
+    def __init__(self, weights: Weights, grid: int, products: Products = FLOAT32) -> None:
         super().__init__()
+        self.products = products
         positions = weights["embeddings.position_embeddings"][0]
         self.grid, self.side, self.width = grid, 2 * grid, positions.shape[1]
         self.feature_shape = (grid * grid, 2 * self.width)
@@ -51,7 +53,8 @@ class DinoV2(Encoder):
                 ("down", "mlp.fc2", own["layer_scale2.lambda1"]),
             ):
                 self.parts[f"{layer}/{name}"] = [
-                    self.frozen(own[f"{source}.{part}"].T * factor) for part in ("weight", "bias")
+                    self.frozen(own[f"{source}.{part}"].T * factor, FLOAT32 if "norm" in name else products)
+                    for part in ("weight", "bias")
                 ]
 
     def norm(self, x: tf.Tensor, name: str) -> tf.Tensor:
@@ -60,13 +63,13 @@ class DinoV2(Encoder):
 
     def heads(self, x: tf.Tensor, name: str) -> tf.Tensor:
         shape = [-1, 1 + self.side**2, self.width // HEAD_WIDTH, HEAD_WIDTH]
-        return tf.transpose(tf.reshape(affine(x, *self.parts[name]), shape), [0, 2, 1, 3])
+        return tf.transpose(tf.reshape(self.products.affine(x, *self.parts[name]), shape), [0, 2, 1, 3])
 
     def preprocess(self, image: tf.Tensor) -> tf.Tensor:
         return standardize(resize(image, (PATCH * self.side, PATCH * self.side)))
 
     def call(self, images: tf.Tensor) -> Tensors:
-        parts, cells = self.parts, self.grid**2
+        parts, cells, affine = self.parts, self.grid**2, self.products.affine
         patches = tf.reshape(
             tf.nn.conv2d(images, self.patch, PATCH, "VALID") + self.places, [-1, 4 * cells, self.width]
         )

@@ -10,6 +10,7 @@ from hierattn.errors import UserError
 from hierattn.layers.masking import standardized
 from hierattn.models.weights import plain_variable
 from hierattn.pretrained.hub import WEIGHTS, Repository
+from hierattn.vision.products import FLOAT32, Products
 
 Tensors = dict[str, tf.Tensor]
 
@@ -39,10 +40,14 @@ class Encoder(keras.Model):
         """Every variable that `call` reads, for a SavedModel."""
         return [plain_variable(weight) for weight in self.weights]
 
-    def frozen(self, value: np.ndarray) -> tf.Variable:
-        weight = self.add_weight(shape=value.shape, initializer="zeros", trainable=False)
-        weight.assign(np.ascontiguousarray(value, np.float32))
-        return plain_variable(weight)
+    def frozen(self, value: np.ndarray | tf.Tensor, products: Products = FLOAT32) -> tf.Variable:
+        """With `products`, for a weight that is one of their inputs."""
+        value = products.low(tf.cast(value, tf.float32))
+        return plain_variable(
+            self.add_weight(
+                shape=value.shape, dtype=products.dtype, initializer=lambda *_, **__: value, trainable=False
+            )
+        )
 
 
 def resize(image: tf.Tensor, size: tuple[int, int] | tf.Tensor) -> tf.Tensor:
@@ -53,10 +58,6 @@ def resize(image: tf.Tensor, size: tuple[int, int] | tf.Tensor) -> tf.Tensor:
 def standardize(image: tf.Tensor) -> tf.Tensor:
     """By ImageNet's channel means and deviations."""
     return (image / 255.0 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
-
-
-def affine(x: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
-    return tf.nn.bias_add(tf.matmul(x, kernel), bias)
 
 
 def layer_norm(x: tf.Tensor, scale: tf.Tensor, bias: tf.Tensor, epsilon: float) -> tf.Tensor:

@@ -1,6 +1,5 @@
 """Builds a data set's encoders, and runs pictures through them while the next ones are decoded."""
 
-import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -13,17 +12,19 @@ import tensorflow as tf
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 from hierattn import files
-from hierattn.config import extensions
+from hierattn.config import extensions, precision
 from hierattn.config.schema import BRANCHES, Data, GlobalEncoder, LocalEncoder
 from hierattn.errors import UserError
 from hierattn.pretrained import smolvlm
 from hierattn.vision import applications, detr, dinov2, resnet, toy
 from hierattn.vision.detector import TrainedDetector
 from hierattn.vision.encoder import Encoder, pretrained_weights
-from hierattn.vision.images import Picture, load_image
+from hierattn.vision.images import Picture, load_image, pixel_count, shrink
+from hierattn.vision.products import FLOAT32, Products
 from hierattn.vision.smolvlm import SmolVLMVision
 
 Spec = GlobalEncoder | LocalEncoder
+Decoded = tuple[np.ndarray, dict[str, tf.Tensor]]
 #: Decoded pixels that may wait for the networks. A larger picture is read alone.
 READ_AHEAD_BYTES = 128 << 20
 
@@ -59,8 +60,21 @@ def identities(data: Data, branches: Collection[str] = BRANCHES) -> dict[str, di
             if not parts:
                 raise UserError(f"data.{branch}_encoder.weights: there are no weights at {path}")
             identity["weights"] = files.digest([files.file_digest(part) for part in parts])
+        if data.precision == "bfloat16" and spec.kind in precision.KINDS:
+            identity["precision"] = data.precision
         result[branch] = identity | (spec.code.settings | {"code": spec.code.digest} if spec.code else {})
     return result
+
+
+def same_encoders(ours: dict[str, dict[str, Any]], theirs: dict[str, dict[str, Any]]) -> bool:
+    """A local copy of the published weights is those weights."""
+    published = {"resnet50": resnet.REPOSITORY, "detr": detr.REPOSITORY, "dinov2": dinov2.REPOSITORY}
+
+    def in_full(identity: dict[str, Any]) -> dict[str, Any]:
+        source = published.get(identity["kind"])
+        return ({"weights": files.digest([source.digest])} if source else {}) | identity
+
+    return ours.keys() == theirs.keys() and all(in_full(ours[name]) == in_full(theirs[name]) for name in ours)
 
 
 def describe(encoders: dict[str, dict[str, Any]]) -> str:
@@ -82,7 +96,7 @@ def _outside_encoder(spec: Spec) -> Encoder:
     return encoder
 
 
-def build_encoder(spec: Spec) -> Encoder:
+def build_encoder(spec: Spec, products: Products = FLOAT32) -> Encoder:
     if spec.kind == "imported":
         raise UserError("these features were imported, so there is no encoder to run on photographs")
     if extensions.is_outside(spec.kind):
@@ -92,22 +106,22 @@ def build_encoder(spec: Spec) -> Encoder:
             if spec.kind == "toy":
                 return toy.ToyGrid(spec.grid)
             if spec.kind == "smolvlm":
-                return SmolVLMVision()
+                return SmolVLMVision(products)
             if spec.kind == "dinov2":
                 weights = pretrained_weights(dinov2.REPOSITORY, spec.weights)
-                return dinov2.DinoV2(weights, spec.grid)
+                return dinov2.DinoV2(weights, spec.grid, products)
             if spec.kind != "resnet50":
                 return (applications.ResNet101 if spec.kind == "resnet101" else applications.ResNet152)(
                     spec.weights, spec.grid
                 )
             weights = pretrained_weights(resnet.REPOSITORY, spec.weights)
-            return resnet.ResNet50(weights, spec.grid)
+            return resnet.ResNet50(weights, spec.grid, products=products)
         if spec.kind == "toy":
             return toy.ToyObjects(spec.objects)
         if spec.kind == "detector":
             return TrainedDetector(str(spec.weights), spec.objects)
         weights = pretrained_weights(detr.REPOSITORY, spec.weights)
-        return detr.Detr(weights, spec.size, spec.objects)
+        return detr.Detr(weights, spec.size, spec.objects, products)
     except KeyError as error:
         raise UserError(f"{spec.weights} is not a {spec.kind} checkpoint: it lacks {error}") from None
 
@@ -120,7 +134,8 @@ class Extracted:
 
 class Extractor:
     def __init__(self, data: Data, branches: Collection[str] = BRANCHES) -> None:
-        self.encoders = {branch: build_encoder(spec) for branch, spec in specs(data, branches).items()}
+        products = Products.of(data.precision)
+        self.encoders = {branch: build_encoder(spec, products) for branch, spec in specs(data, branches).items()}
         self.bytes_per_image = sum(2 * int(np.prod(e.feature_shape)) for e in self.encoders.values())
         # A CPU is fastest on a few pictures, whose activations stay in its cache.
         small = all(spec.kind == "toy" for spec in specs(data).values())
@@ -133,6 +148,8 @@ class Extractor:
 
     def _compile(self, branch: str) -> Callable[[tf.Tensor], dict[str, tf.Tensor]]:
         encoder = self.encoders[branch]
+        if isinstance(encoder, SmolVLMVision):  # Its layers share one traced function.
+            return encoder.call
         shape = [self.batch_size if encoder.batched else 1, *self.preprocess[branch].output_shapes]
         function = tf.function(encoder.call).get_concrete_function(tf.TensorSpec(shape))
         if not encoder.foldable:
@@ -141,12 +158,13 @@ class Extractor:
         frozen, names = convert_variables_to_constants_v2(function), sorted(function.structured_outputs)
         return lambda images: dict(zip(names, frozen(images), strict=True))
 
-    def _decode(self, source: Picture) -> tuple[np.ndarray, dict[str, tf.Tensor]] | UserError:
+    def _decode(self, source: Picture, shown: int | None) -> Decoded | UserError:
         try:
             pixels = load_image(source)
         except UserError as error:
             return error
-        return pixels, {branch: preprocess(tf.constant(pixels)) for branch, preprocess in self.preprocess.items()}
+        inputs = {branch: preprocess(tf.constant(pixels)) for branch, preprocess in self.preprocess.items()}
+        return shrink(pixels, shown) if shown else pixels, inputs
 
     def _infer(self, branch: str, inputs: list[tf.Tensor]) -> Iterator[dict[str, np.ndarray]]:
         size = self.batch_size if self.encoders[branch].batched else 1
@@ -160,13 +178,27 @@ class Extractor:
                 found[f"{branch}_features"] = found.pop("features")
                 yield found
 
-    def stream(self, sources: Iterable[Picture]) -> Iterator[Extracted | UserError]:
-        """One result for each source, in order; a picture that cannot be read gives its error."""
-        remaining = iter(sources)
+    def _groups(self, sources: Iterable[Picture]) -> Iterator[list[Picture]]:
+        group: list[Picture] = []
+        held = 0
+        for source in sources:
+            held += (size := 3 * pixel_count(source))
+            if group and (len(group) == self.batch_size or held > READ_AHEAD_BYTES):
+                yield group
+                group, held = [], size
+            group.append(source)
+        yield from [group] * bool(group)
+
+    def stream(self, sources: Iterable[Picture], shown: int | None = None) -> Iterator[Extracted | UserError]:
+        """One result for each source, in order; a picture that cannot be read gives its error.
+
+        With `shown`, a result's pixels are shrunk to that size, once the encoders have had them.
+        """
+        groups = self._groups(sources)
         with ThreadPoolExecutor(min(self.batch_size, 8)) as pool:
 
             def submit() -> list[Any]:
-                return [pool.submit(self._decode, s) for s in itertools.islice(remaining, self.batch_size)]
+                return [pool.submit(self._decode, source, shown) for source in next(groups, [])]
 
             ahead = submit()
             while ahead:

@@ -1,36 +1,56 @@
 """The one image loader, for training and for inference."""
 
+import functools
 import io
-import warnings
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+import pillow_heif
+from PIL import ExifTags, Image, ImageOps
 
-from hierattn.errors import UserError
+from hierattn.errors import TooLarge, UserError
 
 MAX_PIXELS = 120_000_000
-Picture = str | Path | Image.Image | np.ndarray
+HEIF_SUFFIXES = (".heic", ".heics", ".heif", ".heifs", ".hif")
+Picture = str | Path | Image.Image | np.ndarray | io.BytesIO
+
+pillow_heif.register_heif_opener()
 
 
-def load_image(source: Picture) -> np.ndarray:
+def load_image(source: Picture, max_pixels: int | None = None) -> np.ndarray:
     """The upright picture as `[height, width, 3]` uint8, with transparency on white."""
-    name = str(source) if isinstance(source, str | Path) else "the picture"
+    name, limit = str(source) if isinstance(source, str | Path) else "the picture", max_pixels or MAX_PIXELS
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Pillow warns of odd EXIF data and of sizes we allow.
-            if isinstance(source, np.ndarray):
-                return _to_rgb(_from_array(source), name)
-            if isinstance(source, Image.Image):
-                return _to_rgb(source, name)
-            with Image.open(source) as image:
-                return _to_rgb(image, name)
+        if isinstance(source, np.ndarray):
+            return _to_rgb(_from_array(source), name, limit)
+        if isinstance(source, Image.Image):
+            return _to_rgb(source, name, limit)
+        with Image.open(source) as image:
+            return _to_rgb(image, name, limit)
+    except UserError:
+        raise
     except Image.DecompressionBombError:
-        raise UserError(f"{name}: more than the limit of {MAX_PIXELS:,} pixels") from None
+        raise TooLarge(f"{name}: more than the limit of {limit:,} pixels") from None
     except Image.UnidentifiedImageError:
         raise UserError(f"{name}: not an image that Pillow can open") from None
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
-        raise UserError(f"{name}: {getattr(error, 'strerror', None) or error}") from None
+    except Exception as error:  # Each of Pillow's decoders has errors of its own for a damaged file.
+        cause = getattr(error, "strerror", None) or " ".join(str(error).split()) or type(error).__name__
+        raise UserError(f"{name}: {cause}") from None
+
+
+def pixel_count(source: Picture) -> int:
+    """From the header alone. 0 if there is none."""
+    try:
+        if isinstance(source, np.ndarray):
+            return source.shape[0] * source.shape[1]
+        if isinstance(source, Image.Image):
+            return source.width * source.height
+        with Image.open(source) as image:
+            return image.width * image.height
+    except Image.DecompressionBombError:
+        return MAX_PIXELS + 1
+    except Exception:
+        return 0
 
 
 def _from_array(array: np.ndarray) -> Image.Image:
@@ -46,12 +66,14 @@ def _from_array(array: np.ndarray) -> Image.Image:
     return Image.fromarray(array)
 
 
-def _to_rgb(image: Image.Image, name: str) -> np.ndarray:
-    if image.width * image.height > MAX_PIXELS:
-        raise UserError(f"{name}: {image.width} x {image.height} is over the limit of {MAX_PIXELS:,} pixels")
+def _to_rgb(image: Image.Image, name: str, limit: int) -> np.ndarray:
+    if image.width * image.height > limit:
+        raise TooLarge(f"{name}: {image.width} x {image.height} is over the limit of {limit:,} pixels")
     if image.format == "EPS":  # Decoding it would run the file as a PostScript program.
         raise UserError(f"{name}: EPS files are programs and are not run; convert it to PNG")
-    image = ImageOps.exif_transpose(image)
+    image.load()
+    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:  # Otherwise it would only copy the pixels.
+        image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I"):  # Pillow's own conversion clips 16-bit values to white.
         values = np.asarray(image)
         sixteen_bit = image.mode != "I" or values.max() > 255
@@ -60,13 +82,17 @@ def _to_rgb(image: Image.Image, name: str) -> np.ndarray:
         image = _from_array(np.asarray(image).clip(0, 1))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return np.asarray(image.convert("RGB"))
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+@functools.cache
+def image_suffixes() -> set[str]:
+    suffixes = {suffix for suffix, kind in Image.registered_extensions().items() if kind in Image.OPEN}
+    return suffixes - {".h5", ".hdf", ".mpg", ".mpeg", ".bufr", ".grib"}  # Identified, but never decoded.
 
 
 def find_images(folder: Path) -> list[Path]:
     """Every file below `folder` with an extension that Pillow opens, hidden ones aside."""
-    suffixes = {suffix for suffix, kind in Image.registered_extensions().items() if kind in Image.OPEN}
-    suffixes -= {".h5", ".hdf", ".mpg", ".mpeg", ".bufr", ".grib"}  # Identified, but never decoded.
     found = []
     seen = set()
     pending = [folder]
@@ -80,7 +106,7 @@ def find_images(folder: Path) -> list[Path]:
                 continue
             if path.is_dir():
                 pending.append(path)
-            elif path.suffix.lower() in suffixes:
+            elif path.suffix.lower() in image_suffixes():
                 found.append(path)
     return sorted(found)
 

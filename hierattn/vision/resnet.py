@@ -5,6 +5,7 @@ import tensorflow as tf
 
 from hierattn.pretrained.hub import Repository
 from hierattn.vision.encoder import Encoder, Tensors, Weights, adaptive_max_pool, resize, standardize
+from hierattn.vision.products import FLOAT32, Products
 
 REPOSITORY = Repository("timm/resnet50.a1_in1k", "767268603ca0cb0bfe326fa87277f19c419566ef", "773525d5821de224")
 BLOCKS = (3, 4, 6, 3)
@@ -15,9 +16,9 @@ class ResNet50(Encoder):
 
     foldable = True
 
-    def __init__(self, weights: Weights, grid: int = 7, prefix: str = "") -> None:
+    def __init__(self, weights: Weights, grid: int = 7, prefix: str = "", products: Products = FLOAT32) -> None:
         super().__init__()
-        self.grid = grid
+        self.grid, self.products = grid, products
         self.feature_shape = (grid * grid, 2048)
         names = [("conv1", "bn1")]
         for stage, count in enumerate(BLOCKS, 1):
@@ -30,14 +31,16 @@ class ResNet50(Encoder):
             scale = weights[f"{prefix}{norm}.weight"] / np.sqrt(weights[f"{prefix}{norm}.running_var"] + 1e-5)
             bias = weights[f"{prefix}{norm}.bias"] - weights[f"{prefix}{norm}.running_mean"] * scale
             kernel = weights[f"{prefix}{convolution}.weight"].transpose(2, 3, 1, 0) * scale
-            self.convolutions[convolution] = [self.frozen(kernel), self.frozen(bias)]
+            self.convolutions[convolution] = [self.frozen(kernel, products), self.frozen(bias, products)]
 
     def convolve(self, x: tf.Tensor, name: str, stride: int = 1) -> tf.Tensor:
         kernel, bias = self.convolutions[name]
         pad = kernel.shape[0] // 2
         if stride > 1 and pad:  # "SAME" would pad one side only.
             x = tf.pad(x, [[0, 0], [pad, pad], [pad, pad], [0, 0]])
-        return tf.nn.bias_add(tf.nn.conv2d(x, kernel, stride, "SAME" if stride == 1 else "VALID"), bias)
+        return tf.nn.bias_add(
+            tf.nn.conv2d(self.products.low(x), kernel, stride, "SAME" if stride == 1 else "VALID"), bias
+        )
 
     def feature_map(self, images: tf.Tensor) -> tf.Tensor:
         x = tf.nn.relu(self.convolve(images, "conv1", 2))
@@ -51,7 +54,7 @@ class ResNet50(Encoder):
                 if index == 0:
                     x = self.convolve(x, f"{block}.downsample.0", stride)
                 x = tf.nn.relu(self.convolve(y, f"{block}.conv3") + x)
-        return x  # [batch, height / 32, width / 32, 2048]
+        return self.products.high(x)  # [batch, height / 32, width / 32, 2048]
 
     def preprocess(self, image: tf.Tensor) -> tf.Tensor:
         return standardize(resize(image, (32 * self.grid, 32 * self.grid)))

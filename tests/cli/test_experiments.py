@@ -8,15 +8,17 @@ from hierattn.config.yaml_files import EXPERIMENTS
 from hierattn.training import experiment
 from hierattn.training.validation import Validation
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("unoptimized")]
+pytestmark = pytest.mark.slow
 
 METHODS = sorted(
-    (path.stem for path in EXPERIMENTS.glob("*.yaml") if path.stem != "faster_rcnn"),
+    (path.stem for path in EXPERIMENTS.glob("*.yaml") if not path.stem.startswith(("faster_rcnn", "finetune"))),
     key=lambda m: (len(load_config(m).phases), m),
 )
 #: These also draw their pictures, validate their discriminator and export.
 #: For the others that would only repeat the same code, slowly.
 IN_FULL = {"gan1_scst_coatt", "local_mle", "nonatt_ce", "att2all_ce"}
+#: With the demo and the stored runs, these reach every captioner, discriminator and objective.
+DISTINCT = {*IN_FULL, "hier_best", "hier_pg_sentence", "gan4_scst_joint_cider_nonatt", "gan7_gumbel_st_fm"}
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +26,9 @@ def runs(tmp_path_factory):
     return tmp_path_factory.mktemp("experiments")
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(
+    "method", [m if m in DISTINCT else pytest.param(m, marks=pytest.mark.exhaustive) for m in METHODS]
+)
 def test_a_few_steps_of_every_experiment(method, runs, monkeypatch):
     if method not in IN_FULL:
         monkeypatch.setattr(experiment, "export_captioner", lambda *_: None)

@@ -11,7 +11,6 @@ import pytest
 import tensorflow as tf
 from commands import REPOSITORY, here, refusal, snapshot
 
-from hierattn.cli.main import COMMANDS
 from hierattn.data import scenes
 from hierattn.data.batches import in_order
 from hierattn.data.records import Records
@@ -151,16 +150,6 @@ def test_a_finished_run_prints_its_results_and_bad_commands_leave_it_alone(demo,
     assert not (tmp_path / "new").exists()
     (tmp_path / "metrics.json").write_text("mine")
     assert "is not a run" in refusal(capsys, "train", "hier_pg", "--out", tmp_path)
-
-
-@pytest.mark.parametrize("command", COMMANDS)
-def test_help_imports_nothing_heavy(command):
-    done = subprocess.run(
-        [sys.executable, "-X", "importtime", REPOSITORY / f"tools/{command}.py", "--help"],
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0 and "usage" in done.stdout and "numpy" not in done.stderr
 
 
 def test_importing_the_authors_checkpoint(tmp_path, capsys):

@@ -7,8 +7,6 @@ import subprocess
 import pytest
 from commands import SMALL, brief, here
 
-pytestmark = pytest.mark.slow
-
 OTHER = os.environ.get("HIERATTN_OTHER_STACK")
 pytestmark = pytest.mark.skipif(not OTHER, reason="HIERATTN_OTHER_STACK is not set; .ci/run sets it")
 

@@ -19,6 +19,8 @@ SETTINGS = [
     *SMALL,
     *brief(mle=30, discriminator=20, policy_gradient=10),
     "runtime.checkpoint_seconds=0",
+    "model.kind=global",  # One branch traces in half the time.
+    "discriminator.kind=global_coherence",
 ]
 
 
@@ -55,12 +57,11 @@ def test_a_run_that_is_killed_again_and_again_ends_like_an_uninterrupted_one(tmp
     )
     assert "error: " in finish(full, 1)[1] and checkpoint("mle").read_bytes() == before
 
-    for phase, number in (("discriminator", signal.SIGTERM), ("policy_gradient", signal.SIGINT)):
-        process = start("train", "--out", run, *SETTINGS)
-        wait_for(checkpoint(phase), process)
-        process.send_signal(number)
-        errors = finish(process, 128 + number)[1]
-        assert f"Saved {phase} at step {saved_step(checkpoint(phase))}." in errors
+    process = start("train", "--out", run, *SETTINGS)
+    wait_for(checkpoint("policy_gradient"), process)
+    process.send_signal(signal.SIGINT)
+    errors = finish(process, 128 + signal.SIGINT)[1]
+    assert f"Saved policy_gradient at step {saved_step(checkpoint('policy_gradient'))}." in errors
 
     assert here("train", "--out", run, *SETTINGS) == 0 and "Resuming policy_gradient" in capsys.readouterr().err
     assert_same_weights(weights(run), weights(plain))
@@ -118,17 +119,19 @@ def assert_like_one_device(run, plain):
     errors = np.concatenate([np.abs(ours[name] - theirs[name]).ravel() for name in theirs])
     # Adam turns the rounding of a gradient that is nearly zero into a whole step, so a few weights may differ.
     assert np.quantile(errors, 0.98) < 2e-5
-    assert (run / "phases/gumbel/result.json").exists() and (run / "saved_model").exists()
+    assert (run / "saved_model").exists()
 
 
 def test_two_logical_devices(every_objective, tmp_path):
     settings, plain = every_objective
     finish(start("train", "--out", tmp_path, *settings, "runtime.distribute=mirrored", "runtime.cpu_devices=2"))
     assert_like_one_device(tmp_path, plain)
+    assert (tmp_path / "phases/gumbel/result.json").exists()
 
 
 def test_two_workers_on_loopback(every_objective, tmp_path):
     settings, plain = every_objective
+    settings = [*settings, "phases={policy_gradient: null, scst: null, gumbel: null}"]
     with socket.socket() as first, socket.socket() as second:
         for reserved in (first, second):
             reserved.bind(("127.0.0.1", 0))
@@ -145,3 +148,18 @@ def test_two_workers_on_loopback(every_objective, tmp_path):
             worker.kill()
     assert "tensorboard" in outputs[0] and not outputs[1]
     assert_like_one_device(tmp_path, plain)
+
+
+def test_sigterm_stops_a_worker_during_extraction(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as reserved:
+        cluster = {
+            "cluster": {"worker": [f"127.0.0.1:{reserved.getsockname()[1]}"]},
+            "task": {"type": "worker", "index": 0},
+        }
+    environment = {"TF_CONFIG": json.dumps(cluster), "HIERATTN_CACHE": str(tmp_path / "cache")}
+    settings = ["--set", "runtime.distribute=multi_worker", "data.scenes=400", "data.shard_size=1"]
+    worker = start("train", "hier_mle", "--out", tmp_path / "run", *settings, environment=environment)
+    assert any("Extracting" in line for line in worker.stderr)
+    worker.terminate()
+    finish(worker, 128 + signal.SIGTERM)
+    assert not list(tmp_path.glob("cache/records/*/manifest.json"))

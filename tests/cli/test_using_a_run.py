@@ -69,7 +69,9 @@ def test_the_caption_command_goes_on_past_a_broken_file(demo, stored, tmp_path, 
         == 0
     )
     output, errors = capsys.readouterr()
-    assert json.loads(output) == [{"image": str(tmp_path / "in" / name), "caption": stored[number]} for name in names]
+    expected = {"caption": stored[number], "confidence": pytest.approx(0.65, abs=0.35)}
+    assert json.loads(output) == [{"image": str(tmp_path / "in" / name), **expected} for name in names]
+    assert "only drawn scenes" in errors and "smolvlm" in errors
     assert "broken.jpg" in errors and "1 of 3" in errors
     assert len(list((tmp_path / "maps").glob("*.png"))) == 4 and (tmp_path / "page.html").exists()
     (tmp_path / "empty").mkdir()

@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hierattn.config.schema import Text
-from hierattn.data.caption_files import clean_caption, read_captions
+from hierattn.data.caption_files import read_captions
+from hierattn.data.cleaning import clean_caption
 from hierattn.data.vocabulary import Vocabulary, split_words
 from hierattn.errors import UserError
 

@@ -11,6 +11,7 @@ from photos import data_of, folder_of
 import hierattn
 from hierattn.config.schema import Text
 from hierattn.data import scenes
+from hierattn.data.account import Account
 from hierattn.data.batches import CaptionedImages, in_order, naming_damage
 from hierattn.data.prepare import plan, prepare, prepare_part
 from hierattn.data.records import Records
@@ -127,7 +128,7 @@ def test_broken_and_missing_images_are_named_and_counted(tmp_path, capsys):
     with pytest.raises(UserError, match="missing"):
         prepare(planned, strict=True)
     with pytest.raises(UserError, match="cannot be read"):
-        prepare(dataclasses.replace(planned, missing=[]), strict=True)
+        prepare(dataclasses.replace(planned, account=Account()), strict=True)
 
 
 def test_a_changed_image_remakes_its_shard_and_leaves_the_old_records(tmp_path):

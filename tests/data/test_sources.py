@@ -81,4 +81,6 @@ def test_faults_name_the_folder_and_both_sides(tmp_path):
 @pytest.mark.parametrize(("name", "sizes"), [("flickr8k", [6000, 1000, 1000]), ("coco_tiny", [50, 25, 25])])
 def test_real_layouts(real_data, name, sizes):
     source = read_source(data_of(real_data / name, name=name))
-    assert [len(photos) for photos in source.splits.values()] == sizes and not source.missing
+    assert [len(photos) for photos in source.splits.values()] == sizes and not source.account.names(
+        "missing image file"
+    )

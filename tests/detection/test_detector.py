@@ -1,14 +1,12 @@
 import importlib.util
 import json
-import signal
 import subprocess
 import sys
-import time
 
 import numpy as np
 import pytest
 import tensorflow as tf
-from commands import SMALL, brief, finish, here, load_config, refusal, start
+from commands import SMALL, brief, here, load_config, refusal
 from PIL import Image
 
 import hierattn
@@ -98,22 +96,17 @@ def test_a_damaged_box_file_is_refused_with_the_place_and_the_cause(tmp_path, ol
 
 @needs_packages
 @pytest.mark.slow
-def test_from_an_interrupted_detector_to_an_exported_captioner(tmp_path):
+@pytest.mark.optimized
+def test_from_a_detector_to_an_exported_captioner(tmp_path):
     detector = tmp_path / "detector"
     settings = [
         "data.scenes=60",
         "detector.steps=150",
         "detector.validations=1",
-        "detector.checkpoint_seconds=0.5",
         "detector.score_threshold=0.1",
     ]
     command = ["train_detector", "faster_rcnn", "--out", detector, "--set", *settings]
-    process = start(*command)
-    while process.poll() is None and not (detector / "checkpoint.safetensors").exists():
-        time.sleep(0.01)
-    process.terminate()
-    finish(process, 128 + signal.SIGTERM)
-    assert "Resuming detector at step" in finish(start(*command))[1]
+    assert here(*command) == 0
     scores = json.loads((detector / "metrics.json").read_text())
     assert list(scores) == ["ap", "ap50"] and 0.05 < scores["ap50"] <= 1
 

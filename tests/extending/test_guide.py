@@ -24,6 +24,8 @@ def exported_caption(folder, picture):
     return signature(images=tf.io.encode_png(np.asarray(picture))[None])["caption"].numpy()[0].decode()
 
 
+@pytest.mark.exhaustive
+@pytest.mark.optimized
 def test_the_transformer_learns_the_scenes_and_opens_only_with_trust(tmp_path, capsys):
     run, picture = tmp_path / "run", tmp_path / "scene.png"
     settings = ["--set", "evaluation.meteor=false", "data.scenes=1000", "phases.discriminator.steps=10"]
@@ -40,17 +42,17 @@ def test_the_transformer_learns_the_scenes_and_opens_only_with_trust(tmp_path, c
     assert scenes.arrange(5000)[0].colour in captioner.caption(picture, beam=2)
 
 
-def test_the_transformer_resumes_exactly_through_gumbel(tmp_path, monkeypatch, unoptimized):
+def test_the_transformer_resumes_exactly_through_gumbel(tmp_path, monkeypatch):
     command = ["train", REPOSITORY / "examples/transformer.yaml", "--set", *SMALL, "model.depth=1", "model.dropout=0.3"]
     command += ["phases.policy_gradient=null", "phases.discriminator=null", "phases.gumbel.objective=gumbel"]
-    command += ["evaluation.test=false", *brief(mle=6, gumbel=2), "phases.gumbel.discriminator_steps=0", "--out"]
+    command += ["evaluation.test=false", *brief(mle=6, gumbel=2), "--out"]
     assert here(*command, tmp_path / "plain") == 0
     stop_at(monkeypatch, "mle", 2)
     assert here(*command, tmp_path / "run") == 143 and here(*command, tmp_path / "run") == 0
     assert_same_weights(weights(tmp_path / "run"), weights(tmp_path / "plain"))
 
 
-def test_the_swapped_attention_trains_and_the_reward_shortens_captions(tmp_path, unoptimized):
+def test_the_swapped_attention_trains_and_the_reward_shortens_captions(tmp_path):
     example = REPOSITORY / "examples/brevity.yaml"
     assert YAML[0] in example.read_text()
     settings = [*SMALL, "phases.mle={steps: 40, validations: 1}", "phases.scst={steps: 40, learning_rate: 0.02}"]
@@ -63,7 +65,7 @@ def test_the_swapped_attention_trains_and_the_reward_shortens_captions(tmp_path,
     assert last["length"] < first["length"] - 3
 
 
-def test_a_discriminator_an_encoder_and_an_objective(tmp_path, capsys, unoptimized):
+def test_a_discriminator_an_encoder_and_an_objective(tmp_path, capsys):
     home = tmp_path / "home"
     home.mkdir()
     (home / "mine.py").write_text(PYTHON[0])
@@ -85,7 +87,7 @@ def test_a_discriminator_an_encoder_and_an_objective(tmp_path, capsys, unoptimiz
     assert exported_caption(run / "export", picture) == hierattn.Captioner.load(run, trust_code=True).caption(picture)
 
 
-def test_as_a_keras_model(tmp_path, monkeypatch, unoptimized):
+def test_as_a_keras_model(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(PYTHON[1], names := {})
     assert names["model"]({**names["features"], "tokens": names["tokens"]}).shape == (2, 4, 100)

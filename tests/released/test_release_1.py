@@ -20,7 +20,7 @@ from hierattn.data import scenes
 from hierattn.runs.lineage import lineage
 from hierattn.runs.run import Run
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("unoptimized")]
+pytestmark = pytest.mark.slow
 
 ARCHIVE = Path(__file__).with_name("release_1.tar.xz")
 RUNS = ["hier_pg", "global_sentence", "local_mle", "context_co_attention", "nonatt_joint", "att2all_ce",

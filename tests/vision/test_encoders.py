@@ -6,13 +6,15 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from hierattn.config import precision
 from hierattn.config.schema import Data, GlobalEncoder, LocalEncoder
 from hierattn.data import scenes
 from hierattn.errors import DownloadError, UserError
 from hierattn.vision import resnet
 from hierattn.vision.applications import caffe
 from hierattn.vision.encoder import adaptive_max_pool, pretrained_weights
-from hierattn.vision.extractor import Extractor, build_encoder
+from hierattn.vision.extractor import Extractor, build_encoder, identities
+from hierattn.vision.products import Products
 
 
 @pytest.mark.parametrize(("height", "width", "grid"), [(15, 20, 14), (7, 7, 14), (14, 33, 7), (1, 2, 3)])
@@ -75,7 +77,10 @@ def test_dinov2_gives_the_outputs_of_transformers():
     assert features.shape == encoder.feature_shape
 
 
-@pytest.mark.parametrize(("name", "grid", "size"), [("ResNet152", 7, (256, 400)), ("ResNet101", 14, (448, 448))])
+@pytest.mark.parametrize(
+    ("name", "grid", "size"),
+    [("ResNet152", 7, (256, 400)), pytest.param("ResNet101", 14, (448, 448), marks=pytest.mark.exhaustive)],
+)
 @pytest.mark.slow
 def test_the_papers_resnets_from_a_local_file(tmp_path, name, grid, size):
     """With random weights, against the Keras model and its own preprocessing."""
@@ -100,5 +105,30 @@ def test_a_failed_download_names_the_alternatives(monkeypatch):
     monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
     with pytest.raises(UserError, match="weights=FILE.*resnet50"):
         build_encoder(GlobalEncoder("resnet152"))
-    with pytest.raises(UserError, match="data.local_encoder.weights=FILE"):
+    with pytest.raises(UserError, match="HIERATTN_MODELS=DIR"):
         build_encoder(LocalEncoder("detr"))
+
+
+def test_bfloat16_is_in_the_identity_and_auto_follows_the_processor_or_an_earlier_run(monkeypatch):
+    monkeypatch.delenv("HIERATTN_PRECISION")
+    monkeypatch.setattr(precision.shutil, "which", lambda _: None)
+    for present, chosen in ((False, "float32"), (True, "bfloat16")):
+        monkeypatch.setattr(precision, "has_bfloat16", lambda present=present: present)
+        data = precision.settled(Data(precision="auto"))
+        assert data.precision == chosen and (identities(data) == identities(Data())) != present
+    assert precision.settled(Data(precision="auto"), Data()).precision == "float32"
+    assert identities(Data())["global"] == {"kind": "resnet50", "grid": 7}
+
+
+@pytest.mark.parametrize(
+    "kind", ["smolvlm", *(pytest.param(x, marks=pytest.mark.real_weights) for x in precision.KINDS[:3])]
+)
+def test_bfloat16_kernels_and_their_float32_stand_ins_stay_near_float32(kind, tiny_model):
+    spec = LocalEncoder(kind, size=96, objects=100) if kind == "detr" else GlobalEncoder(kind, grid=2)
+    found = []
+    for products in (Products(), Products(True, "float32"), Products(True, "bfloat16")):
+        encoder = build_encoder(spec, products)
+        features = encoder.call(encoder.preprocess(tf.constant(np.asarray(scenes.draw(0))))[None])["features"]
+        found.append(features.numpy()[0].mean(0))  # DETR's objects may change places.
+    errors = [np.linalg.norm(x - found[0]) / np.linalg.norm(found[0]) for x in found[1:]]
+    assert all(1e-5 < error < 0.1 for error in errors), errors

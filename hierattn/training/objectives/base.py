@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import keras
 import tensorflow as tf
 
-from hierattn.config.schema import Config, Phase
+from hierattn.config.schema import RELEASE, Config, Phase
 from hierattn.data.batches import Batch, regions_of
 from hierattn.data.vocabulary import Vocabulary
 from hierattn.decoding.decode import Decoded, decode, pad_steps
@@ -37,6 +37,7 @@ class Setup:
     adversary: DiscriminatorForm | None = None
     vocabulary: Vocabulary | None = None
     references: Sequence[Sequence[str]] = ()
+    release: int = RELEASE
 
     @property
     def limit(self) -> int:
@@ -69,6 +70,7 @@ class Objective:
         """Scalars to log, of which "loss" is minimised. `seed` is this step's, for `tf.random.stateless_*`.
 
         The batch has `captions` `[B, S, T]`, and `weight` `[B, S]`, which sums to 1 and is 0 for an empty slot.
+        Samples need no reference of their own, so their `sample_weight` is the same in every slot.
         """
         raise NotImplementedError
 

@@ -21,7 +21,7 @@ class Gumbel(Objective):
     def loss(self, batch: Batch, seed: tf.Tensor) -> Tensors:
         setup, regions = self._setup, regions_of(batch)
         model, discriminator, phase = setup.captioner, setup.discriminator, setup.phase
-        rows, weight = Grid(*sizes(batch["weight"])), tf.reshape(batch["weight"], [-1])
+        rows, weight = Grid(*sizes(batch["weight"])), tf.reshape(batch["sample_weight"], [-1])
         with no_gradient():
             seen = discriminator.encode(regions)
             real = discriminator.score(seen, rows.flatten(real_captions(setup, batch["captions"])), rows)
@@ -32,11 +32,13 @@ class Gumbel(Objective):
             )
             fake = discriminator.score(seen, words, rows, lengths)
         metrics = {"reward": tf.math.log_sigmoid(fake.logit), "length": lengths - 1}
-        losses = -metrics["reward"]
-        if phase.feature_matching:
+        loss = -tf.reduce_sum(metrics["reward"] * weight)
+        means = weighted_means(metrics, weight)
+        if phase.feature_matching:  # Of the samples that have a real caption beside them.
             if not real.embeddings:
                 raise UserError("feature_matching needs a discriminator whose Scores have embeddings")
             pairs = zip(real.embeddings, fake.embeddings, strict=True)
-            metrics["feature_distance"] = tf.add_n([tf.reduce_sum(tf.square(a - b), 1) for a, b in pairs])
-            losses += phase.feature_matching * metrics["feature_distance"]
-        return {"loss": tf.reduce_sum(losses * weight), **weighted_means(metrics, weight)}
+            distances = tf.add_n([tf.reduce_sum(tf.square(a - b), 1) for a, b in pairs])
+            means["feature_distance"] = tf.reduce_sum(distances * tf.reshape(batch["weight"], [-1]))
+            loss += phase.feature_matching * means["feature_distance"]
+        return {"loss": loss, **means}

@@ -24,7 +24,7 @@ class PolicyGradient(Objective):
     def loss(self, batch: Batch, seed: tf.Tensor) -> Tensors:
         setup, regions = self._setup, regions_of(batch)
         model, phase, limit = setup.captioner, setup.phase, setup.limit
-        rows, weight = Grid(*sizes(batch["weight"])), tf.reshape(batch["weight"], [-1])
+        rows, weight = Grid(*sizes(batch["weight"])), tf.reshape(batch["sample_weight"], [-1])
         rollouts = 1 if phase.reward == "constant" and not phase.cider_weight else phase.rollouts  # One is then exact.
         memory = model.encode(regions)
         with no_gradient():

@@ -24,7 +24,7 @@ class SelfCritical(Objective):
 
     def loss(self, batch: Batch, seed: tf.Tensor) -> Tensors:
         setup, model, limit = self._setup, self._setup.captioner, self._setup.limit
-        rows, weight = Grid(*sizes(batch["weight"])), tf.reshape(batch["weight"], [-1])
+        rows, weight = Grid(*sizes(batch["weight"])), tf.reshape(batch["sample_weight"], [-1])
         by_greedy = setup.phase.baseline != "image_mean"
         both = Grid(rows.images, rows.sequences + by_greedy)  # The greedy row is each image's last.
         draw = sampler(seed, limit=limit)

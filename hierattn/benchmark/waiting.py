@@ -1,0 +1,129 @@
+"""Where users wait: extraction, captioning, start-up and the server, from JPEG files."""
+
+import dataclasses
+import http.client
+import json
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from hierattn.benchmark.measure import peak_gigabytes, run_without_training
+from hierattn.config import schema
+from hierattn.config.precision import best_precision, has_bfloat16
+from hierattn.data import scenes
+from hierattn.errors import DownloadError, UserError
+from hierattn.pretrained.smolvlm import PROMPT
+from hierattn.runtime import start_tensorflow
+
+PHOTOGRAPHS, TOKENS, CLIENTS = 32, 40, 16
+
+
+def write_photographs(folder: Path) -> None:
+    """Scenes at 640 x 480, with noise so that they are as large as a camera's."""
+    for number in range(PHOTOGRAPHS):
+        noise = np.random.default_rng(number).integers(-8, 9, (480, 640, 3))
+        pixels = (np.asarray(scenes.draw(number).resize((640, 480))) + noise).clip(0, 255).astype(np.uint8)
+        Image.fromarray(pixels).save(folder / f"{number:02}.jpg", quality=90)
+
+
+def _rate(work: Callable[[list[Path]], Any], paths: list[Path], warm_up: int) -> float:
+    work(paths[:warm_up])
+    began = time.perf_counter()
+    work(paths)
+    return len(paths) / (time.perf_counter() - began)
+
+
+def _data(kind: str) -> schema.Data:
+    encoders: Any = ("none", kind) if kind == "detr" else (kind, "none")
+    return schema.Data(
+        precision=best_precision(),
+        global_encoder=schema.GlobalEncoder(encoders[0]),
+        local_encoder=schema.LocalEncoder(encoders[1]),
+    )
+
+
+def ours(case: str, folder: Path) -> tuple[float, float | None]:
+    """Images a second, and peak gigabytes."""
+    start_tensorflow()
+    from hierattn.runs.pretrained import open_run
+    from hierattn.serving.captioner import Captioner
+    from hierattn.vision.extractor import Extractor
+
+    paths = sorted(folder.iterdir())
+    if case == "smolvlm":  # With the peer's prompt and limit, so that both write the same words.
+        run = open_run("smolvlm", prompt=PROMPT)
+        config = dataclasses.replace(run.config, decoding=schema.Decoding(max_steps=TOKENS))
+        return _rate(Captioner(dataclasses.replace(run, config=config)).caption, paths, 1), peak_gigabytes()
+    extractor = Extractor(_data(case.removeprefix("extract_")))
+    return _rate(lambda paths: list(extractor.stream(paths)), paths, 8), peak_gigabytes()
+
+
+def _output(command: list[Any]) -> str:
+    done = subprocess.run(list(map(str, command)), capture_output=True, encoding="utf-8", errors="replace")
+    if done.returncode:
+        cause = done.stderr.strip().rpartition("\n")[2]
+        raise (DownloadError if "cannot download" in cause else UserError)(f"{command[0]} failed: {cause}")
+    return done.stdout
+
+
+def _peer_command(python: str, case: str, folder: Path, tokens: int, *precisions: str) -> list[Any]:
+    return [python, Path(__file__).with_name("peer.py"), case, folder, PROMPT, tokens, *precisions]
+
+
+def peer(python: str, case: str, folder: Path) -> float:
+    """At its best precision and batch size."""
+    command = _peer_command(python, case, folder, TOKENS, "float32", *["bfloat16"] * has_bfloat16())
+    return json.loads(_output(command).splitlines()[-1])
+
+
+def first_caption(python: str | None, folder: Path) -> float:
+    """Seconds from a new process to its caption, ours or the peer's. The best try counts, so files are cached."""
+    entry = f"import sys; sys.path.insert(0, {str(Path(__file__).parents[2])!r}); from hierattn.cli.main import main; sys.exit(main())"  # noqa: E501
+    command: list[Any] = [sys.executable, "-c", entry, "caption", "smolvlm", min(folder.iterdir()), "--prompt", PROMPT]
+    times = []
+    for precision in ("float32", "float32", *["bfloat16"] * has_bfloat16()):
+        began = time.perf_counter()
+        _output(_peer_command(python, "first_caption", folder, 256, precision) if python else command)
+        times.append(time.perf_counter() - began)
+    return min(times)
+
+
+def served(folder: Path) -> tuple[float, float, float | None]:
+    """Images a second over HTTP and through `caption`, and peak gigabytes.
+
+    The captioner is a small one on ResNet-50, since a slower one would hide the server's own cost.
+    """
+    start_tensorflow()
+    import uvicorn
+
+    from hierattn.serving.batcher import Batcher
+    from hierattn.serving.captioner import Captioner
+    from hierattn.serving.http import build_app
+
+    model = schema.Model("global", embedding=256, units=256, projection=256)
+    config = schema.Config(data=_data("resnet50"), model=model, decoding=schema.Decoding(max_steps=12))
+    captioner, paths = Captioner(run_without_training(config, 2500, {"global": 2048})), 4 * sorted(folder.iterdir())
+    direct = _rate(captioner.caption, paths, 8)
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor(CLIENTS) as clients:
+        server = uvicorn.Server(uvicorn.Config(build_app(Batcher(captioner), "0"), log_level="warning"))
+        (thread := threading.Thread(target=server.run, args=([listener],), daemon=True)).start()
+
+        def ask(path: Path) -> None:
+            connection = http.client.HTTPConnection(*listener.getsockname())
+            connection.request("POST", "/caption", path.read_bytes())
+            json.load(connection.getresponse())["caption"]
+            connection.close()
+
+        rate = _rate(lambda paths: list(clients.map(ask, paths)), paths, CLIENTS)
+        server.should_exit = True
+        thread.join()
+    return rate, direct, peak_gigabytes()

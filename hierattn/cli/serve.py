@@ -1,0 +1,50 @@
+import contextlib
+import importlib.util
+import socket
+from argparse import ArgumentParser, Namespace
+
+from hierattn.cli.options import add_beam, add_run, add_wording
+from hierattn.errors import Stopped, UserError
+
+
+def arguments(parser: ArgumentParser) -> None:
+    add_run(parser)
+    parser.add_argument("--port", type=int, default=8000, help="default: 8000; 0 takes any that is free")
+    parser.add_argument("--host", default="127.0.0.1", help="default: 127.0.0.1, which only this computer reaches")
+    add_beam(parser)
+    add_wording(parser)
+
+
+def run(options: Namespace) -> None:
+    from hierattn.cli.version import version_of
+    from hierattn.console import say
+    from hierattn.runs.pretrained import open_run
+    from hierattn.runtime import start_on_device
+
+    if not all(map(importlib.util.find_spec, ("fastapi", "uvicorn", "python_multipart"))):
+        raise UserError(
+            'serve needs the serve extra; in the folder that you installed from, run pip install ".[serve]"'
+        )
+    stored = open_run(options.run, options.trust_code, options.prompt)
+    family = socket.AF_INET6 if ":" in options.host else socket.AF_INET
+    try:
+        listener = socket.create_server((options.host, options.port), family=family)
+    except (OSError, OverflowError) as error:
+        raise UserError(f"cannot listen on {options.host}, port {options.port} ({error}); choose with --port") from None
+    with listener:
+        start_on_device()
+        import numpy as np
+        import uvicorn
+
+        from hierattn.serving.batcher import Batcher
+        from hierattn.serving.captioner import Captioner
+        from hierattn.serving.http import build_app
+
+        captioner = Captioner(stored, options.phase)
+        decoding = {"beam": options.beam, "num": options.num, "prefix": options.prefix}
+        captioner.caption(np.zeros((64, 64, 3), np.uint8), **decoding)  # So that no request waits for the compiler.
+        app = build_app(Batcher(captioner, **decoding), version_of("hierattn"))
+        host = f"[{options.host}]" if family == socket.AF_INET6 else options.host
+        say(f"Serving {options.run} at http://{host}:{listener.getsockname()[1]}/ until Ctrl-C.")
+        with contextlib.suppress(Stopped):
+            uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=10)).run([listener])

@@ -1,0 +1,67 @@
+"""Several runs' captions of the same images, with paired intervals against the first."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from pycocoevalcap.cider.cider import Cider
+
+from hierattn.console import say, table
+from hierattn.errors import UserError
+from hierattn.metrics import bootstrap
+from hierattn.metrics.scores import TITLES, References, apply_protocol
+
+
+class Comparison:
+    def __init__(self, references: References, captions: Mapping[str, Mapping[str, str]], meteor: bool) -> None:
+        self.references, self.captions, draws = references, captions, bootstrap.resampling(len(references))
+        self.resampled, self.cider = {}, {}
+        for name, found in captions.items():
+            wanted, given = apply_protocol(references, {image: found[image] for image in references}, "standard")
+            self.resampled[name] = bootstrap.resampled_scores(wanted, given, draws, meteor)
+            each = Cider().compute_score(wanted, {image: [text] for image, text in given.items()})[1]
+            self.cider[name] = dict(zip(references, 100 * each, strict=True))
+
+    @staticmethod
+    def shared(splits: Mapping[str, References]) -> References:
+        """The images that every run holds out, with the same references."""
+        first, *others = splits.values()
+        found = {image: texts for image, texts in first.items() if all(x.get(image) == texts for x in others)}
+        if len(found) < 2:
+            raise UserError(
+                f"{' and '.join(splits)} were not tested on the same images and captions; score them all on one "
+                "data set, with --data and --root"
+            )
+        if len(found) < max(map(len, splits.values())):
+            say(f"The runs' splits differ, so only the {len(found):,} images that they share are compared.")
+        return found
+
+    def summary(self) -> dict[str, Any]:
+        """Each figure is the value and the ends of its 95% interval."""
+        (baseline, first), *others = self.resampled.items()
+        metrics = [key for key in first if all(key in scores for _, scores in others)]
+        return {
+            "images": len(self.references),
+            "baseline": baseline,
+            "scores": {n: {key: bootstrap.interval(x[key]) for key in metrics} for n, x in self.resampled.items()},
+            "differences": {n: {key: bootstrap.interval(x[key] - first[key]) for key in metrics} for n, x in others},
+        }
+
+    def table(self, split: str) -> str:
+        summary = self.summary()
+        columns = {name: ("{:.1f} [{:.1f}, {:.1f}]", x) for name, x in summary["scores"].items()}
+        columns |= {
+            f"{name} - {summary['baseline']}": ("{:+.1f} [{:+.1f}, {:+.1f}]", x)
+            for name, x in summary["differences"].items()
+        }
+        rows = [
+            [TITLES[key], *(form.format(*x[key]) for form, x in columns.values())]
+            for key in summary["scores"][summary["baseline"]]
+        ]
+        note = "Intervals are 95%, over images, and differences are paired. They do not cover the choice of seed."
+        return f"{table([[f'{split}, {len(self.references):,} images (x100)', *columns], *rows])}\n{note}"
+
+    def most_different(self, count: int = 40) -> list[str]:
+        """By the spread of their CIDEr, among the images whose captions differ."""
+        differing = [image for image in self.references if len({x[image] for x in self.captions.values()}) > 1]
+        return sorted(differing, key=lambda image: -np.ptp([x[image] for x in self.cider.values()]))[:count]
