@@ -107,7 +107,7 @@ def measure_encoder(kind: str, size: int) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "picture.jpg"
         Image.fromarray(np.random.default_rng(0).integers(0, 256, (60, 80, 3), np.uint8)).resize((640, 480)).save(path)
-        count = 8 * extractor.batch_size
+        count = 2 * extractor.batch_size
         rate = count / seconds_per_call(lambda: list(extractor.stream([path] * count)), 4, 2)
     return rate, _operations(extractor.encoders[branch]) / 1e9
 

@@ -32,7 +32,7 @@ def space_out(caption: str) -> str:
 
 def _trimmed(word: str) -> str:
     """Without the punctuation around it that scoring ignores, so that a perfect model scores 100."""
-    bare = word.strip(ptb.FOREIGN_PUNCTUATION + "'`\".?!,:;-")
+    bare = word.strip(ptb.foreign_punctuation() + "'`\".?!,:;-")
     abbreviated = f"{bare}." in word and ptb.tokenize(f"{bare}.") != ptb.tokenize(bare)
     return bare + "." * abbreviated
 

@@ -47,16 +47,17 @@ def _is_automatic(name: str, kind: str) -> bool:
 def _walk(layer: keras.layers.Layer, above: str = "", part: str = "") -> Iterator[tuple[str, Any, float | None]]:
     """Each weight with its path, and the limit of its uniform first values: 0 for others, None if pretrained."""
     held = dict(reversed([(id(value), path) for path, value in attributes(layer)]))
-    children = [child for child in layer._flatten_layers(include_self=False, recursive=False) if child.weights]
-    inherited = {id(weight) for child in children for weight in child.weights}
+    below = [(child, child.weights) for child in layer._flatten_layers(include_self=False, recursive=False)]
+    children, everything = [child for child, weights in below if weights], layer.weights
+    inherited = {id(weight) for _, weights in below for weight in weights}
     own = {}
-    for number, weight in enumerate(weight for weight in layer.weights if id(weight) not in inherited):
+    for number, weight in enumerate(weight for weight in everything if id(weight) not in inherited):
         name = weight.name.rpartition("/")[2].partition(":")[0]
         own[held.get(id(weight), str(number)) if _is_automatic(name, "variable") else name] = weight
     prefix = above if not part or part in own else f"{above}{part}/"
     for name, weight in own.items():
         yield prefix + name, weight, layer.limits.get(name, 0.0) if isinstance(layer, Layer) else 0.0
-    known = {id(plain_variable(weight)) for weight in layer.weights}
+    known = {id(plain_variable(weight)) for weight in everything}
     for path, value in attributes(layer):
         if isinstance(value, tf.Variable) and value.trainable and id(value) not in known:
             raise UserError(f"Keras would neither train nor save the tf.Variable {prefix}{path}; use add_weight")

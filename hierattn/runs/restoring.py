@@ -35,7 +35,8 @@ def load_captioner(run: Run, phase: str | None = None) -> CaptionModel:
             f"{run.folder} adapts {run.encoders['global']}, and the base model here is {smolvlm.identity()}"
         )
     model = build_captioner(run.config.model, dimensions(run))
-    restore(model, arrays, run.folder)
+    if run.config.model.rank or not run.is_adapted:  # Otherwise there are no adapters.
+        restore(model, arrays, run.folder)
     return model
 
 

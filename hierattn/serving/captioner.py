@@ -21,7 +21,7 @@ from hierattn.tokens import END
 from hierattn.vision.extractor import Extracted, Extractor, describe, identities, same_encoders
 from hierattn.vision.images import Picture
 
-BATCH, MAX_CAPTIONS = 8, 50
+BATCH, MAX_CAPTIONS = 16, 50
 #: The longer side of the pictures that are kept for pages and attention maps.
 SHOWN = 480
 ONLY_SCENES = (

@@ -28,7 +28,7 @@ def _is_exact(name: str) -> bool:
 
 
 class Detr(Encoder):
-    foldable = True
+    any_batch = True
 
     def __init__(self, weights: Weights, size: int, objects: int, products: Products = FLOAT32) -> None:
         super().__init__()

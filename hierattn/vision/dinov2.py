@@ -23,7 +23,7 @@ def bicubic(source: int, target: int) -> np.ndarray:
 
 
 class DinoV2(Encoder):
-    foldable = True
+    any_batch = True
 
     def __init__(self, weights: Weights, grid: int, products: Products = FLOAT32) -> None:
         super().__init__()

@@ -27,8 +27,8 @@ class Encoder(keras.Model):
 
     #: False where `preprocess` keeps each picture's own size.
     batched = True
-    #: True where `call` reads its weights in plain operations, so that they can be made constants.
-    foldable = False
+    #: True where `call` takes a batch whose size is unknown while it is traced.
+    any_batch = False
     #: Regions per picture, and their width.
     feature_shape: tuple[int, int]
 

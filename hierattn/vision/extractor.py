@@ -1,5 +1,6 @@
 """Builds a data set's encoders, and runs pictures through them while the next ones are decoded."""
 
+import os
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -9,7 +10,6 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 from hierattn import files
 from hierattn.config import extensions, precision
@@ -137,9 +137,9 @@ class Extractor:
         products = Products.of(data.precision)
         self.encoders = {branch: build_encoder(spec, products) for branch, spec in specs(data, branches).items()}
         self.bytes_per_image = sum(2 * int(np.prod(e.feature_shape)) for e in self.encoders.values())
-        # A CPU is fastest on a few pictures, whose activations stay in its cache.
+        # oneDNN lays each kernel out again for every batch, so a smaller one is slower.
         small = all(spec.kind == "toy" for spec in specs(data).values())
-        self.batch_size = 16 if small or tf.config.list_logical_devices("GPU") else 2
+        self.batch_size = 16 if small or tf.config.list_logical_devices("GPU") else 8
         picture = tf.TensorSpec([None, None, 3], tf.uint8)
         self.preprocess = {
             b: tf.function(e.preprocess).get_concrete_function(picture) for b, e in self.encoders.items()
@@ -150,13 +150,9 @@ class Extractor:
         encoder = self.encoders[branch]
         if isinstance(encoder, SmolVLMVision):  # Its layers share one traced function.
             return encoder.call
-        shape = [self.batch_size if encoder.batched else 1, *self.preprocess[branch].output_shapes]
-        function = tf.function(encoder.call).get_concrete_function(tf.TensorSpec(shape))
-        if not encoder.foldable:
-            return function
-        # With constant weights, oneDNN lays each kernel out once instead of at every call.
-        frozen, names = convert_variables_to_constants_v2(function), sorted(function.structured_outputs)
-        return lambda images: dict(zip(names, frozen(images), strict=True))
+        size = None if encoder.any_batch else self.batch_size if encoder.batched else 1
+        signature = tf.TensorSpec([size, *self.preprocess[branch].output_shapes])
+        return tf.function(encoder.call, autograph=not encoder.any_batch).get_concrete_function(signature)
 
     def _decode(self, source: Picture, shown: int | None) -> Decoded | UserError:
         try:
@@ -170,8 +166,8 @@ class Extractor:
         size = self.batch_size if self.encoders[branch].batched else 1
         for start in range(0, len(inputs), size):
             group = inputs[start : start + size]
-            # Always a full batch, so that a picture's features do not depend on its neighbours' count.
-            outputs = self.networks[branch](tf.stack(group + group[-1:] * (size - len(group))))
+            padding = [] if self.encoders[branch].any_batch else group[-1:] * (size - len(group))
+            outputs = self.networks[branch](tf.stack(group + padding))
             arrays = {name: value.numpy() for name, value in outputs.items()}
             for row in range(len(group)):
                 found = {name: value[row] for name, value in arrays.items()}
@@ -195,7 +191,7 @@ class Extractor:
         With `shown`, a result's pixels are shrunk to that size, once the encoders have had them.
         """
         groups = self._groups(sources)
-        with ThreadPoolExecutor(min(self.batch_size, 8)) as pool:
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
 
             def submit() -> list[Any]:
                 return [pool.submit(self._decode, source, shown) for source in next(groups, [])]

@@ -14,7 +14,7 @@ BLOCKS = (3, 4, 6, 3)
 class ResNet50(Encoder):
     """The last convolutional map of the whole picture, squeezed to 32 pixels a cell."""
 
-    foldable = True
+    any_batch = True
 
     def __init__(self, weights: Weights, grid: int = 7, prefix: str = "", products: Products = FLOAT32) -> None:
         super().__init__()
