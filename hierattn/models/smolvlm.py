@@ -72,36 +72,46 @@ class SmolVLMCaptioner(CaptionModel):
             attention.append(weights)
         return x, new_pasts, attention
 
-    def encode(self, regions: Tensors, training: bool = False) -> dict[str, Any]:
-        image = regions["global"]
-        images = tf.shape(image)[0]
+    def prompt(self, image: tf.Tensor) -> tf.Tensor:
+        """The embeddings `[B, P, units]` of all that comes before START."""
         before, after = (
-            tf.tile(self.embedding(tf.constant(ids))[None], [images, 1, 1])
+            tf.tile(self.embedding(tf.constant(ids))[None], [tf.shape(image)[0], 1, 1])
             for ids in (self.before_image, self.after_image[:-1])
         )
-        nothing = [tf.zeros([images, 0, *self.cache_shape])] * len(self.blocks)
-        _, pasts, _ = self.decoder(
-            tf.concat([before, image, after], 1)[:, None], nothing, [x[:, None] for x in nothing]
-        )
+        return tf.concat([before, image, after], 1)
+
+    def encode(self, regions: Tensors, training: bool = False) -> dict[str, Any]:
+        nothing = [tf.zeros([tf.shape(regions["global"])[0], 0, *self.cache_shape])] * len(self.blocks)
+        _, pasts, _ = self.decoder(self.prompt(regions["global"])[:, None], nothing, [x[:, None] for x in nothing])
         return {"prefixes": [past[:, 0] for past in pasts]}
 
     def initial_state(self, memory: dict[str, Any]) -> Cache:
         return [tf.zeros([tf.shape(memory["prefixes"][0])[0], 0, *self.cache_shape])] * len(self.blocks)
 
-    def read(self, memory: dict[str, Any], pasts: Cache, words: tf.Tensor) -> tuple[tf.Tensor, Cache, Tensors]:
-        """`step` for several words at once: ids `[B, S, T]`, or soft one-hots."""
+    def embed(self, words: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Of ids or soft one-hots; and 1 where a word is START."""
         is_start = words[..., START] if words.dtype.is_floating else tf.cast(tf.equal(words, START), tf.float32)
         start, colon = tf.unstack(self.embedding(tf.constant([START, self.after_image[-1]])))
-        x = self.embedding(words) + is_start[..., None] * (colon - start)
-        hidden, pasts, attention = self.decoder(x, memory["prefixes"], pasts)
+        return self.embedding(words) + is_start[..., None] * (colon - start), is_start
+
+    def conclude(self, hidden: tf.Tensor, is_start: tf.Tensor, attention: list[tf.Tensor]) -> tuple[tf.Tensor, Tensors]:
+        """The logits, and the attention to show."""
         logits = tf.reshape(self.output_layer(self.norm(hidden)), [*tf.unstack(tf.shape(is_start)), self.words])
         if len(self.first_words):
-            others = np.where(np.isin(np.arange(self.words), self.first_words), 0, NEVER).astype(np.float32)
+            others = np.full(self.words, NEVER, np.float32)
+            others[self.first_words] = 0
             logits += is_start[..., None] * others
         # Over the image's tokens alone, in the blocks whose attention moves most with the words.
         middle = attention[len(attention) // 2 : len(attention) * 4 // 5 + 1]
         weights = tf.add_n(middle)[..., len(self.before_image) : 1 - len(self.after_image)]
-        return logits, pasts, {"global_attention": weights / tf.reduce_sum(weights, -1, keepdims=True)}
+        return logits, {"global_attention": weights / tf.reduce_sum(weights, -1, keepdims=True)}
+
+    def read(self, memory: dict[str, Any], pasts: Cache, words: tf.Tensor) -> tuple[tf.Tensor, Cache, Tensors]:
+        """`step` for several words at once: ids `[B, S, T]`, or soft one-hots."""
+        x, is_start = self.embed(words)
+        hidden, pasts, attention = self.decoder(x, memory["prefixes"], pasts)
+        logits, shown = self.conclude(hidden, is_start, attention)
+        return logits, pasts, shown
 
     def step(
         self, memory: dict[str, Any], state: Cache, words: tf.Tensor, training: bool = False
