@@ -14,7 +14,7 @@ import numpy as np
 
 from hierattn.config import schema
 from hierattn.config.precision import best_precision
-from hierattn.runtime import start_tensorflow, start_xla
+from hierattn.runtime import start_on_device, start_tensorflow, start_xla
 
 
 def seconds_per_call(work: Callable[[], Any], budget: float, least: int) -> float:
@@ -68,7 +68,7 @@ def run_without_training(config: schema.Config, words: int, widths: dict[str, in
 
 def large_product() -> float:
     """GFLOP/s on a 2048 x 2048 float32 product."""
-    start_tensorflow()
+    start_on_device()
     import tensorflow as tf
 
     matrix, product = tf.random.normal([2048, 2048]), tf.function(tf.matmul, autograph=False)

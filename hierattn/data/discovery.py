@@ -7,10 +7,11 @@ from pathlib import Path, PurePosixPath
 
 from hierattn.config.schema import Data
 from hierattn.console import listing, say
-from hierattn.data.account import EMPTY, Account
+from hierattn.data.account import EMPTY, NO_IMAGE, Account
 from hierattn.data.caption_files import UNREAD_FORMATS, Entry, read_captions
 from hierattn.data.cleaning import clean_caption, clean_name
 from hierattn.data.split_names import SEEDED, split_mentioned, splits_named
+from hierattn.data.splitting import split_lists
 from hierattn.data.tables import NotCaptions
 from hierattn.errors import UserError
 from hierattn.files import digest, read_text
@@ -59,10 +60,9 @@ def find_entries(root: Path, images: list[Path], data: Data, account: Account) -
         return coco_entries(root, lambda path: read_captions(path, data, account), account), []
     try:
         found = _caption_files(sorted(files), root, images, data)
-    except NotCaptions as error:
+    except NotCaptions:
         if not beside:
             raise
-        account.notes += [f"Passed over {error}."] * ("found no caption file" not in str(error))
         return _read_sidecars(beside, root, account), sorted(files)
     choice = f"--set data.captions={next(iter(found)).relative_to(root)} or data.captions={SIDECARS}"
     if 2 * len(beside) >= len(images) > 0:
@@ -103,6 +103,10 @@ def _read_sidecars(beside: dict[Path, Path], root: Path, account: Account) -> li
         entries.append(Entry(clean_name(image.relative_to(root).as_posix()), captions))
         if not captions:
             account.leave_out(EMPTY, str(path.relative_to(root)), captions=1)
+    texts = {path for folder in {path.parent for path in owners} for path in folder.glob("[!.]*.txt")} - set(owners)
+    for path in sorted(texts - set(split_lists(sorted(texts)))):
+        if not re.match("readme|licen", path.name, re.IGNORECASE):
+            account.leave_out(NO_IMAGE, str(path.relative_to(root)), captions=1)
     return entries
 
 

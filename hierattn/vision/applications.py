@@ -24,14 +24,11 @@ def load_application(name: str, weights: str | None, setting: str, tops: Sequenc
         try:
             return make(include_top=tops[0], weights="imagenet")
         except Exception as error:
-            other = (
-                "--set detector.pretrained=false to train from scratch"
-                if name == "VGG16"
-                else "--set data.global_encoder.kind=resnet50"
-            )
+            other = "detector.pretrained=false" if name == "VGG16" else "data.global_encoder.kind=resnet50"
             raise DownloadError(
-                f"cannot download the ImageNet weights of {name}; fetch its keras.applications .h5 file elsewhere and "
-                f"pass --set {setting}=FILE, or use {other}"
+                f"cannot download the ImageNet weights of {name}. On another computer, call keras.applications.{name}"
+                f"(include_top={tops[0]}), and copy its ~/.keras/models here. A new run can also take --set "
+                f"{setting}=FILE, or {other}"
             ) from error
     if not weights.endswith(".h5"):
         raise UserError(f"{setting} must be a Keras .h5 weights file, not {weights}")

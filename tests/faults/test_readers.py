@@ -221,3 +221,10 @@ def test_the_counts_add_up_and_no_caption_changes_its_photograph(tmp_path, seed)
     assert sum(map(len, photos(source).values())) + captions == len(rows)
     wanted = {text.removeprefix("about ") for _, text in rows} & set(present)
     assert set(photos(source)) == {name for name in wanted if not name.startswith("more/")}
+
+
+def test_sidecars_without_an_image_and_images_without_one_are_counted(tmp_path):
+    texts = {f"{name}.txt": "a dog\n\nwet\n" for name in ("a", "b.jpg", "c", "gone", "README")} | {"test.txt": "a.jpg"}
+    source = read(make(tmp_path, ABC, texts))
+    assert left_out(source) == {"missing image file": (0, 1), "no caption": (1, 0)}
+    assert members(source)["test"] == ["a.jpg"] and photos(source)["b.jpg"] == ["a dog", "wet"]
