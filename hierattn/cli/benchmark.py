@@ -58,9 +58,7 @@ def run(options: Namespace) -> None:
     if options.peer and not shutil.which(options.peer):
         raise UserError(f"--peer must be a Python program, and {options.peer} is none")
     peak = apart(large_product)
-    say(
-        f"{processor()}, {'with' if has_bfloat16() else 'without'} bfloat16. Large product: {peak:.0f} GFLOP/s."
-    )
+    say(f"{processor()}, {'with' if has_bfloat16() else 'without'} bfloat16. Large product: {peak:.0f} GFLOP/s.")
     results = time_encoders(peak) if options.encoders else time_cases(options, peak) | time_waiting(options, peak)
     if options.json:
         print(json.dumps(results, indent=1))

@@ -41,7 +41,7 @@ class Regions(NamedTuple):
 
 
 def _key(name: str) -> str:
-    return name.lstrip("0") or "0"
+    return re.sub(r"^(\d+)\.0$", r"\1", name).lstrip("0") or "0"  # A table that went through pandas.
 
 
 class FeatureFiles:
@@ -116,7 +116,16 @@ def _read(place: Place) -> Regions:
         regions = _read_row(place.path, place.offset) if place.line else _read_arrays(place.path)
         if not (np.abs(regions.features) <= np.finfo(np.float16).max).all():
             raise ValueError("it holds NaN, or a value too large for float16")
-    except (ValueError, TypeError, OSError, EOFError, binascii.Error, zipfile.BadZipFile, zlib.error) as error:
+    except (
+        ValueError,
+        OverflowError,
+        TypeError,
+        OSError,
+        EOFError,
+        binascii.Error,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
         raise UserError(f"{place}, which is damaged: {error}") from None
     return regions
 
@@ -138,8 +147,10 @@ def _scan(path: Path) -> Iterator[tuple[str, int, int, str]]:
     offset = 0
     with path.open("rb") as stream:
         for number, line in enumerate(stream, 1):
-            row = line.removeprefix(b"\xef\xbb\xbf").strip()
+            row = line.removeprefix(b"\xef\xbb\xbf").rstrip().lstrip(b" ")  # A first tab is an empty id.
             image = row[:200].split(b"\t")[0].strip(b' "').decode(errors="replace")
+            if row and not image:
+                say(f"Left out {path}, line {number}, which has no image id.")
             if image and image.lower() != "image_id":
                 yield image, offset, number, hashlib.sha256(row).hexdigest()[:16]
             offset += len(line)
@@ -154,9 +165,11 @@ def _read_row(path: Path, offset: int) -> Regions:
     # Python 3 ports of the extractor wrote the bytes as b'...'.
     encoded = (field.removeprefix(b"b'").removesuffix(b"'") for field in fields[4:6])
     boxes, features = (np.frombuffer(base64.b64decode(text, validate=True), "<f4") for text in encoded)
-    count, size = int(fields[3]), (float(fields[1]), float(fields[2]))
+    count, size = int(float(fields[3])), (float(fields[1]), float(fields[2]))
     if min(size) <= 0:
         raise ValueError("its picture has no size")
+    if count and not features.size:
+        raise ValueError("it has boxes and no features")
     return Regions(features.reshape(count, -1 if count else 0), boxes.reshape(count, 4), size)
 
 

@@ -37,7 +37,7 @@ def _show(axes: Axes, photo: np.ndarray, title: str) -> None:
 
 def _scale(attention: np.ndarray) -> ScalarMappable:
     """One for all of a figure's panels. Even attention is a faint tint, and the root keeps weaker peaks visible."""
-    return ScalarMappable(PowerNorm(0.75, 0, max(attention.max(), 4 / attention.shape[-1]), clip=True), TINT)
+    return ScalarMappable(PowerNorm(0.75, 0, max(attention.max(), 4 / attention.shape[-1])), TINT)
 
 
 def _heat(

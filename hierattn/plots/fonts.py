@@ -58,6 +58,6 @@ def choose_fonts(figure: Figure) -> None:
     for text in figure.findobj(Text):
         families = {character: family_with(character) for character in text.get_text() if not character.isascii()}
         for character in (character for character, family in families.items() if family is None):
-            _lacking(unicodedata.name(character, "unnamed").split()[0].title())
+            _lacking(unicodedata.name(character, "unnamed").split()[0].title().replace("Cjk", "CJK"))
             text.set_text(text.get_text().replace(character, "\ufffd"))
         text.set_fontfamily(list(dict.fromkeys([*text.get_fontfamily(), *filter(None, families.values())])))

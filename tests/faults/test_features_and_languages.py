@@ -6,6 +6,7 @@ import pytest
 from commands import here, load_config, refusal
 from photos import data_of, folder_of
 
+from hierattn.data.imported import FeatureFiles
 from hierattn.data.prepare import plan, prepare
 from hierattn.data.vocabulary import Vocabulary
 from hierattn.metrics.scores import apply_protocol, score
@@ -90,3 +91,10 @@ def test_words_get_a_font_that_has_them_or_a_message(capsys, recwarn):
     assert (
         fonts.family_with("ℊ") and not drawn("ℊ") and not recwarn
     )  # Matplotlib's own STIX has it; DejaVu Sans has not.
+
+
+def test_a_row_with_no_id_is_not_taken_for_the_image_of_its_width(tmp_path, capsys):
+    ones = base64.b64encode(np.ones(4, "<f4")).decode()
+    (tmp_path / "f.tsv").write_text(f"\t48\t48\t1\t{ones}\t{ones}\n7.0\t48\t48\t1.0\t{ones}\t{ones}\n")
+    found = FeatureFiles(tmp_path / "f.tsv")
+    assert list(found.places) == ["7"] and found.width == 4 and "line 1" in capsys.readouterr().err
