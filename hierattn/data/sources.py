@@ -38,16 +38,22 @@ def data_root(data: Data) -> Path:
     return Path(data.root)
 
 
-def read_source(data: Data, pictures_needed: bool = True, release: int = RELEASE) -> Source:
-    """By the rules of `release`, so that an older run finds the data that it began with."""
+def read_source(data: Data, pictures_needed: bool = True, release: int = RELEASE, compare: bool = True) -> Source:
+    """By the rules of `release`, so that an older run finds the data that it began with.
+
+    Without `compare`, the images are not searched for copies, which reads them all.
+    """
     root, account = data_root(data), Account()
-    splits = (release_1.read_splits if release == 1 else _read_splits)(root, data, pictures_needed, account)
+    if release == 1:
+        splits = release_1.read_splits(root, data, pictures_needed, account)
+    else:
+        hold_out(splits := _given_splits(root, data, pictures_needed, account), data, account, compare)
     for photos in splits.values():  # Mixed, so that every shard is a fair sample of its split.
         photos.sort(key=lambda photo: digest(photo.id))
     return Source(splits, account)
 
 
-def _read_splits(root: Path, data: Data, pictures_needed: bool, account: Account) -> dict[str, list[Photo]]:
+def _given_splits(root: Path, data: Data, pictures_needed: bool, account: Account) -> dict[str, list[Photo]]:
     images = find_images(root)
     if pictures_needed and not images:
         raise UserError(f"found no images in {root}")
@@ -81,5 +87,4 @@ def _read_splits(root: Path, data: Data, pictures_needed: bool, account: Account
     for path in images:
         if path not in captioned:
             account.leave_out(NO_CAPTION, relative_name(path, root), images=1)
-    hold_out(splits, data, account)
     return splits

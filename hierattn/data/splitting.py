@@ -118,12 +118,12 @@ def _is_unreadable(photo: Photo) -> bool:
     return False
 
 
-def hold_out(splits: dict[str, list[Photo]], data: Data, account: Account) -> None:
+def hold_out(splits: dict[str, list[Photo]], data: Data, account: Account, compare: bool = True) -> None:
     """Fills empty splits from the training images, whatever the order of the caption file. Copies stay together."""
-    digests = content_digests([photo.path for photos in splits.values() for photo in photos if photo.path])
+    digests = content_digests([photo.path for photos in splits.values() for photo in photos if photo.path and compare])
 
     def content(photo: Photo) -> str:
-        return digests[photo.path] if photo.path and digests[photo.path] != "unreadable" else photo.id
+        return digests[photo.path] if photo.path in digests and digests[photo.path] != "unreadable" else photo.id
 
     train = sorted(splits["train"], key=lambda photo: digest([data.split_seed, photo.id]))
     wanted = min(MOST_HELD_OUT, max(1, round(len(train) * data.held_out)))

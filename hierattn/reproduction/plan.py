@@ -74,7 +74,8 @@ def estimate_seconds(runs: Sequence[Planned]) -> list[float]:
         captions = list(Records(Path(first.data.records or first.data.root or "")).captions["train"].values())
     else:
         captions = [
-            list(photo.captions) for photo in read_source(first.data, not first.data.is_imported).splits["train"]
+            list(photo.captions)
+            for photo in read_source(first.data, not first.data.is_imported, compare=False).splits["train"]
         ]
     words = len(Vocabulary.build((text for texts in captions for text in texts), first.text))
     rate, seen, seconds = EFFICIENCY * _large_product(), set(), []

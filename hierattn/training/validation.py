@@ -60,7 +60,8 @@ class Validation:
     def _means(self, objective: Objective, branches: Sequence[str], seeded: bool) -> Callable[[], dict[str, float]]:
         """An objective's metrics on one caption of each image, always with the same random numbers."""
         images = CaptionedImages(self.records, "val", self.run.vocabulary, evenly=True)
-        size = max(2, min(self.run.config.evaluation.batch_size, images.images))
+        most = 4 if self.run.is_adapted else self.run.config.evaluation.batch_size  # Its logits are 49,280 wide.
+        size = max(2, min(most, images.images))
         batches = images.batches(branches, size, 1, 0).take(math.ceil(images.images / size))
         loss = tf.function(lambda batch, seed: objective.loss(weigh(batch), seed if seeded else None), autograph=False)
 

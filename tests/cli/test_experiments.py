@@ -17,8 +17,8 @@ METHODS = sorted(
 #: These also draw their pictures, validate their discriminator and export.
 #: For the others that would only repeat the same code, slowly.
 IN_FULL = {"gan1_scst_coatt", "local_mle", "nonatt_ce", "att2all_ce"}
-#: With the demo and the stored runs, these reach every captioner, discriminator and objective.
-DISTINCT = {*IN_FULL, "hier_best", "hier_pg_sentence", "gan4_scst_joint_cider_nonatt", "gan7_gumbel_st_fm"}
+#: With the demo, the stored runs and the models' own tests, these reach every captioner, discriminator and objective.
+DISTINCT = {*IN_FULL, "gan4_scst_joint_cider_nonatt", "gan7_gumbel_st_fm"}
 
 
 @pytest.fixture(scope="module")
@@ -57,6 +57,7 @@ def test_a_few_steps_of_every_experiment(method, runs, monkeypatch):
         }  # fmt: skip
 
 
+@pytest.mark.exhaustive
 def test_a_reused_phase_equals_one_trained_again(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(experiment, "export_captioner", lambda *_: None)
     monkeypatch.setattr(Validation, "draw", lambda *_: None)

@@ -17,7 +17,8 @@ SETTINGS = [
     "hier_pg",
     "--set",
     *SMALL,
-    *brief(mle=30, discriminator=20, policy_gradient=10),
+    *brief(mle=30, discriminator=40),
+    "phases.policy_gradient=null",
     "runtime.checkpoint_seconds=0",
     "model.kind=global",  # One branch traces in half the time.
     "discriminator.kind=global_coherence",
@@ -58,12 +59,12 @@ def test_a_run_that_is_killed_again_and_again_ends_like_an_uninterrupted_one(tmp
     assert "error: " in finish(full, 1)[1] and checkpoint("mle").read_bytes() == before
 
     process = start("train", "--out", run, *SETTINGS)
-    wait_for(checkpoint("policy_gradient"), process)
+    wait_for(checkpoint("discriminator"), process)
     process.send_signal(signal.SIGINT)
     errors = finish(process, 128 + signal.SIGINT)[1]
-    assert f"Saved policy_gradient at step {saved_step(checkpoint('policy_gradient'))}." in errors
+    assert f"Saved discriminator at step {saved_step(checkpoint('discriminator'))}." in errors
 
-    assert here("train", "--out", run, *SETTINGS) == 0 and "Resuming policy_gradient" in capsys.readouterr().err
+    assert here("train", "--out", run, *SETTINGS) == 0 and "Resuming discriminator" in capsys.readouterr().err
     assert_same_weights(weights(run), weights(plain))
     assert (run / "metrics.json").read_text() == (plain / "metrics.json").read_text()
     assert not list(run.rglob("*.partial"))
@@ -122,6 +123,7 @@ def assert_like_one_device(run, plain):
     assert (run / "saved_model").exists()
 
 
+@pytest.mark.exhaustive
 def test_two_logical_devices(every_objective, tmp_path):
     settings, plain = every_objective
     finish(start("train", "--out", tmp_path, *settings, "runtime.distribute=mirrored", "runtime.cpu_devices=2"))

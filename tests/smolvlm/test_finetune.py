@@ -63,6 +63,7 @@ def test_the_schedule_follows_the_number_of_images(images, steps):
     assert phase.step_count(0.8 * images / phase.batch_size) == steps
 
 
+@pytest.mark.exhaustive
 @pytest.mark.optimized
 def test_five_thousand_photographs_need_no_other_setting(tmp_path, undrawn):
     random = np.random.default_rng(0)

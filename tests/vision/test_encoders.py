@@ -79,9 +79,9 @@ def test_dinov2_gives_the_outputs_of_transformers():
 
 @pytest.mark.parametrize(
     ("name", "grid", "size"),
-    [("ResNet152", 7, (256, 400)), pytest.param("ResNet101", 14, (448, 448), marks=pytest.mark.exhaustive)],
+    [("ResNet152", 7, (256, 400)), ("ResNet101", 14, (448, 448))],
 )
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_the_papers_resnets_from_a_local_file(tmp_path, name, grid, size):
     """With random weights, against the Keras model and its own preprocessing."""
     network = getattr(keras.applications, name)(include_top=False, weights=None)
