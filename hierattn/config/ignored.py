@@ -51,7 +51,7 @@ def _unread(config: Config) -> Iterator[tuple[str, str]]:
         elif kind != "imported":
             yield f"data.{branch}_encoder.features", f"the encoder's kind is {kind}, not imported"
     if config.data.local_encoder.kind in ("toy", "detector", "imported"):
-        yield "data.local_encoder.size", "only DETR reads it"
+        yield "data.local_encoder.size", "only detr and fc6 read it"
     if config.data.global_encoder.kind in ("smolvlm", "imported"):
         yield "data.global_encoder.grid", f"{config.data.global_encoder.kind} features have their own"
 

@@ -30,7 +30,9 @@ def inherited(source: str, stored: Mapping[str, Any], settings: Tree, release: i
     tree: Tree = {
         "model": {k: x for k, x in _as_given(stored["model"]).items() if not any(fnmatch.fnmatch(k, p) for p in free)},
         "text": {key: stored["text"][key] for key in ("cleaning", "unknown")},
-        "data": {f"{name}_encoder": _as_given(stored["data"][f"{name}_encoder"]) for name in branches},
+        "data": {
+            f"{name}_encoder": {"preprocessing": 1} | _as_given(stored["data"][f"{name}_encoder"]) for name in branches
+        },
     }
     tree["data"]["precision"] = stored["data"].get("precision", "float32")
     if release != 1:

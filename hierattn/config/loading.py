@@ -134,6 +134,9 @@ class Request:
                 named = [kind for kind, _ in extensions.named_in(settled)]
                 extensions.refuse_untrusted(source, [x for x in extensions.named_in(taken) if x[0] not in named])
             settled = apply_settings(merge(tree, taken), self.settings, self.root)
+        if release != 1:  # Stored settings without the key mean 1. A command without it leaves the choice open.
+            unset = {f"{branch}_encoder": {"preprocessing": None} for branch in schema.BRANCHES}
+            settled = merge({"data": unset}, settled)
         config = build(Config, resolve_code(settled, [*reader.folders, Path()]))
         if release != 1 and "max_steps" not in section(settled, "decoding") and config.model.kind != "smolvlm":
             steps = max(config.decoding.max_steps, config.text.max_words + 10)

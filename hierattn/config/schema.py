@@ -45,16 +45,18 @@ class GlobalEncoder:
     weights: Location | None = None
     features: Location | None = None
     grid: Annotated[int, 1, 64] = 7
+    preprocessing: Count | None = 1
     code: Code | None = None
 
 
 @dataclass(frozen=True)
 class LocalEncoder:
-    kind: Literal["toy", "detr", "detector", "imported", "none"] | Outside = "detr"
+    kind: Literal["toy", "detr", "fc6", "detector", "imported", "none"] | Outside = "detr"
     weights: Location | None = None
     features: Location | None = None
     size: Annotated[int, 64, 1344] = 384
     objects: Annotated[int, 1, 100] = 30
+    preprocessing: Count | None = 1
     code: Code | None = None
 
 
@@ -234,6 +236,8 @@ class Detector:
     backbone: Literal["vgg16", "small"] = "vgg16"
     pretrained: bool = True
     weights: Location | None = None
+    freeze_convolutions: bool = False
+    dropout: Share = 0.5
     annotations: Location | None = None
     size: Annotated[int, 64, 2048] = 800
     smallest_anchor: Annotated[int, 4, 1024] = 64

@@ -2,8 +2,11 @@
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
+
+from hierattn.config.preprocessing import RESNET152_SPAN
 
 
 def grid_side(regions: int) -> int | None:
@@ -12,9 +15,10 @@ def grid_side(regions: int) -> int | None:
     return side if side > 0 and side * side == regions else None
 
 
-def grid_view(encoders: Mapping[str, Mapping[str, object]], photo: np.ndarray) -> tuple[float, ...]:
-    """ResNet-152 sees a centre crop, 224 of the shorter side's 256 pixels. The others see everything."""
+def grid_view(encoders: Mapping[str, Mapping[str, Any]], photo: np.ndarray) -> tuple[float, ...]:
+    """ResNet-152 sees a central square. The others see everything."""
     if encoders.get("global", {}).get("kind") != "resnet152":
         return 0, 0, 1, 1
-    height, width = (224 / 256 * min(photo.shape[:2]) / size for size in photo.shape[:2])
+    span = RESNET152_SPAN[encoders["global"].get("preprocessing", 1)]
+    height, width = (float(span) * min(photo.shape[:2]) / size for size in photo.shape[:2])
     return 0.5 - width / 2, 0.5 - height / 2, 0.5 + width / 2, 0.5 + height / 2

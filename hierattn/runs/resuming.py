@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from hierattn.config.convert import differences
 from hierattn.config.loading import Request
 from hierattn.config.precision import settled
+from hierattn.config.preprocessing import with_versions
 from hierattn.config.schema import RELEASE, Config
 from hierattn.errors import UserError
 from hierattn.runs.directory import RunDirectory
@@ -37,7 +38,8 @@ def config_for(request: Request, folder: Path | None = None, reuse: Sequence[Pat
 
     def load(release: int | None) -> Config:
         config = request.config(release, stored_settings)
-        return dataclasses.replace(config, data=settled(config.data, earlier[0].config.data if earlier else None))
+        before = earlier[0].config.data if earlier else None
+        return dataclasses.replace(config, data=with_versions(settled(config.data, before), before))
 
     return as_it_began(load, run.release, lambda new: not differences(run.config, new, FREE)) if run else load(None)
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import keras
 import tensorflow as tf
 
+from hierattn.config.preprocessing import RESNET152_SPAN
 from hierattn.errors import DownloadError, UserError
 from hierattn.vision.encoder import Encoder, Tensors, adaptive_max_pool, resize
 
@@ -58,15 +59,15 @@ class KerasResNet(Encoder):
 
 
 class ResNet152(KerasResNet):
-    """Yan et al.: `res5c` of the central 224 pixels, once the shorter side is 256."""
+    """Yan et al.: `res5c` of the central square, at 224 pixels."""
 
-    def __init__(self, weights: str | None, grid: int) -> None:
+    def __init__(self, weights: str | None, grid: int, preprocessing: int) -> None:
         super().__init__("ResNet152", weights, grid)
+        self.span = RESNET152_SPAN[preprocessing]
 
     def preprocess(self, image: tf.Tensor) -> tf.Tensor:
-        # Cropping first gives the same square, and keeps a very long picture from growing huge.
         shape = tf.shape(image)[:2]
-        side = tf.maximum(tf.reduce_min(shape) * 224 // 256, 1)
+        side = tf.maximum(tf.reduce_min(shape) * self.span.numerator // self.span.denominator, 1)
         top, left = tf.unstack((shape - side) // 2)
         return caffe(resize(image[top : top + side, left : left + side], (224, 224)))
 

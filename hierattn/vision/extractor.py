@@ -12,11 +12,11 @@ import numpy as np
 import tensorflow as tf
 
 from hierattn import files
-from hierattn.config import extensions, precision
+from hierattn.config import extensions, precision, preprocessing
 from hierattn.config.schema import BRANCHES, Data, GlobalEncoder, LocalEncoder
 from hierattn.errors import UserError
 from hierattn.pretrained import smolvlm
-from hierattn.vision import applications, detr, dinov2, resnet, toy
+from hierattn.vision import applications, detr, dinov2, resnet, toy, vgg
 from hierattn.vision.detector import TrainedDetector
 from hierattn.vision.encoder import Encoder, pretrained_weights
 from hierattn.vision.images import Picture, load_image, pixel_count, shrink
@@ -42,10 +42,12 @@ def identities(data: Data, branches: Collection[str] = BRANCHES) -> dict[str, di
         if isinstance(spec, GlobalEncoder):
             identity["grid"] = spec.grid
         else:
-            identity |= {"objects": spec.objects} | ({"size": spec.size} if spec.kind == "detr" else {})
+            identity |= {"objects": spec.objects} | ({"size": spec.size} if spec.kind in ("detr", "fc6") else {})
+        if spec.kind in ("smolvlm", "fc6") and spec.weights:
+            raise UserError(
+                f"{spec.kind} is several files, so name a local copy with HIERATTN_MODELS, not with weights"
+            )
         if spec.kind == "smolvlm":
-            if spec.weights:
-                raise UserError("smolvlm is several files, so name a local copy with HIERATTN_MODELS, not with weights")
             identity = smolvlm.identity()
         elif spec.kind == "imported":
             identity = {"kind": spec.kind, "name": Path(spec.features or "").name}
@@ -62,6 +64,8 @@ def identities(data: Data, branches: Collection[str] = BRANCHES) -> dict[str, di
             identity["weights"] = files.digest([files.file_digest(part) for part in parts])
         if data.precision == "bfloat16" and spec.kind in precision.KINDS:
             identity["precision"] = data.precision
+        if (version := preprocessing.version(spec)) > 1:
+            identity["preprocessing"] = version
         result[branch] = identity | (spec.code.settings | {"code": spec.code.digest} if spec.code else {})
     return result
 
@@ -110,10 +114,10 @@ def build_encoder(spec: Spec, products: Products = FLOAT32) -> Encoder:
             if spec.kind == "dinov2":
                 weights = pretrained_weights(dinov2.REPOSITORY, spec.weights)
                 return dinov2.DinoV2(weights, spec.grid, products)
-            if spec.kind != "resnet50":
-                return (applications.ResNet101 if spec.kind == "resnet101" else applications.ResNet152)(
-                    spec.weights, spec.grid
-                )
+            if spec.kind == "resnet101":
+                return applications.ResNet101(spec.weights, spec.grid)
+            if spec.kind == "resnet152":
+                return applications.ResNet152(spec.weights, spec.grid, preprocessing.version(spec))
             weights = pretrained_weights(resnet.REPOSITORY, spec.weights)
             return resnet.ResNet50(weights, spec.grid, products=products)
         if spec.kind == "toy":
@@ -121,6 +125,9 @@ def build_encoder(spec: Spec, products: Products = FLOAT32) -> Encoder:
         if spec.kind == "detector":
             return TrainedDetector(str(spec.weights), spec.objects)
         weights = pretrained_weights(detr.REPOSITORY, spec.weights)
+        if spec.kind == "fc6":
+            layers = vgg.keras_layers(pretrained_weights(vgg.REPOSITORY))
+            return vgg.Fc6(layers, detr.Detr(weights, spec.size, spec.objects))
         return detr.Detr(weights, spec.size, spec.objects, products)
     except KeyError as error:
         raise UserError(f"{spec.weights} is not a {spec.kind} checkpoint: it lacks {error}") from None
