@@ -3,7 +3,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from hierattn.cli.options import add_data, add_decoder, add_run, check_root, decoder_of
-from hierattn.cli.records import records_for
+from hierattn.cli.records import data_for, records_for
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -12,6 +12,9 @@ def arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--protocol", choices=["standard", "original"], help="see docs/scoring.md (default: the run's)")
     parser.add_argument(
         "--out", "--results", metavar="FILE", type=Path, help="the COCO results file (default: in RUN/results/)"
+    )
+    parser.add_argument(
+        "--boxes", metavar="FILE", help="COCO boxes of the images: also score whether attention is on the named object"
     )
     parser.add_argument("--no-meteor", action="store_true", help="skip METEOR, the slowest score")
     parser.add_argument("--json", action="store_true", help="print only one JSON object")
@@ -22,6 +25,7 @@ def arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     from hierattn import files
     from hierattn.console import say, table
+    from hierattn.errors import UserError
     from hierattn.metrics.meteor import NO_JAVA, has_java
     from hierattn.metrics.scores import ONE_IMAGE, score_table
     from hierattn.runs.pretrained import open_run
@@ -34,12 +38,17 @@ def run(options: Namespace) -> None:
     if not (options.no_meteor or has_java()):
         say(NO_JAVA)
     start_on_device()
+    from hierattn.detection.attention import score_attention
+    from hierattn.detection.boxes import read_boxes
     from hierattn.runs.restoring import load_captioner
     from hierattn.serving.decoder import Decoder, choose_decoder
     from hierattn.training.evaluation import caption_split, training_captions
 
     settings, sample = choose_decoder(stored.decoding, **decoder_of(options))
     decoder = Decoder(stored, load_captioner(stored, options.phase), settings, sample)
+    if options.boxes and "local" not in decoder.branches:
+        raise UserError(f"--boxes needs a captioner that attends to boxes, and {stored.folder} does not")
+    boxes = options.boxes and read_boxes(data_for(stored, options), options.boxes, stored.release, options.split)
     records = records_for(stored, options)
     captioned = caption_split(stored, decoder, records, options.split, options.seed)
     method = "sample" if sample else f"beam{settings.beam}" if settings.beam > 1 else "greedy"
@@ -51,8 +60,13 @@ def run(options: Namespace) -> None:
         say(ONE_IMAGE)
     scores = captioned.scores(options.protocol or stored.config.evaluation.protocol, not options.no_meteor)
     statistics = captioned.statistics(training_captions(stored, records))
+    if boxes:
+        statistics |= score_attention(stored, decoder, records, boxes, options.split, options.seed)
     if options.json:
         print(json.dumps(scores | statistics))
     else:
-        rows = [[key + ("" if key == "mean_length" else " (%)"), f"{value:.1f}"] for key, value in statistics.items()]
+        rows = [
+            [key + ("" if key in ("mean_length", "named_objects") else " (%)"), str(round(value, 1))]
+            for key, value in statistics.items()
+        ]
         print(score_table({method: scores}, options.split), table(rows), sep="\n\n")

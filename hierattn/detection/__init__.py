@@ -1,4 +1,4 @@
-"""Training the paper's Faster R-CNN.
+"""Boxes, and training the paper's Faster R-CNN.
 
-Only this package imports tf-models-official, keras-cv and tensorflow-addons. It hands over a SavedModel.
+Only its training imports tf-models-official, keras-cv and tensorflow-addons. It hands over a SavedModel.
 """

@@ -3,6 +3,7 @@
 import contextlib
 import io
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -22,8 +23,8 @@ PICTURES = 4
 
 def evaluate(
     detect: Callable[[tf.Tensor], Tensors], images: Sequence[Boxed], categories: Mapping[int, str]
-) -> tuple[dict[str, float], Figure]:
-    """`ap` and `ap50`, from 0 to 1, and the first few images with their boxes."""
+) -> tuple[dict[str, Any], Figure]:
+    """`ap`, `ap50` and `ap50_by_class`, from 0 to 1, and the first few images with their boxes."""
     truth, found = [], []
     shown: list[tuple[np.ndarray, np.ndarray, list[str]]] = []
     with progress("detect", len(images), unit="image", shown=len(images) > 500) as bar:
@@ -54,10 +55,14 @@ def evaluate(
                     for label, score in zip(output["labels"][sure], output["scores"][sure], strict=True)
                 ]
                 shown.append((shrink(pixels, 480), output["boxes"][sure], names))
-    return average_precision(truth, found, len(images), list(categories)), detections(shown)
+    return average_precision(truth, found, len(images), categories), detections(shown)
 
 
-def average_precision(truth: list[dict], found: list[dict], images: int, categories: list[int]) -> dict[str, float]:
+def average_precision(
+    truth: list[dict], found: list[dict], images: int, categories: Mapping[int, str]
+) -> dict[str, Any]:
+    """A class that has no true box has no score."""
+
     def index(annotations: list[dict]) -> COCO:
         coco = COCO()
         coco.dataset = {
@@ -75,4 +80,11 @@ def average_precision(truth: list[dict], found: list[dict], images: int, categor
         scorer.evaluate()
         scorer.accumulate()
         scorer.summarize()
-    return {"ap": max(float(scorer.stats[0]), 0.0), "ap50": max(float(scorer.stats[1]), 0.0)}
+    by_class = {}
+    at_50 = scorer.eval["precision"][0, :, :, 0, -1].mean(0)  # Its axes are IoU, recall, class, area and box limit.
+    for category, score in zip(scorer.params.catIds, at_50, strict=True):
+        name = categories[category]
+        if score >= 0:
+            by_class[name if list(categories.values()).count(name) == 1 else f"{name} ({category})"] = float(score)
+    ap, ap50 = (max(float(x), 0.0) for x in scorer.stats[:2])
+    return {"ap": ap, "ap50": ap50, "ap50_by_class": by_class}

@@ -12,9 +12,12 @@ from official.vision.modeling.layers.roi_sampler import ROISampler
 from official.vision.ops import anchor, box_ops
 
 from hierattn.config.schema import Detector
-from hierattn.detection.boxes import fit
+from hierattn.detection.batches import fit
+from hierattn.errors import UserError
 from hierattn.models.base import Tensors
+from hierattn.vision import vgg
 from hierattn.vision.applications import caffe, load_application
+from hierattn.vision.encoder import pretrained_weights, standardize
 
 ASPECTS = [0.5, 1.0, 2.0]
 #: The second stage's box targets are scaled by these, as in the original.
@@ -22,17 +25,30 @@ BOX_WEIGHTS = [10.0, 10.0, 5.0, 5.0]
 CROP, DETECTIONS = 7, 100
 
 
-def vgg16(settings: Detector, pretrained: bool) -> tuple[keras.Model, list[keras.layers.Layer]]:
+def vgg16(settings: Detector, pretrained: bool, normalization: str) -> tuple[keras.Model, list[keras.layers.Layer]]:
     """conv5_3 at stride 16, and ImageNet's own FC6 and FC7, which also read 7 x 7 x 512."""
-    whole = (
-        load_application("VGG16", settings.weights, "detector.weights", [True])
-        if pretrained
-        else keras.applications.VGG16(weights=None)
-    )
+    if pretrained and normalization == "caffe":
+        whole = load_application("VGG16", settings.weights, "detector.weights", [True])
+    else:
+        whole = keras.applications.VGG16(weights=None)
+        if pretrained:
+            _load_torchvision(whole, settings.weights)
     layers = whole.layers[1 : whole.layers.index(whole.get_layer("block5_conv3")) + 1]
     for layer in layers:
         layer.trainable = not (settings.pretrained and layer.name.startswith(("block1", "block2")))  # As Ren et al.
-    return keras.Sequential([keras.layers.Lambda(caffe), *layers]), [whole.get_layer("fc1"), whole.get_layer("fc2")]
+    if settings.freeze_convolutions:
+        layers = [vgg.FrozenConvolutions([layer.get_weights() for layer in layers if layer.weights])]
+    normalize = keras.layers.Lambda(caffe if normalization == "caffe" else standardize)
+    return keras.Sequential([normalize, *layers]), [whole.get_layer("fc1"), whole.get_layer("fc2")]
+
+
+def _load_torchvision(whole: keras.Model, file: str | None) -> None:
+    try:
+        loaded = vgg.keras_layers(pretrained_weights(vgg.REPOSITORY, file))
+        for layer, values in zip([layer for layer in whole.layers if layer.weights][:-1], loaded, strict=True):
+            layer.set_weights(values)
+    except (KeyError, ValueError):
+        raise UserError(f"{file} does not hold the weights of {vgg.REPOSITORY.name}, or others of their form") from None
 
 
 def small() -> tuple[keras.Model, list[keras.layers.Layer]]:
@@ -46,12 +62,14 @@ def small() -> tuple[keras.Model, list[keras.layers.Layer]]:
 
 
 class FasterRcnn(keras.Model):
-    def __init__(self, settings: Detector, categories: Sequence[int], pretrained: bool) -> None:
+    def __init__(self, settings: Detector, categories: Sequence[int], pretrained: bool, normalization: str) -> None:
         super().__init__()
         self.settings, self.category_ids = settings, tf.constant(list(categories))
         is_vgg = settings.backbone == "vgg16"
-        self.backbone, (self.fc6, self.fc7) = vgg16(settings, pretrained) if is_vgg else small()
-        self.dropout = 0.5 if is_vgg else 0.0
+        self.backbone, (self.fc6, self.fc7) = vgg16(settings, pretrained, normalization) if is_vgg else small()
+        if settings.freeze_convolutions:
+            self.backbone.trainable = False
+        self.dropout = settings.dropout if is_vgg else 0.0
         level = 4 if is_vgg else 3
         self.level = str(level)
         sides = [settings.smallest_anchor * 2**octave for octave in range(settings.anchor_octaves)]
@@ -60,10 +78,11 @@ class FasterRcnn(keras.Model):
         self.labeler = anchor.RpnAnchorLabeler()
         self.rpn = RPNHead(level, level, len(sides) * len(ASPECTS), num_filters=512 if is_vgg else 48)
         proposals = settings.proposals
+        # Batched NMS filters nothing first, and stops once it has kept `pre_nms_top_k`. More would only be thrown away.
         self.propose = MultilevelROIGenerator(
-            pre_nms_top_k=20 * proposals,
+            pre_nms_top_k=2 * proposals,
             num_proposals=2 * proposals,
-            test_pre_nms_top_k=20 * proposals,
+            test_pre_nms_top_k=proposals,
             test_num_proposals=proposals,
             use_batched_nms=True,
         )
@@ -77,11 +96,11 @@ class FasterRcnn(keras.Model):
         )
 
     def first_stage(
-        self, images: tf.Tensor, extents: tf.Tensor, training: bool
+        self, feature_maps: tf.Tensor, extents: tf.Tensor, training: bool
     ) -> tuple[Tensors, Tensors, Tensors, tf.Tensor]:
-        maps = {self.level: self.backbone(images)}
+        maps = {self.level: feature_maps}
         scores, offsets = self.rpn(maps, training=training)
-        anchors = {self.level: tf.tile(self.anchors[None], [images.shape[0], 1, 1, 1])}
+        anchors = {self.level: tf.tile(self.anchors[None], [feature_maps.shape[0], 1, 1, 1])}
         regions, _ = self.propose(offsets, scores, anchors, extents, training=training)
         return maps, scores, offsets, tf.stop_gradient(regions)
 
@@ -95,7 +114,8 @@ class FasterRcnn(keras.Model):
         )
 
     def losses_of(self, batch: Tensors) -> Tensors:
-        maps, scores, offsets, regions = self.first_stage(batch["images"], batch["extents"], True)
+        feature_maps = batch["maps"] if "maps" in batch else self.backbone(batch["images"])
+        maps, scores, offsets, regions = self.first_stage(feature_maps, batch["extents"], True)
         targets = []
         for boxes, classes in zip(tf.unstack(batch["boxes"]), tf.unstack(batch["classes"]), strict=True):
             real = classes > 0
@@ -112,12 +132,13 @@ class FasterRcnn(keras.Model):
         }
 
     def detect(self, image: tf.Tensor) -> Tensors:
-        """The best 100 objects of one `[height, width, 3]` uint8 picture, then rows of zeros.
-
-        A region counts once, under its best class, so no FC6 vector appears twice.
-        """
+        """The best 100 objects of one `[height, width, 3]` uint8 picture, then rows of zeros."""
         canvas, extent = fit(image, self.settings.size)
-        maps, _, _, regions = self.first_stage(canvas[None], extent[None], False)
+        return self.objects(self.backbone(canvas[None])[0], extent)
+
+    def objects(self, feature_map: tf.Tensor, extent: tf.Tensor) -> Tensors:
+        """A region counts once, under its best class, so no FC6 vector appears twice."""
+        maps, _, _, regions = self.first_stage(feature_map[None], extent[None], False)
         fc6, logits, refinements = (x[0] for x in self.second_stage(maps, regions, 0.0))
         probabilities = tf.nn.softmax(logits)[:, 1:]
         best, regions = tf.argmax(probabilities, 1, tf.int32), regions[0]

@@ -1,6 +1,8 @@
 """Training the detector, on the same loop as the captioners."""
 
+import shutil
 from collections.abc import Callable
+from typing import Any
 
 import keras
 import tensorflow as tf
@@ -8,7 +10,8 @@ import tensorflow_addons as tfa
 
 from hierattn.config.schema import Detector, DetectorConfig
 from hierattn.console import say
-from hierattn.detection.boxes import BoxData, batches, read_boxes
+from hierattn.detection.batches import batches, cached_maps, pictures
+from hierattn.detection.boxes import BoxData, read_boxes
 from hierattn.detection.evaluation import evaluate
 from hierattn.detection.faster_rcnn import FasterRcnn
 from hierattn.models.base import Tensors
@@ -40,6 +43,7 @@ def learning_rate(step: int, settings: Detector) -> float:
 class DetectorLoop(Loop):
     def __init__(self, model: FasterRcnn, config: DetectorConfig, data: BoxData, run: DetectorRun) -> None:
         self.model, self.config, self.data, settings = model, config, data, config.detector
+        self.maps = run.maps
         self.detect = tf.function(model.detect, input_signature=[tf.TensorSpec([None, None, 3], tf.uint8, "image")])
         self.detect.get_concrete_function()  # Makes the weights.
         self.rate, self.decay, trainable = tf.Variable(0.0), tf.Variable(0.0), model.trainable_variables
@@ -56,9 +60,12 @@ class DetectorLoop(Loop):
 
     def begin(self) -> Callable[[int], Tensors]:
         settings, data, trainable = self.config.detector, self.data, self.model.trainable_variables
-        stream = iter(
-            batches(data.splits["train"], list(data.categories), settings, self.config.seed, self.progress.step)
-        )
+        seed, start, frozen = self.config.seed, self.progress.step, settings.freeze_convolutions
+        flip_seed = None if frozen else seed + start + 1
+        read, count = pictures(data.splits["train"], list(data.categories), settings.size, flip_seed)
+        if frozen:
+            read = cached_maps(read, count, self.model.backbone, self.maps)
+        stream = iter(batches(read, count, settings, seed, start))
 
         @tf.function
         def update(batch: Tensors) -> Tensors:
@@ -78,6 +85,7 @@ class DetectorLoop(Loop):
 
     def validate(self) -> None:
         scores, picture = evaluate(self.detect, self.data.splits["val"][:VALIDATION_IMAGES], self.data.categories)
+        del scores["ap50_by_class"]
         self.log_validation(scores, f"AP {scores['ap']:.3f}, AP50 {scores['ap50']:.3f}")
         self.board.figure("detector/boxes", picture, self.progress.step)
 
@@ -86,7 +94,7 @@ class DetectorLoop(Loop):
         self.board.flush()
 
 
-def train_detector(config: DetectorConfig, run: DetectorRun) -> dict[str, float]:
+def train_detector(config: DetectorConfig, run: DetectorRun) -> dict[str, Any]:
     """Does whatever is left of the run, and returns its test scores."""
     data = read_boxes(config.data, config.detector.annotations, run.release)
     run.refuse_other_data(data.fingerprint)
@@ -94,7 +102,7 @@ def train_detector(config: DetectorConfig, run: DetectorRun) -> dict[str, float]
         return finished
     keras.utils.set_random_seed(config.seed)
     pretrained = config.detector.pretrained and not run.checkpoint.exists()
-    model = FasterRcnn(config.detector, list(data.categories), pretrained)
+    model = FasterRcnn(config.detector, list(data.categories), pretrained, run.normalization(config))
     with run.exclusive():
         run.save(config, data.categories, data.fingerprint)
         counts = ", ".join(f"{len(images):,} {split}" for split, images in data.splits.items())
@@ -103,6 +111,9 @@ def train_detector(config: DetectorConfig, run: DetectorRun) -> dict[str, float]
         loop.run()
         saved_models.save(run.saved_model, list(model.variables), {"serving_default": loop.detect})
         scores = evaluate(loop.detect, data.splits["test"], data.categories)[0]
+        if run.release == 1:
+            del scores["ap50_by_class"]
         run.save_metrics(scores)
+        shutil.rmtree(run.maps, ignore_errors=True)
         run.checkpoint.unlink()
     return scores

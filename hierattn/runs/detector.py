@@ -3,16 +3,17 @@
 import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from hierattn import files
-from hierattn.config.convert import build, differences
+from hierattn.config.convert import build, check_value, differences
 from hierattn.config.loading import Request
 from hierattn.config.schema import RELEASE, DetectorConfig
 from hierattn.errors import UserError
 from hierattn.runs.directory import FORMAT_VERSION, RunDirectory
 from hierattn.runs.resuming import as_it_began, refuse_changes
 
+Normalization = Literal["caffe", "torchvision"]
 #: Settings that leave the weights as they would be.
 FREE = (
     "data.root",
@@ -31,6 +32,11 @@ class DetectorRun(RunDirectory):
         return self.folder / "checkpoint.safetensors"
 
     @property
+    def maps(self) -> Path:
+        """The frozen convolutions' outputs, while it trains."""
+        return self.folder / "cached_maps"
+
+    @property
     def _description(self) -> Path:
         return self.folder / "detector.json"
 
@@ -44,11 +50,20 @@ class DetectorRun(RunDirectory):
         stored = self._stored()
         return stored.get("release", 1) if stored else RELEASE
 
+    def normalization(self, config: DetectorConfig) -> str:
+        """What the first weights expect of pixels: Keras's `.h5` files are Caffe's, and timm's are torchvision's."""
+        if stored := self._stored():
+            return check_value(
+                Normalization, stored.get("normalization", "caffe"), f"{self._description}: normalization"
+            )
+        settings = config.detector
+        return "torchvision" if settings.pretrained and not (settings.weights or "").endswith(".h5") else "caffe"
+
     def config_for(self, request: Request) -> DetectorConfig:
         """The request's settings. Any other run in the folder is refused."""
         if (stored := self._stored()) is None:
             config = request.detector_config()
-            self.refuse_foreign()
+            self.refuse_foreign(self.maps)
             return config
         old = build(DetectorConfig, stored["config"])
         config = as_it_began(request.detector_config, self.release, lambda new: not differences(old, new, FREE))
@@ -62,5 +77,10 @@ class DetectorRun(RunDirectory):
             )
 
     def save(self, config: DetectorConfig, categories: Mapping[int, str], fingerprint: str) -> None:
-        description = {"config": dataclasses.asdict(config), "categories": categories, "fingerprint": fingerprint}
+        description = {
+            "config": dataclasses.asdict(config),
+            "categories": categories,
+            "fingerprint": fingerprint,
+            "normalization": self.normalization(config),
+        }
         files.write_json(self._description, {"format_version": FORMAT_VERSION, "release": self.release, **description})

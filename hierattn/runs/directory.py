@@ -56,12 +56,12 @@ class RunDirectory:
         finally:
             lock.release()
 
-    def refuse_foreign(self) -> None:
+    def refuse_foreign(self, *others: Path) -> None:
         """A folder that is not a run is used only if nothing in it would be overwritten."""
         files.refuse_undecodable(self.folder)
         if self.folder.is_file():
             raise UserError(f"{self.folder} is a file; --out must be a folder")
-        ours = [self._metrics, self.folder / PHASES, self.saved_model, self.tensorboard]
+        ours = [self._metrics, self.folder / PHASES, self.saved_model, self.tensorboard, *others]
         # A run that was killed between its first two files has a vocabulary and a lock.
         ours += [] if (self.folder / LOCK).exists() else [self.folder / VOCABULARY]
         if found := [path.name for path in ours if path.exists()]:

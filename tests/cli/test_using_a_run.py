@@ -45,6 +45,13 @@ def test_paths_pillow_images_and_arrays_give_the_test_captions(captioner, stored
         captioner.caption(pictures, sample=True, top_p=2)
 
 
+def test_evaluate_finds_the_attention_on_the_named_shapes(demo, tmp_path, capsys):
+    boxes = scenes.ensure(2000) / "instances.json"
+    assert here("evaluate", demo[0], "--boxes", boxes, "--json", "--no-meteor", "--out", tmp_path / "c.json") == 0
+    found = json.loads(capsys.readouterr().out)
+    assert found["named_objects"] > 400 and found["named_attended"] > 80 and 25 < found["named_by_chance"] < 60
+
+
 def test_the_demo_tells_real_photographs_apart(captioner, real_data):
     assert len(set(captioner.caption(sorted((real_data / "coco_tiny/val2017").iterdir())[:20]))) >= 15
 

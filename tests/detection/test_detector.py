@@ -6,14 +6,16 @@ import sys
 import numpy as np
 import pytest
 import tensorflow as tf
-from commands import SMALL, brief, here, load_config, refusal
+from commands import SMALL, brief, here, load_config, refusal, stop_at
 from PIL import Image
 
 import hierattn
-from hierattn.config.schema import Detector
+from hierattn.config.loading import Request
+from hierattn.config.schema import Data, Detector, LocalEncoder
 from hierattn.data import scenes
 from hierattn.data.sources import read_source
 from hierattn.errors import UserError
+from hierattn.runs.detector import DetectorRun
 
 needs_packages = pytest.mark.skipif(
     not importlib.util.find_spec("tensorflow_addons"), reason="detector training needs Python 3.11 or older"
@@ -47,7 +49,8 @@ def test_decoupled_decay_shrinks_weights_as_the_papers_l2_term_would():
 
 @needs_packages
 def test_boxes_follow_the_caption_splits_and_the_flips():
-    from hierattn.detection.boxes import batches, read_boxes
+    from hierattn.detection.batches import batches, pictures
+    from hierattn.detection.boxes import read_boxes
     from hierattn.detection.evaluation import average_precision
 
     data = load_config(None, settings=["data.scenes=60"]).data
@@ -55,18 +58,73 @@ def test_boxes_follow_the_caption_splits_and_the_flips():
     assert {s: [i.path for i in found] for s, found in boxed.splits.items()} == {
         s: [p.path for p in found] for s, found in read_source(data).splits.items()
     }
-    batch = next(
-        iter(batches(boxed.splits["train"][:1], list(boxed.categories), Detector(size=64, batch_size=16), 0, 0))
-    )
+    read, count = pictures(boxed.splits["train"][:1], list(boxed.categories), 64, flip_seed=1)
+    batch = next(iter(batches(read, count, Detector(size=64, batch_size=16), 0, 0)))
     assert len({image.tobytes() for image in batch["images"].numpy()}) == 2
     for image, boxes in zip(batch["images"].numpy(), batch["boxes"].numpy(), strict=True):
         for top, left, bottom, right in boxes[boxes[:, 0] >= 0]:
             assert np.ptp(image[int(top + bottom) // 2, int(left + right) // 2]) > 100
-    truth = [{"image_id": 0, "category_id": 1, "bbox": [0, 0, 10, 10]}]
-    assert average_precision(truth, [truth[0] | {"score": 1, "bbox": [0, 0, 10, 7.2]}], 1, [1]) == pytest.approx(
-        {"ap": 0.5, "ap50": 1}
-    )
-    assert average_precision(truth, [], 1, [1]) == {"ap": 0, "ap50": 0}
+    truth = [{"image_id": 0, "category_id": category, "bbox": [0, 0, 10, 10]} for category in (9, 2)]
+    names = {9: "dog", 2: "cat", 5: "absent"}
+    scores = average_precision(truth, [truth[0] | {"score": 1, "bbox": [0, 0, 10, 7.2]}], 1, names)
+    assert scores.pop("ap50_by_class") == pytest.approx({"dog": 1, "cat": 0})
+    assert scores == pytest.approx({"ap": 0.25, "ap50": 0.5})
+    assert average_precision(truth, [], 1, {9: "a", 2: "a"})["ap50_by_class"] == {"a (2)": 0, "a (9)": 0}
+
+
+@needs_packages
+def test_cached_maps_are_the_backbones_and_only_lost_ones_are_made_again(tmp_path, monkeypatch, capsys):
+    from hierattn.detection import batches
+    from hierattn.detection.boxes import read_boxes
+    from hierattn.detection.faster_rcnn import small
+
+    monkeypatch.setattr(batches, "CHUNK", 2)
+    boxed, backbone = read_boxes(load_config(None, settings=["data.scenes=60"]).data, None), small()[0]
+    read, count = batches.pictures(boxed.splits["train"][:5], list(boxed.categories), 64, None)
+    batches.cached_maps(read, count, backbone, tmp_path)
+    (tmp_path / "1.safetensors").write_bytes((tmp_path / "1.safetensors").read_bytes()[:-8] + b"damaged!")
+    cached = batches.cached_maps(read, count, backbone, tmp_path)
+    assert "maps of 2 images" in capsys.readouterr().err
+    ours, plain = (next(iter(batches.batches(x, count, Detector(batch_size=7), 0, 3))) for x in (cached, read))
+    np.testing.assert_allclose(ours.pop("maps"), backbone(plain.pop("images")), rtol=1e-3, atol=1e-4)
+    tf.nest.map_structure(np.testing.assert_array_equal, ours, plain)
+
+
+@pytest.mark.parametrize(
+    ("setting", "expected"),
+    [
+        ("seed=0", "torchvision"),
+        ("detector.weights=vgg16.safetensors", "torchvision"),
+        ("detector.weights=vgg16.h5", "caffe"),
+    ],
+)
+def test_the_normalization_follows_the_weights_and_none_stored_is_caffes(tmp_path, setting, expected):
+    run, config = DetectorRun(tmp_path), Request("faster_rcnn_small", "coco", "coco", [setting]).detector_config()
+    run.save(config, {}, "")
+    stored = json.loads((tmp_path / "detector.json").read_text())
+    assert stored.pop("normalization") == run.normalization(config) == expected
+    (tmp_path / "detector.json").write_text(json.dumps(stored))
+    assert run.normalization(config) == "caffe"
+
+
+@needs_packages
+@pytest.mark.exhaustive
+def test_a_frozen_vgg16_from_an_h5_file_resumes_and_keeps_its_convolutions(tmp_path, monkeypatch):
+    import keras
+
+    from hierattn.config.detector_graph import refuse_unsafe_detector
+
+    whole, out = keras.applications.VGG16(weights=None), tmp_path / "run"
+    whole.save_weights(tmp_path / "vgg16.h5")
+    sizes = "{backbone: vgg16, pretrained: true, steps: 2, size: 64, validations: 0, batch_size: 1}"
+    settings = ["data.scenes=10", f"detector={sizes}", f"detector.weights={tmp_path / 'vgg16.h5'}"]
+    command = ["train_detector", "faster_rcnn_small", "--out", out, "--set", *settings]
+    stop_at(monkeypatch, "detector", 1)
+    assert here(*command) != 0 and (out / "cached_maps").is_dir()
+    assert here(*command) == 0 and not (out / "cached_maps").exists()
+    refuse_unsafe_detector(Data(local_encoder=LocalEncoder("detector", str(out))))
+    first = [x for x in tf.saved_model.load(str(out / "saved_model")).weights if x.shape == (3, 3, 3, 64)]
+    np.testing.assert_array_equal(first[0], whole.get_weights()[0])
 
 
 @needs_packages
@@ -108,7 +166,8 @@ def test_from_a_detector_to_an_exported_captioner(tmp_path):
     command = ["train_detector", "faster_rcnn", "--out", detector, "--set", *settings]
     assert here(*command) == 0
     scores = json.loads((detector / "metrics.json").read_text())
-    assert list(scores) == ["ap", "ap50"] and 0.05 < scores["ap50"] <= 1
+    assert list(scores) == ["ap", "ap50", "ap50_by_class"] and 0.05 < scores["ap50"] <= 1
+    assert np.mean(list(scores["ap50_by_class"].values())) == pytest.approx(scores["ap50"])
 
     encoder = ["data.local_encoder.kind=detector", f"data.local_encoder.weights={detector}"]
     script = "import sys; sys.modules.update(official=None, keras_cv=None, tensorflow_addons=None)\n"
