@@ -8,7 +8,7 @@ from hierattn.errors import UserError
 
 
 def add_data(parser: ArgumentParser, default: str = "scenes, a demo") -> None:
-    names = "scenes, custom, coco, coco_tiny, flickr8k, flickr30k, records"
+    names = "scenes, custom, coco, coco_small, coco_tiny, flickr8k, flickr30k, records"
     parser.add_argument("--data", metavar="NAME_OR_YAML", help=f"{names}, or a data file (default: {default})")
     parser.add_argument("--root", metavar="DIR", help="the folder with the data set's images and captions")
     parser.add_argument(

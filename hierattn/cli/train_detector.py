@@ -10,7 +10,7 @@ PACKAGES = {"official": "tf-models-official", "keras_cv": "keras-cv", "tensorflo
 
 
 def arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("experiment", help="an experiment file, or the name of ours: faster_rcnn")
+    parser.add_argument("experiment", help="an experiment file, or one of ours: faster_rcnn, faster_rcnn_small")
     add_data(parser)
     parser.add_argument("--out", metavar="RUN", type=Path, help="the run directory (default: runs/EXPERIMENT-DATA)")
 

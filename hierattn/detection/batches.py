@@ -16,7 +16,7 @@ from hierattn.console import progress, say
 from hierattn.detection.boxes import Boxed
 from hierattn.errors import UserError
 from hierattn.models.base import Tensors
-from hierattn.runs.arrays import load_arrays, save_arrays
+from hierattn.runs.arrays import Arrays, load_arrays, save_arrays
 from hierattn.vision.encoder import resize
 from hierattn.vision.images import load_image
 
@@ -105,7 +105,8 @@ def cached_maps(read: Reader, count: int, backbone: keras.Model, folder: Path) -
         say(f"Caching the maps of {len(missing):,} images: about {size / 1e9:.2f} GB in {folder}, until training ends.")
         if size > (free := shutil.disk_usage(folder).free):
             raise UserError(f"{folder} has only {free / 1e9:.2f} GB free; choose an --out on a larger disk")
-        examples, chunk = tf.data.Dataset.from_tensor_slices(missing).map(read).prefetch(2), {}
+        examples = tf.data.Dataset.from_tensor_slices(missing).map(read).prefetch(2)
+        chunk: Arrays = {}
         with progress("cache", count, count - len(missing), unit="image") as bar:
             for index, example in zip(missing, examples, strict=True):
                 example["maps"] = encode(example.pop("images"))
@@ -119,12 +120,12 @@ def cached_maps(read: Reader, count: int, backbone: keras.Model, folder: Path) -
         with safetensors.safe_open(file(index), "numpy") as stored:
             return [stored.get_tensor(f"{index}/{name}") for name in spec]
 
-    def example(index: tf.Tensor) -> Tensors:
+    def cached(index: tf.Tensor) -> Tensors:
         values = tf.numpy_function(load, [index], [x.dtype for x in spec.values()])
         found = {name: tf.ensure_shape(value, spec[name].shape) for name, value in zip(spec, values, strict=True)}
         return found | {"maps": tf.cast(found["maps"], tf.float32)}
 
-    return example
+    return cached
 
 
 def batches(read: Reader, count: int, settings: Detector, seed: int, start: int) -> tf.data.Dataset:

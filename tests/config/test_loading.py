@@ -9,7 +9,7 @@ from hierattn.config.schema import Config
 from hierattn.config.yaml_files import EXPERIMENTS
 from hierattn.errors import UserError
 
-METHODS = sorted(path.stem for path in EXPERIMENTS.glob("*.yaml") if path.stem != "faster_rcnn")
+METHODS = sorted(path.stem for path in EXPERIMENTS.glob("*.yaml") if not path.stem.startswith("faster_rcnn"))
 
 
 def test_coco_has_the_papers_schedule_and_the_released_size():

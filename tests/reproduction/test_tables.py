@@ -100,7 +100,7 @@ def test_a_dry_run_names_every_experiment_and_writes_nothing(tmp_path, capsys, m
     )
     output = capsys.readouterr().out
     unlisted = {path.stem for path in EXPERIMENTS.glob("*.yaml") if f"/{path.name}" not in output}
-    assert unlisted == {"faster_rcnn", "hier_best", "finetune", "finetune_scst"}
+    assert unlisted == {"faster_rcnn", "faster_rcnn_small", "hier_best", "finetune", "finetune_scst"}
     assert "About" in output and [path.name for path in tmp_path.iterdir()] == ["photos"]
 
 
