@@ -2,10 +2,10 @@
 
 from collections.abc import Collection
 
-from hierattn.config.schema import Config, Detector, Phase
+from hierattn.config.schema import ADVERSARIAL, Config, Detector, Phase
 from hierattn.errors import UserError
 
-BASELINES = {"batch_mean": "policy_gradient", "image_mean": "scst"}
+BASELINES = {"batch_mean": "policy_gradient", "previous_value": "policy_gradient", "image_mean": "scst"}
 
 
 def check(config: Config) -> None:
@@ -103,6 +103,8 @@ def _problem(config: Config, phase: Phase, trained: bool) -> str | None:
         return f"{phase.objective} takes no reward, so {phase.reward} would never be used"
     if phase.cider_weight and not rewarded:
         return f"cider_weight is a reward, and {phase.objective} takes none"
+    if phase.mle_weight and phase.objective not in ADVERSARIAL:
+        return f"mle_weight is for {', '.join(ADVERSARIAL)}, not for {phase.objective}"
     if phase.objective_code:  # The other settings are that class's to read.
         return None
     if phase.objective != "gumbel" and (phase.feature_matching or phase.straight_through):

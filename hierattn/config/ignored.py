@@ -41,6 +41,8 @@ def _unread(config: Config) -> Iterator[tuple[str, str]]:
         yield "text.min_count", "smolvlm has its own vocabulary"
     if not any(phase.uses_discriminator for phase in config.phases.values()):
         yield "discriminator", "no phase uses a discriminator"
+    elif config.discriminator.kind in ("sentence", "co_attention"):
+        yield "discriminator.center", f"the {config.discriminator.kind} discriminator takes no mean of the regions"
     for name, phase in config.phases.items():
         if not phase.objective_code:
             yield from ((f"phases.{name}.{key}", reason) for key, reason in _of_phase(phase))

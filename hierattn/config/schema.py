@@ -131,6 +131,7 @@ class Discriminator:
     units: Width = 512
     learning_rate: Positive = 1e-4
     mismatched: bool = False
+    center: bool = False
     code: Code | None = None
 
     @property
@@ -162,8 +163,9 @@ class Phase:
     discriminator_steps: Annotated[int, 0, 100] = 1
     reward: Literal["discriminator", "log_discriminator", "constant", "none"] | Outside = "discriminator"
     cider_weight: Weight = 0.0
+    mle_weight: Weight = 0.0
     rollouts: Annotated[int, 1, 4096] = 16
-    baseline: Literal["none", "batch_mean", "image_mean"] = "none"
+    baseline: Literal["none", "batch_mean", "previous_value", "image_mean"] = "none"
     temperature: Positive = 0.5
     straight_through: bool = False
     feature_matching: Weight = 0.0

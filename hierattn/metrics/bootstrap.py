@@ -9,6 +9,7 @@ from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 
 from hierattn.metrics import meteor as meteor_jar
+from hierattn.metrics.retrieval import self_retrieval
 
 RESAMPLES = 1000
 
@@ -31,7 +32,7 @@ def interval(values: np.ndarray) -> tuple[float, float, float]:
 def resampled_scores(
     references: Mapping[str, list[str]], candidates: Mapping[str, str], draws: np.ndarray, meteor: bool
 ) -> dict[str, np.ndarray]:
-    """Times 100, for each row of `draws`. CIDEr keeps the whole set's document frequencies."""
+    """Times 100, for each row of `draws`. Document frequencies and self-retrieval's rivals are the whole set's."""
     counts = []
     for image, caption in candidates.items():
         found = cook_test(caption, cook_refs(references[image]), eff="closest")
@@ -45,6 +46,8 @@ def resampled_scores(
     wrapped = {image: [caption] for image, caption in candidates.items()}
     for name, scorer in (("rouge_l", Rouge()), ("cider", Cider())):
         scores[name] = draws @ scorer.compute_score(references, wrapped)[1] / draws.sum(1)
+    if (found := self_retrieval(references, candidates)) is not None:
+        scores["self_retrieval"] = draws @ found / draws.sum(1)
     return {name: 100 * values for name, values in scores.items()}
 
 

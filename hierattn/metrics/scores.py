@@ -1,4 +1,4 @@
-"""BLEU, METEOR, ROUGE-L and CIDEr, under the `standard` and `original` protocols."""
+"""BLEU, METEOR, ROUGE-L, CIDEr and self-retrieval, under the `standard` and `original` protocols."""
 
 from collections.abc import Collection, Mapping, Sequence
 
@@ -11,9 +11,10 @@ from hierattn.data.vocabulary import space_out, split_words
 from hierattn.errors import UserError
 from hierattn.metrics import meteor as meteor_jar
 from hierattn.metrics.ptb import tokenize
+from hierattn.metrics.retrieval import self_retrieval
 
 TITLES = {"bleu_1": "BLEU-1", "bleu_2": "BLEU-2", "bleu_3": "BLEU-3", "bleu_4": "BLEU-4", "meteor": "METEOR",
-          "rouge_l": "ROUGE-L", "cider": "CIDEr"}  # fmt: skip
+          "rouge_l": "ROUGE-L", "cider": "CIDEr", "self_retrieval": "Self-retrieval"}  # fmt: skip
 ONE_IMAGE = "CIDEr is 0 for a single image: it weighs words by how few of the scored images' references use them."
 
 Scores = dict[str, float | None]
@@ -51,10 +52,13 @@ def score(references: Mapping[str, list[str]], candidates: Mapping[str, str], me
         meteor_jar.meteor(references, candidates) if meteor else None,
         Rouge().compute_score(references, wrapped)[0],
         Cider().compute_score(references, wrapped)[0],
+        None if (found := self_retrieval(references, candidates)) is None else found.mean(),
     ]
     return {name: None if value is None else 100 * float(value) for name, value in zip(TITLES, values, strict=True)}
 
 
 def score_table(rows: Mapping[str, Scores], corner: str) -> str:
-    body = [[name, *("-" if row[key] is None else f"{row[key]:.1f}" for key in TITLES)] for name, row in rows.items()]
+    body = [
+        [name, *("-" if row.get(key) is None else f"{row[key]:.1f}" for key in TITLES)] for name, row in rows.items()
+    ]
     return table([[f"{corner} (x100)", *TITLES.values()], *body])

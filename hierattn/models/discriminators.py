@@ -1,5 +1,6 @@
 """Discriminators: Yan et al.'s figs. 2 and 3, and Dognin et al.'s Joint-Emb and co-attention (fig. 2)."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import tensorflow as tf
@@ -44,18 +45,46 @@ class SentenceDiscriminator(LSTMDiscriminator):
         return Scores(real - fake, (caption,))
 
 
+class Center(Layer):
+    """Subtracts the training images' mean, and scales what is left to a mean square of 1."""
+
+    def build(self, input_shape: Any) -> None:
+        self.mean = self.add_weight(name="mean", shape=(input_shape[-1],), initializer="zeros", trainable=False)
+        self.scale = self.add_weight(name="scale", shape=(1,), initializer="ones", trainable=False)
+
+    def adapt(self, rows: tf.Tensor) -> None:
+        mean, variance = tf.nn.moments(rows, 0)
+        self.mean.assign(mean)
+        self.scale.assign(tf.math.rsqrt(tf.reduce_mean(variance, keepdims=True) + 1e-12))
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        return (x - self.mean) * self.scale
+
+
 class CoherenceDiscriminator(LSTMDiscriminator):
     """Yan et al., fig. 3, and Dognin et al.'s Joint-Emb: `sigmoid(V_i . V_w)`, where `V_i` projects the mean region."""
 
     branches: tuple[str, ...] = ("global",)
 
-    def __init__(self, **kwargs: Any) -> None:
+    def __init__(self, center: bool = False, **kwargs: Any) -> None:
         super().__init__(**kwargs)
+        # Not in either paper. Most of a mean region is the same for all images, and hides what tells them apart.
+        self.centers = [Center(name=f"{name}_center") for name in self.branches if center]
         self.projection = layers.Affine(self.units, name="image")
 
+    def means(self, regions: Tensors) -> list[tf.Tensor]:
+        return [layers.region_mean(regions[name], layers.region_mask(regions[name])) for name in self.branches]
+
+    def adapt(self, batches: Iterable[Tensors]) -> None:
+        for center, means in zip(self.centers, zip(*map(self.means, batches), strict=True), strict=True):
+            center.adapt(tf.concat(means, 0))
+
+    def pooled(self, regions: Tensors) -> tf.Tensor:
+        means = self.means(regions)
+        return tf.concat([center(x) for center, x in zip(self.centers, means, strict=False)] or means, 1)
+
     def encode(self, regions: Tensors, training: bool = False) -> Tensors:
-        means = [layers.region_mean(regions[name], layers.region_mask(regions[name])) for name in self.branches]
-        return {"image": self.projection(tf.concat(means, 1))}
+        return {"image": self.projection(self.pooled(regions))}
 
     def score(self, memory: Tensors, words: tf.Tensor, mask: tf.Tensor, training: bool = False) -> Scores:
         caption = self.read_to_end(words, mask)

@@ -21,7 +21,8 @@ from hierattn.vision.extractor import describe, same_encoders
 
 def lends_discriminator(source: Run, config: Config) -> bool:
     theirs, ours = source.config.discriminator, config.discriminator
-    return bool(source.has_weights("discriminator")) and (theirs.kind, theirs.units) == (ours.kind, ours.units)
+    is_alike = all(getattr(theirs, key) == getattr(ours, key) for key in ("kind", "units", "center"))
+    return bool(source.has_weights("discriminator")) and is_alike
 
 
 def new_run(folder: Path, config: Config, records: Records) -> Run:

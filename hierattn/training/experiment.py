@@ -13,13 +13,14 @@ from hierattn.config.checks import check_discriminator_is_trained, needed_branch
 from hierattn.config.convert import differences
 from hierattn.config.schema import RELEASE, Config
 from hierattn.console import say
-from hierattn.data.batches import CaptionedImages, naming_damage
+from hierattn.data.batches import CaptionedImages, in_order, naming_damage, regions_of
 from hierattn.data.prepare import plan, prepare
 from hierattn.data.records import Records
 from hierattn.errors import UserError
 from hierattn.metrics.meteor import NO_JAVA, has_java
 from hierattn.metrics.scores import ONE_IMAGE
 from hierattn.models.build import build_captioner, build_discriminator
+from hierattn.models.discriminators import CoherenceDiscriminator
 from hierattn.models.fused.selection import captioner_form, discriminator_form
 from hierattn.pretrained import smolvlm
 from hierattn.runs import starting
@@ -93,6 +94,8 @@ def _run_phases(run: Run, records: Records, cluster: Cluster) -> None:
         discriminator = build_discriminator(config.discriminator, dimensions(run), config.seed) if adversarial else None
     if config.model.word_prior:
         captioner.start_at_frequencies(images.word_counts(len(run.vocabulary)))
+    if isinstance(discriminator, CoherenceDiscriminator) and discriminator.centers:
+        discriminator.adapt(map(regions_of, in_order(records, "train", discriminator.branches, 32).take(64)))
     if config.start_from and not (run.is_done(next(iter(config.phases))) and not adversarial):
         source = Run.read(Path(config.start_from))
         starting.grow_into(captioner, source.weights("captioner"))
@@ -122,8 +125,8 @@ def _run_phases(run: Run, records: Records, cluster: Cluster) -> None:
 
 
 def _is_scored(run: Run, phase: str) -> bool:
-    """A reused phase may have been scored without METEOR."""
-    if not (report := run.test_report(phase)):
+    """A reused phase may have been scored without METEOR, or by release 1, without self-retrieval."""
+    if not (report := run.test_report(phase)) or (run.release > 1 and "self_retrieval" not in report["scores"]):
         return False
     return report["scores"]["meteor"] is not None or not (run.config.evaluation.meteor and has_java())
 
@@ -141,11 +144,13 @@ def _score_test(validation: Validation, phase: str) -> None:
     run, evaluation = validation.run, validation.run.config.evaluation
     say(f"Scoring {'the model before training' if phase == UNTRAINED else phase} on the test split.")
     captioned = validation.caption("test")
-    report = {
+    report: dict[str, Any] = {
         "scores": captioned.scores(evaluation.protocol, evaluation.meteor),
         "statistics": captioned.statistics(validation.training_captions),
         "unfinished": captioned.unfinished,
     }
+    if run.release == 1:
+        del report["scores"]["self_retrieval"]
     if captioned.unfinished:
         say(f"{len(captioned.unfinished):,} of {len(captioned.tokens):,} captions were cut off at the limit on length.")
     run.save_test(phase, captioned.results(), report)

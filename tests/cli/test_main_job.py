@@ -34,7 +34,16 @@ def test_metrics_and_messages(demo):
     folder, output, errors = demo
     metrics = json.loads((folder / "metrics.json").read_text())
     assert list(metrics) == ["mle", "policy_gradient"]
-    assert list(metrics["mle"]) == ["bleu_1", "bleu_2", "bleu_3", "bleu_4", "meteor", "rouge_l", "cider"]
+    assert list(metrics["mle"]) == [
+        "bleu_1",
+        "bleu_2",
+        "bleu_3",
+        "bleu_4",
+        "meteor",
+        "rouge_l",
+        "cider",
+        "self_retrieval",
+    ]
     assert (
         metrics["mle"]["bleu_4"] > 70
         and metrics["mle"]["cider"] / 2 < metrics["policy_gradient"]["cider"] != metrics["mle"]["cider"]

@@ -44,7 +44,7 @@ def test_published_scores(real_data, capsys):
     ]
     assert main(["score", *files, "--tokenized", "--json"]) == 0
     ours, published = json.loads(capsys.readouterr().out), json.loads((folder / "published_scores.json").read_text())
-    assert list(ours) == ["bleu_1", "bleu_2", "bleu_3", "bleu_4", "meteor", "rouge_l", "cider"]
+    assert list(ours) == ["bleu_1", "bleu_2", "bleu_3", "bleu_4", "meteor", "rouge_l", "cider", "self_retrieval"]
     for name, value in published.items():
         if name.lower() in ours and (name != "METEOR" or meteor.has_java()):
             assert ours[name.lower()] / 100 == pytest.approx(value, abs=5e-4), name

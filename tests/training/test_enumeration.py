@@ -75,6 +75,7 @@ def test_rollout_values(model_kind, kind, fused):
     [
         ("hierarchical", "global_local_coherence", Phase("policy_gradient", rollouts=2)),
         ("global", "sentence", Phase("policy_gradient", rollouts=1, baseline="batch_mean")),
+        ("local", "sentence", Phase("policy_gradient", rollouts=1, baseline="previous_value")),
         ("context_aware", "co_attention", Phase("scst", reward="log_discriminator")),
         ("non_attentional", "sentence", Phase("scst", reward="log_discriminator", baseline="image_mean")),
     ],

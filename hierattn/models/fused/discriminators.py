@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from hierattn.layers.masking import masked_softmax, region_mask, region_mean
+from hierattn.layers.masking import masked_softmax, region_mask
 from hierattn.models.base import Scores, Tensors
 from hierattn.models.discriminators import LSTMDiscriminator
 from hierattn.models.forms import DiscriminatorForm
@@ -94,8 +94,7 @@ class FusedSentence(FusedLSTM):
 
 class FusedCoherence(FusedLSTM):
     def encode(self, regions: Tensors, training: bool = False) -> Tensors:
-        means = [region_mean(regions[name], region_mask(regions[name])) for name in self.branches]
-        return {"image": dense(tf.concat(means, 1), self.w["image/w"], self.w["image/b"])}
+        return {"image": dense(self.model.pooled(regions), self.w["image/w"], self.w["image/b"])}
 
     def compare(self, memory: Tensors, caption: tf.Tensor, rows: Rows) -> Scores:
         image = take(memory["image"], rows.image)

@@ -40,7 +40,7 @@ TESTED = {
     "hierattn.layers.masking": "390213623b75",
     "hierattn.layers.output": "c299de523500",
     "hierattn.models.base": "cdf7c864b1c0",
-    "hierattn.models.discriminators": "2ac82784c529",
+    "hierattn.models.discriminators": "5f0b6933ecd4",
     "hierattn.models.dognin": "d7b1e23223a6",
     "hierattn.models.yan": "ab598282b03b",
 }

@@ -4,7 +4,7 @@ from hierattn.config import extensions
 from hierattn.training.objectives.base import Objective, Setup
 from hierattn.training.objectives.discriminator import DiscriminatorLoss
 from hierattn.training.objectives.gumbel import Gumbel
-from hierattn.training.objectives.mle import MaximumLikelihood
+from hierattn.training.objectives.mle import MaximumLikelihood, WithLikelihood
 from hierattn.training.objectives.policy_gradient import PolicyGradient
 from hierattn.training.objectives.scst import SelfCritical
 
@@ -20,4 +20,5 @@ OBJECTIVES: dict[str, type[Objective]] = {
 def build_objective(setup: Setup, name: str) -> Objective:
     if extensions.is_outside(name):
         return extensions.construct(name, setup.phase.objective_code, Objective, setup=setup)
-    return OBJECTIVES[name](setup)
+    objective = OBJECTIVES[name](setup)
+    return WithLikelihood(setup, objective) if setup.phase.mle_weight and name != "discriminator" else objective

@@ -4,10 +4,8 @@ import tensorflow as tf
 
 from hierattn.data.batches import Batch, regions_of
 from hierattn.models.base import Tensors
-from hierattn.models.ops import dropout
-from hierattn.training.objectives.base import (
-    Objective,
-)
+from hierattn.models.ops import dropout, fold
+from hierattn.training.objectives.base import Objective, Setup
 
 
 class MaximumLikelihood(Objective):
@@ -28,3 +26,15 @@ class MaximumLikelihood(Objective):
             lead = tf.reduce_sum(logits * (tf.one_hot(targets, model.words) - 1 / model.words), 1)
             loss += phase.label_smoothing * tf.reduce_sum(lead * shares)
         return {"loss": loss, "cross_entropy": cross_entropy}
+
+
+class WithLikelihood(MaximumLikelihood):
+    """Another objective's loss plus `mle_weight` times this one, in one update."""
+
+    def __init__(self, setup: Setup, other: Objective) -> None:
+        super().__init__(setup)
+        self.other = other
+
+    def loss(self, batch: Batch, seed: tf.Tensor) -> Tensors:
+        metrics, likelihood = self.other.loss(batch, fold(seed, 0)), super().loss(batch, fold(seed, 1))
+        return metrics | likelihood | {"loss": metrics["loss"] + self._setup.phase.mle_weight * likelihood["loss"]}

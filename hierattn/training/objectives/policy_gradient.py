@@ -49,6 +49,8 @@ class PolicyGradient(Objective):
             spread = tf.sqrt(tf.reduce_sum(squares, 1) / tf.cast(lengths, tf.float32))
             if phase.baseline == "batch_mean":
                 values -= mean_of_others(mean)[:, None]
+            elif phase.baseline == "previous_value":  # Q_t - Q_{t-1}. No roll-out starts before the first word.
+                values -= tf.concat([mean_of_others(values[:, 0])[:, None], values[:, :-1]], 1)
         loss = reinforce(setup, memory, tokens, values * weight[:, None], rows)
         return {
             "loss": loss,

@@ -1,0 +1,47 @@
+"""The settings that go beyond Yan et al.'s policy gradient."""
+
+import numpy as np
+import tensorflow as tf
+import tiny
+
+from hierattn.config.schema import Config, Discriminator, Phase, Text
+from hierattn.models.build import Dimensions, build_discriminator
+from hierattn.models.fused.selection import discriminator_form
+from hierattn.models.ops import fold
+from hierattn.models.weights import arrays, variables
+from hierattn.training.objectives.base import Setup
+from hierattn.training.step import weigh
+
+SEED = tf.constant([1, 2], tf.int64)
+CAPTIONS = tf.reshape(tiny.tokens([(4, 5, 2), (8, 3, 7, 2), (3, 2), (6, 2)], 4), [2, 2, 4])
+BATCH = weigh(tiny.regions(tiny.images(2)) | {"captions": CAPTIONS, "image": tf.range(2)})
+
+
+def gradient(objective, seed=SEED, **settings):
+    phase = Phase(objective, reward="constant", **settings)
+    setup = Setup(Config(text=Text(max_words=3)), phase, tiny.captioner(tiny.settings("local")))
+    found = tiny.gradients(objective, setup, BATCH, seed)[0]
+    return np.concatenate([found[name].numpy().ravel() for name in sorted(found)])
+
+
+def test_mixed_in_likelihood_adds_its_gradient():
+    expected = gradient("policy_gradient", fold(SEED, 0)) + 0.3 * gradient("mle")
+    np.testing.assert_allclose(gradient("policy_gradient", mle_weight=0.3), expected, atol=1e-5)
+
+
+def test_the_previous_value_cancels_a_constant_reward():
+    assert np.abs(gradient("policy_gradient")).max() > 0.01
+    np.testing.assert_allclose(gradient("policy_gradient", baseline="previous_value"), 0, atol=1e-6)
+
+
+def test_a_centred_discriminator_stores_each_branchs_mean_and_scale():
+    pictures = [{name: 50 + len(name) * x for name, x in picture.items()} for picture in tiny.images(12)]
+    model = build_discriminator(Discriminator("global_local_coherence", 4, center=True), Dimensions(9, tiny.WIDTHS))
+    model.adapt([tiny.regions(pictures[:5]), tiny.regions(pictures[5:])])
+    means = [np.array([picture[name].mean(0) for picture in pictures]) for name in tiny.WIDTHS]
+    expected = np.hstack([(x - x.mean(0)) / x.var(0).mean() ** 0.5 for x in means]) @ arrays(model)["image/w"]
+    for fused in (False, True):
+        form = discriminator_form(model, fused)
+        assert ("fused" in type(form).__module__) == fused
+        np.testing.assert_allclose(form.encode(tiny.regions(pictures))["image"], expected, atol=1e-4)
+    assert len(arrays(model)) - len(variables(model, trainable=True)) == 4
