@@ -12,5 +12,6 @@ detector:                    # All ours.
   batch_size: 8
   learning_rate: 1.0e-2
   steps: 1000
+  head_steps: 500
   warmup_steps: 50
-  validations: 2
+  validations: 1

@@ -248,6 +248,7 @@ class Detector:
     sampled_regions: Annotated[int, 4, 1024] = 128
     score_threshold: Share = 0.0
     steps: Count = 240_000
+    head_steps: Natural = 0
     warmup_steps: Natural = 500
     batch_size: Annotated[int, 1, 256] = 2
     learning_rate: Positive = 1e-3

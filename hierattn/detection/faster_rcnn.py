@@ -75,7 +75,6 @@ class FasterRcnn(keras.Model):
         sides = [settings.smallest_anchor * 2**octave for octave in range(settings.anchor_octaves)]
         grids = [anchor.Anchor(level, level, 1, ASPECTS, side / 2**level, [settings.size] * 2) for side in sides]
         self.anchors = tf.concat([grid.multilevel_boxes[self.level] for grid in grids], -1)
-        self.labeler = anchor.RpnAnchorLabeler()
         self.rpn = RPNHead(level, level, len(sides) * len(ASPECTS), num_filters=512 if is_vgg else 48)
         proposals = settings.proposals
         # Batched NMS filters nothing first, and stops once it has kept `pre_nms_top_k`. More would only be thrown away.
@@ -113,13 +112,14 @@ class FasterRcnn(keras.Model):
             tf.reshape(x, [*regions.shape[:2], x.shape[1]]) for x in (fc6, self.classify(fc7), self.refine(fc7))
         )
 
-    def losses_of(self, batch: Tensors) -> Tensors:
+    def losses_of(self, batch: Tensors, match: float = 0.7) -> Tensors:
+        """An anchor is an object if its IoU with one reaches `match`, or if none is nearer to it."""
         feature_maps = batch["maps"] if "maps" in batch else self.backbone(batch["images"])
         maps, scores, offsets, regions = self.first_stage(feature_maps, batch["extents"], True)
-        targets = []
+        labeler, targets = anchor.RpnAnchorLabeler(match), []
         for boxes, classes in zip(tf.unstack(batch["boxes"]), tf.unstack(batch["classes"]), strict=True):
             real = classes > 0
-            targets.append(self.labeler.label_anchors({self.level: self.anchors}, boxes[real], classes[real][:, None]))
+            targets.append(labeler.label_anchors({self.level: self.anchors}, boxes[real], classes[real][:, None]))
         score_targets, offset_targets = tf.nest.map_structure(lambda *rows: tf.stack(rows), *targets)
         regions, boxes, classes, _ = self.sampler(regions, batch["boxes"], batch["classes"])
         _, logits, refinements = self.second_stage(maps, regions, self.dropout)

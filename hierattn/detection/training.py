@@ -14,6 +14,7 @@ from hierattn.detection.batches import batches, cached_maps, pictures
 from hierattn.detection.boxes import BoxData, read_boxes
 from hierattn.detection.evaluation import evaluate
 from hierattn.detection.faster_rcnn import FasterRcnn
+from hierattn.detection.heads import Heads
 from hierattn.models.base import Tensors
 from hierattn.runs.checkpoints import Checkpoint
 from hierattn.runs.detector import DetectorRun
@@ -53,9 +54,16 @@ class DetectorLoop(Loop):
         self.optimizer.apply_gradients((tf.zeros_like(weight), weight) for weight in trainable)  # Makes the slots.
         groups = {"weights": model.variables, "momentum": [self.optimizer.get_slot(w, "momentum") for w in trainable]}
         named = {group: {str(index): v for index, v in enumerate(variables)} for group, variables in groups.items()}
+        self.heads = Heads(model) if settings.head_steps else None
+        named |= {"heads": self.heads.slots} if self.heads else {}
         checkpoint = Checkpoint(run.checkpoint, named, settings.checkpoint_seconds)
         super().__init__(
-            "detector", settings.steps, settings.validations, checkpoint, Board(run.tensorboard), Cluster()
+            "detector",
+            settings.steps + settings.head_steps,
+            settings.validations,
+            checkpoint,
+            Board(run.tensorboard),
+            Cluster(),
         )
 
     def begin(self) -> Callable[[int], Tensors]:
@@ -77,6 +85,8 @@ class DetectorLoop(Loop):
             return losses | {"loss": total, "gradient_norm": norm}
 
         def take_step(step: int) -> Tensors:
+            if self.heads and step > settings.steps:
+                return self.heads.take_step(next(stream), step - settings.steps)
             self.rate.assign(learning_rate(step, settings))
             self.decay.assign(decoupled_decay(learning_rate(step, settings), settings))
             return update(next(stream))

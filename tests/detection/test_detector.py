@@ -15,6 +15,7 @@ from hierattn.config.schema import Data, Detector, LocalEncoder
 from hierattn.data import scenes
 from hierattn.data.sources import read_source
 from hierattn.errors import UserError
+from hierattn.runs.arrays import load_arrays
 from hierattn.runs.detector import DetectorRun
 
 needs_packages = pytest.mark.skipif(
@@ -116,15 +117,18 @@ def test_a_frozen_vgg16_from_an_h5_file_resumes_and_keeps_its_convolutions(tmp_p
 
     whole, out = keras.applications.VGG16(weights=None), tmp_path / "run"
     whole.save_weights(tmp_path / "vgg16.h5")
-    sizes = "{backbone: vgg16, pretrained: true, steps: 2, size: 64, validations: 0, batch_size: 1}"
+    sizes = "{backbone: vgg16, pretrained: true, steps: 1, head_steps: 2, size: 64, validations: 0, batch_size: 1}"
     settings = ["data.scenes=10", f"detector={sizes}", f"detector.weights={tmp_path / 'vgg16.h5'}"]
     command = ["train_detector", "faster_rcnn_small", "--out", out, "--set", *settings]
-    stop_at(monkeypatch, "detector", 1)
+    stop_at(monkeypatch, "detector", 2)
     assert here(*command) != 0 and (out / "cached_maps").is_dir()
+    stopped = {x.shape: x for k, x in load_arrays(out / "checkpoint.safetensors")[0].items() if "weights/" in k}
     assert here(*command) == 0 and not (out / "cached_maps").exists()
     refuse_unsafe_detector(Data(local_encoder=LocalEncoder("detector", str(out))))
-    first = [x for x in tf.saved_model.load(str(out / "saved_model")).weights if x.shape == (3, 3, 3, 64)]
-    np.testing.assert_array_equal(first[0], whole.get_weights()[0])
+    final = {tuple(x.shape): x.numpy() for x in tf.saved_model.load(str(out / "saved_model")).weights}
+    np.testing.assert_array_equal(final[3, 3, 3, 64], whole.get_weights()[0])
+    fc6, fc7 = (25088, 4096), (4096, 4096)
+    assert np.array_equal(final[fc6], stopped[fc6]) and not np.array_equal(final[fc7], stopped[fc7])
 
 
 @needs_packages
