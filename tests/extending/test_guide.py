@@ -42,6 +42,7 @@ def test_the_transformer_learns_the_scenes_and_opens_only_with_trust(tmp_path, c
     assert scenes.arrange(5000)[0].colour in captioner.caption(picture, beam=2)
 
 
+@pytest.mark.exhaustive
 def test_the_transformer_trains_through_gumbel_and_resumes_exactly(tmp_path, monkeypatch):
     command = ["train", REPOSITORY / "examples/transformer.yaml", "--set", *SMALL, "model.depth=1", "model.dropout=0.3"]
     command += ["phases.policy_gradient=null", "phases.discriminator=null", "phases.gumbel.objective=gumbel"]

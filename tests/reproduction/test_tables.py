@@ -33,7 +33,8 @@ def test_resampled_scores_equal_those_of_the_resampled_set():
         expected = score(
             *({copy: texts[image] for copy, image in copies.items()} for texts in (references, candidates))
         )
-        for name in ours.keys() - ({"cider"} if row else set()):  # CIDEr would find new document frequencies.
+        # CIDEr would find new document frequencies, and an image's copies would be its rivals.
+        for name in ours.keys() - ({"cider", "self_retrieval"} if row else set()):
             assert ours[name][row] == pytest.approx(expected[name], abs=1e-6), name
 
 
