@@ -10,7 +10,7 @@ model: {embedding: 256, units: 256, local_units: 256, projection: 256, normalize
 text: {min_count: 3}
 discriminator: {units: 256, learning_rate: 1.0e-3}
 phases:
-  mle: {epochs: 5, batch_size: 32, learning_rate: 4.0e-3, schedule: triangle, decay: 1, validations: 2}
+  mle: {epochs: 4, batch_size: 32, learning_rate: 4.0e-3, schedule: triangle, decay: 1, validations: 1}
   discriminator: {steps: 300, validations: 1}
   policy_gradient: {steps: 60, rollouts: 4, validations: 2}
   further_mle: {steps: 60, validations: 2}
