@@ -69,7 +69,7 @@ def report(run: "Run") -> str:
             lines.append(f"Held-out CIDEr: {before['scores']['cider']:.1f} before training, and {after:.1f} after.")
     else:
         best = {name: run.result(name)["best"] for name in run.has_weights("captioner")}
-        lines += ["", score_table({name: {"meteor": None} | row for name, row in best.items()}, "validation")]
+        lines += ["", score_table(best, "validation")]
     lines += worse_phases(run)
     lines += ["", DEMO] * (run.config.data.layout == "scenes")
     if run.is_adapted:

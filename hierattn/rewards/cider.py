@@ -7,13 +7,13 @@ import numpy as np
 import tensorflow as tf
 
 from hierattn.data.vocabulary import RESERVED, Vocabulary, split_words
+from hierattn.metrics.retrieval import ORDERS, SIGMA
 from hierattn.models.base import Tensors
 from hierattn.models.ops import caption_lengths
 from hierattn.models.rows import Rows
 from hierattn.rewards.base import Reward
 from hierattn.tokens import END, NULL, UNKNOWN
 
-ORDERS, SIGMA = 4, 6.0
 #: An n-gram's key is a polynomial in this odd number modulo 2**64.
 RADIX = 0x2545F4914F6CDD1D
 #: References are cut here, which bounds the `[T, T]` comparisons.
