@@ -70,7 +70,8 @@ def test_boxes_follow_the_caption_splits_and_the_flips():
     scores = average_precision(truth, [truth[0] | {"score": 1, "bbox": [0, 0, 10, 7.2]}], 1, names)
     assert scores.pop("ap50_by_class") == pytest.approx({"dog": 1, "cat": 0})
     assert scores == pytest.approx({"ap": 0.25, "ap50": 0.5})
-    assert average_precision(truth, [], 1, {9: "a", 2: "a"})["ap50_by_class"] == {"a (2)": 0, "a (9)": 0}
+    nothing = {"ap": 0, "ap50": 0, "ap50_by_class": {"a (2)": 0, "a (9)": 0}}
+    assert average_precision(truth, [], 1, {9: "a", 2: "a"}) == nothing
 
 
 @needs_packages
