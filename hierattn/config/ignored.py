@@ -10,7 +10,7 @@ DOGNIN_KINDS = ("non_attentional", "att2all", "sentinel", "context_aware")
 MODEL = {
     **dict.fromkeys(("embedding", "units", "dropout"), (*YAN_KINDS, *DOGNIN_KINDS)),
     **dict.fromkeys(("gate", "output", "normalize", "attention_penalty"), YAN_KINDS),
-    **dict.fromkeys(("local_units", "objects"), ("hierarchical", "local")),
+    **dict.fromkeys(("local_units", "objects", "shuffle_objects"), ("hierarchical", "local")),
     **dict.fromkeys(("rank", "prompt"), ("smolvlm",)),
     "units": ("hierarchical", "global", *DOGNIN_KINDS),
     "projection": (*YAN_KINDS, "att2all"),

@@ -111,6 +111,7 @@ class Model:
     normalize: bool = False
     word_prior: bool = False
     attention_penalty: Weight = 1.0
+    shuffle_objects: bool = False
     rank: Annotated[int, 0, 512] = 16
     prompt: Annotated[str, 2000] | None = None
     code: Code | None = None

@@ -66,11 +66,12 @@ class HierarchicalCaptioner(CaptionModel):
         output: Literal["deep", "linear"] = "deep",
         normalize: bool = False,
         attention_penalty: float = 1.0,
+        shuffle_objects: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.objects, self.normalize, self.global_state = objects, normalize, global_state
-        self.attention_penalty = attention_penalty
+        self.attention_penalty, self.shuffle_objects = attention_penalty, shuffle_objects
         self.embedding = layers.WordEmbedding(self.words, embedding)
         if "global" in self.branches:
             self.global_branch = AttentionLSTM(units, self.widths["global"], projection, gate, name="global")
@@ -86,6 +87,8 @@ class HierarchicalCaptioner(CaptionModel):
         chosen = {
             name: regions[name][:, : self.objects] if name == "local" else regions[name] for name in self.branches
         }
+        if self.shuffle_objects and "local" in chosen:  # A control: the same capacity, and nothing to see.
+            chosen["local"] = tf.roll(chosen["local"], 1, 0)
         return {name: standardized(x) for name, x in chosen.items()} if self.normalize else chosen
 
     def encode(self, regions: Tensors, training: bool = False) -> Memory:

@@ -45,3 +45,13 @@ def test_a_centred_discriminator_stores_each_branchs_mean_and_scale():
         assert ("fused" in type(form).__module__) == fused
         np.testing.assert_allclose(form.encode(tiny.regions(pictures))["image"], expected, atol=1e-4)
     assert len(arrays(model)) - len(variables(model, trainable=True)) == 4
+
+
+def test_the_capacity_control_reads_its_neighbours_objects():
+    own, pictures = tiny.captioner(tiny.settings()), tiny.images(2)
+    swapped = [picture | {"local": other["local"]} for picture, other in zip(pictures, pictures[::-1], strict=True)]
+    expected, usual = (own.teacher_force(own.encode(tiny.regions(x)), CAPTIONS).logits for x in (swapped, pictures))
+    control = tiny.captioner(tiny.settings(shuffle_objects=True))
+    found = control.teacher_force(control.encode(tiny.regions(pictures)), CAPTIONS).logits
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+    assert np.abs(found - usual).max() > 0.1

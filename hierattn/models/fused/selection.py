@@ -42,7 +42,7 @@ TESTED = {
     "hierattn.models.base": "cdf7c864b1c0",
     "hierattn.models.discriminators": "5f0b6933ecd4",
     "hierattn.models.dognin": "d7b1e23223a6",
-    "hierattn.models.yan": "ab598282b03b",
+    "hierattn.models.yan": "d5b17c68d8b8",
 }
 
 
