@@ -1,5 +1,6 @@
 """Differentiable captions by the Gumbel trick (Dognin et al., section 2)."""
 
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
@@ -28,15 +29,19 @@ def gumbel_captions(
     limit: int,
     temperature: float,
     straight_through: bool,
+    watch: Callable[[tf.Tensor], tf.Tensor] = tf.identity,
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """Words `[rows, steps, V]` and lengths. A caption ends where END first has the largest share."""
+    """Words `[rows, steps, V]` and lengths. A caption ends where END first has the largest share.
+
+    Each step's logits pass through `watch`.
+    """
     count = rows.images * rows.sequences
 
     def body(
         step: tf.Tensor, words: tf.Tensor, state: State, lengths: tf.Tensor, outputs: tf.TensorArray
     ) -> tuple[Any, ...]:
         logits, state, _ = model.step(memory, state, words, rows)
-        words = relax(logits + model.banned, fold(seed, step), temperature, straight_through)
+        words = relax(watch(logits) + model.banned, fold(seed, step), temperature, straight_through)
         words = tf.where(step + 1 < limit, words, tf.one_hot([END], model.words))
         ends = tf.equal(lengths, 0) & tf.equal(tf.argmax(words, 1), END)
         return step + 1, words, state, tf.where(ends, step + 1, lengths), outputs.write(step, words)

@@ -8,6 +8,7 @@ import numpy as np
 from hierattn.config.schema import ADVERSARIAL
 from hierattn.metrics import bootstrap
 from hierattn.runs.run import Run
+from hierattn.training.loop import GRADIENT_NORMS
 
 HEADER = (
     "Last phase, first seed",
@@ -18,19 +19,20 @@ HEADER = (
     "D on real, generated, mismatched",
     "The same on training images, last tenth",
     "Gradient norm: mean, deviation",
+    "The same for the logits",
 )
 SCORES = {kind: f"discriminator_score_{kind}" for kind in ("real", "generated", "mismatched")}
 
 
 def resampled_gradients(run: Run) -> dict[str, np.ndarray]:
-    """The mean and deviation of the gradient's norm over the last phase, resampling its logged spans of steps."""
-    points = run.result(list(run.config.phases)[-1])["training"]
-    steps, means, deviations = (
-        np.array([point[name] for point in points]) for name in ("step", "gradient_norm", "gradient_norm_deviation")
-    )
-    weights = bootstrap.resampling(len(points)) * np.diff(steps, prepend=0)
-    mean, square = (weights @ x / weights.sum(1) for x in (means, means**2 + deviations**2))
-    return {"gradient_norm": mean, "gradient_norm_deviation": np.sqrt(np.maximum(square - mean**2, 0))}
+    """The mean and deviation of each gradient's norm over the last phase, resampling its logged spans of steps."""
+    points, found = run.result(list(run.config.phases)[-1])["training"], {}
+    weights = bootstrap.resampling(len(points)) * np.diff([point["step"] for point in points], prepend=0)
+    for name in (name for name in GRADIENT_NORMS if name in points[0]):
+        means, deviations = np.array([(point[name], point[f"{name}_deviation"]) for point in points]).T
+        mean, square = (weights @ x / weights.sum(1) for x in (means, means**2 + deviations**2))
+        found |= {name: mean, f"{name}_deviation": np.sqrt(np.maximum(square - mean**2, 0))}
+    return found
 
 
 def last_phase(run: Run) -> dict[str, Any] | None:
@@ -41,7 +43,7 @@ def last_phase(run: Run) -> dict[str, Any] | None:
     before, result = run.result(earlier[-1])["best"], run.result(last)
     end, rewards = result["validation"][-1], [point["reward"] for point in result["training"]]
     tenth = max(1, len(rewards) // 10)
-    closing = result["training"][-tenth:]
+    closing, gradients = result["training"][-tenth:], resampled_gradients(run)
     return {
         "validation_cider": [before["cider"], result["best"]["cider"], end["cider"]],
         "length": [before["mean_length"], end["mean_length"]],
@@ -51,8 +53,7 @@ def last_phase(run: Run) -> dict[str, Any] | None:
         "training_scores": [
             float(np.mean([point[name] for point in closing])) for name in SCORES.values() if name in closing[0]
         ],
-        "gradient_norm": [float(values[0]) for values in resampled_gradients(run).values()],
-    }
+    } | {norm: [float(x[0]) for name, x in gradients.items() if name.startswith(norm)] for norm in GRADIENT_NORMS}
 
 
 def cells(statistics: Mapping[str, list[float]]) -> list[str]:

@@ -15,6 +15,7 @@ from hierattn.reproduction.diagnostics import SCORES
 from hierattn.runs.restoring import load_captioner, own_records
 from hierattn.runs.run import Run
 from hierattn.serving.decoder import Decoder
+from hierattn.training.loop import GRADIENT_NORMS
 from hierattn.vision.images import from_thumbnail
 
 CONTROLLED = {
@@ -121,11 +122,18 @@ def _discriminator_scores(runs: Mapping[str, Run]) -> Figure:
 
 
 def _gradient_norms(runs: Mapping[str, Run]) -> Figure:
-    figure, panels = _panels(2)
-    curves = (("mean", "gradient_norm"), ("deviation", "gradient_norm_deviation"))
-    for axes, (title, name) in zip(panels, curves, strict=True):
-        for label, run in runs.items():
-            axes.plot(*_curve(run, list(run.config.phases)[-1], name), marker=".", label=label)
-        axes.set(title=f"gradient norm: {title}", xlabel="step", yscale="log")
+    """The paper does not say which gradient it draws. Runs of release 1 logged only the weights'."""
+    last = {label: (run, list(run.config.phases)[-1]) for label, run in runs.items()}
+    curves = {
+        f"{what} gradient norm: {statistic}": norm + end
+        for what, norm in zip(("weights'", "logits'"), GRADIENT_NORMS, strict=True)
+        for statistic, end in (("mean", ""), ("deviation", "_deviation"))
+        if all(norm in run.result(phase)["training"][0] for run, phase in last.values())
+    }
+    figure, panels = _panels(len(curves))
+    for axes, (title, name) in zip(panels, curves.items(), strict=True):
+        for label, (run, phase) in last.items():
+            axes.plot(*_curve(run, phase, name), marker=".", label=label)
+        axes.set(title=title, xlabel="step", yscale="log")
     _legend(figure, panels[0])
     return figure

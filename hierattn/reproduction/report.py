@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from hierattn import files
+from hierattn.decoding.describe import Sampling
 from hierattn.metrics import bootstrap
 from hierattn.metrics.meteor import has_java
 from hierattn.metrics.scores import TITLES, apply_protocol
 from hierattn.reproduction import diagnostics, probe
 from hierattn.reproduction.plan import Planned
-from hierattn.reproduction.tables import Claim, Table
+from hierattn.reproduction.tables import Claim, Row, Table
 from hierattn.runs.arrays import Arrays
 from hierattn.runs.restoring import load_captioner, own_records
 from hierattn.runs.run import Run
@@ -25,15 +26,17 @@ NAMES = TITLES | {
     "vocabulary_coverage": "Vocabulary, %",
     "gradient_norm": "Gradient norm",
     "gradient_norm_deviation": "Its deviation",
+    "logit_gradient_norm": "Logits' gradient norm",
+    "logit_gradient_norm_deviation": "Its deviation",
 }
 #: For each experiment, each seed's `{"protocol/metric": [score, *resamples]}`.
 Results = Mapping[str, Sequence[Mapping[str, np.ndarray]]]
 
 
-def resampled(run: Run, split: str) -> Arrays:
+def resampled(run: Run, split: str, temperature: float | None = None) -> Arrays:
     """The scores of the run's last phase."""
-    records = own_records(run)
-    captioned = caption_split(run, Decoder(run, load_captioner(run), run.decoding), records, split)
+    records, sample = own_records(run), Sampling(temperature) if temperature else None
+    captioned = caption_split(run, Decoder(run, load_captioner(run), run.decoding, sample), records, split)
     draws, place = bootstrap.resampling(len(captioned.tokens)), {image: i for i, image in enumerate(captioned.tokens)}
     words = [run.vocabulary.spell(tokens) for tokens in captioned.tokens.values()]
     shared = diagnostics.resampled_gradients(run)
@@ -52,9 +55,10 @@ def resampled(run: Run, split: str) -> Arrays:
     return arrays
 
 
-def _scored(run: Run, split: str) -> Arrays:
+def _scored(run: Run, split: str, temperature: float | None = None) -> Arrays:
     lacking = "" if run.config.evaluation.meteor and has_java() else "-without-meteor"  # Java may come later.
-    return run.measurement(f"{split}-bootstrap{lacking}", partial(resampled, run, split))
+    sampled = f"-at-{temperature}" if temperature else ""
+    return run.measurement(f"{split}-bootstrap{sampled}{lacking}", partial(resampled, run, split, temperature))
 
 
 def _probed(run: Run) -> dict[str, list[float]] | None:
@@ -67,10 +71,12 @@ def _probed(run: Run) -> dict[str, list[float]] | None:
 
 def paired_test(claim: Claim, results: Results) -> dict[str, Any]:
     """By the paired interval of the difference, under the standard protocol, over the seeds that both rows have."""
-    if not (results.get(claim.higher) and results.get(claim.lower)):
+    key, seeds = (
+        f"standard/{claim.metric}",
+        zip(results.get(claim.higher, []), results.get(claim.lower, []), strict=False),
+    )
+    if not (pairs := [high[key] - low[key] for high, low in seeds if key in high and key in low]):
         return {"claim": claim.text, "metric": claim.metric, "verdict": "not run"}
-    key = f"standard/{claim.metric}"
-    pairs = [high[key] - low[key] for high, low in zip(results[claim.higher], results[claim.lower], strict=False)]
     difference, low, high = bootstrap.interval(np.mean(pairs, 0))
     # The interval covers the choice of images only, so seeds that disagree also leave a claim open.
     signs = {np.sign(pair[0]) for pair in pairs}
@@ -89,11 +95,11 @@ def paired_test(claim: Claim, results: Results) -> dict[str, Any]:
 def summarize(table: Table, results: Results, first_seeds: Mapping[str, Run]) -> dict[str, Any]:
     rows = []
     for row in table.rows:
-        seeds = results.get(row.experiment or "", [])
+        seeds = results.get(row.name, [])
         scores = {
             key: bootstrap.interval(np.mean([seed[key] for seed in seeds], 0)) for key in (seeds[0] if seeds else ())
         }
-        run = first_seeds.get(row.experiment or "")
+        run = first_seeds.get(row.name)
         rows.append({
             "label": row.label, "experiment": row.experiment,
             "paper": dict(zip(table.metrics, row.paper, strict=False)),
@@ -164,11 +170,15 @@ def write_report(tables: Mapping[str, Table], runs: Sequence[Planned], out: Path
     summaries = {}
     first_seeds = {run.experiment: run.open() for run in runs if run.is_finished and not run.seed}
     for name, table in tables.items():
-        wanted = {row.experiment for row in table.rows} | {side for claim in table.claims for side in claim[1:3]}
-        results: dict[str, list[dict[str, np.ndarray]]] = {}
-        for run in runs:
-            if run.experiment in wanted and run.is_finished:
-                results.setdefault(run.experiment, []).append(_scored(run.open(), table.split))
+        sides = [Row("", side) for claim in table.claims for side in (claim.higher, claim.lower)]  # Of any table.
+        results = {
+            key: [
+                _scored(run.open(), table.split, row.temperature)
+                for run in runs
+                if run.experiment == row.experiment and run.is_finished
+            ]
+            for key, row in {row.name: row for row in (*sides, *table.rows)}.items()
+        }
         summaries[name] = summarize(table, results, first_seeds)
         files.write_json(out / f"{name}.json", {"format_version": 1, **summaries[name]})
     note = "Scores are times 100, with 95% bootstrap intervals over images. A row with several seeds is their mean."

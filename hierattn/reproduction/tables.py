@@ -11,6 +11,12 @@ class Row(NamedTuple):
     label: str
     experiment: str | None  # None for a row that is only quoted.
     paper: tuple[float, ...] = ()  # In the order of the table's metrics.
+    temperature: float | None = None  # Its captions are then sampled.
+
+    @property
+    def name(self) -> str:
+        """What claims call it."""
+        return f"{self.experiment} at {self.temperature}" if self.temperature else self.experiment or ""
 
 
 class Claim(NamedTuple):
@@ -128,6 +134,9 @@ TABLES = {
         Claim("SCST beats Gumbel with feature matching", "gan1_scst_coatt", "gan7_gumbel_st_fm"),
         Claim("SCST has smaller gradients", "gan6_gumbel_st", "gan1_scst_coatt", "gradient_norm"),
         Claim("SCST has steadier gradients", "gan6_gumbel_st", "gan1_scst_coatt", "gradient_norm_deviation"),
+        Claim("SCST has smaller gradients at the logits", "gan6_gumbel_st", "gan1_scst_coatt", "logit_gradient_norm"),
+        Claim("SCST has steadier gradients at the logits", "gan6_gumbel_st", "gan1_scst_coatt",
+              "logit_gradient_norm_deviation"),
         Claim("Without attention, CIDEr-RL raises CIDEr", "nonatt_rl", "nonatt_ce"),
         Claim("Without attention, CIDEr-RL shrinks the vocabulary", "nonatt_ce", "nonatt_rl", "vocabulary_coverage"),
         Claim("Without attention, log D widens the vocabulary", "gan1_scst_coatt_nonatt", "nonatt_ce",

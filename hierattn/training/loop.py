@@ -21,6 +21,8 @@ from hierattn.training.schedule import is_validation_due
 #: Metrics are fetched this many steps late at most, so that a GPU need not wait for Python.
 FETCH_EVERY = 10
 MAX_LOG_POINTS = 500
+#: Of the gradient with respect to the weights, and to the sampled captions' logits.
+GRADIENT_NORMS = ("gradient_norm", "logit_gradient_norm")
 
 
 class Loop:
@@ -94,8 +96,10 @@ class Loop:
             )
         progress.recent.append(metrics)
         if len(progress.recent) >= max(FETCH_EVERY, self.steps / MAX_LOG_POINTS) or progress.step == self.steps:
-            means = {name: float(np.mean([step[name] for step in progress.recent])) for name in metrics}
-            means["gradient_norm_deviation"] = float(np.std([step["gradient_norm"] for step in progress.recent]))
+            # Steps from an earlier release's checkpoint may lack a metric.
+            spans = {name: [step[name] for step in progress.recent if name in step] for name in metrics}
+            means = {name: float(np.mean(span)) for name, span in spans.items()}
+            means |= {f"{name}_deviation": float(np.std(spans[name])) for name in GRADIENT_NORMS if name in spans}
             self.board.scalars(self.name, means, progress.step)
             progress.training.append({"step": progress.step, **means})
             progress.recent = []

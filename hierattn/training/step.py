@@ -81,4 +81,6 @@ class Update:
             if limit := self.setup.phase.clip_norm:
                 found = {name: gradient * (limit / tf.maximum(norm, limit)) for name, gradient in found.items()}
             self.adam.apply(found, rate, seed[1])
+        if (squares := metrics.pop("logit_gradient_squares", None)) is not None:
+            metrics["logit_gradient_norm"] = tf.sqrt(squares)
         return metrics | {"gradient_norm": norm}

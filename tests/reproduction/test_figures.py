@@ -23,10 +23,11 @@ def test_yans_figures_show_the_runs_own_numbers_and_captions(demo, tmp_path, mon
         assert f"{label}: {run.test_captions(phase)[0]['caption']}" in texts
 
 
-def adversarial_run(experiment, scores, norm):
+def adversarial_run(experiment, scores, norm, **logged):
     """Twenty logged points, along which each score rises evenly to its given value."""
     training = [
         {"step": 10 * n, "reward": -1, "gradient_norm": norm * n, "gradient_norm_deviation": norm}
+        | logged
         | {f"discriminator_score_{kind}": score * n / 20 for kind, score in scores.items()}
         for n in range(1, 21)
     ]
@@ -49,3 +50,10 @@ def test_dognins_figures_show_whichever_scores_were_logged(tmp_path, monkeypatch
     assert ends == [*[pytest.approx(scores)] * 2, {"SCST": 40, "Gumbel ST": 60}, {"SCST": 2, "Gumbel ST": 3}]
     last_tenth = [score * 19.5 / 20 for score in scores.values()]
     assert diagnostics.last_phase(runs["gan6_gumbel_st"])["training_scores"] == pytest.approx(last_tenth)
+
+
+def test_the_logits_gradient_is_drawn_and_tabled_where_it_was_logged():
+    run = adversarial_run("gan6_gumbel_st", {}, 3, logit_gradient_norm=0.5, logit_gradient_norm_deviation=0.25)
+    panels = figures._gradient_norms({"Gumbel ST": run}).axes
+    assert [axes.lines[0].get_ydata()[-1] for axes in panels] == [60, 3, 0.5, 0.25]
+    assert diagnostics.last_phase(run)["logit_gradient_norm"] == pytest.approx([0.5, 0.25])

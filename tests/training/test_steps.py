@@ -9,8 +9,10 @@ from hierattn.decoding.decode import decode
 from hierattn.decoding.sampling import greedy
 from hierattn.models.build import Dimensions
 from hierattn.models.fused.ops import LoopKernel
+from hierattn.models.ops import fold
 from hierattn.models.rows import Grid
 from hierattn.models.weights import variables
+from hierattn.training.objectives import base, gumbel
 from hierattn.training.objectives.base import Setup
 from hierattn.training.schedule import learning_rate
 from hierattn.training.step import Update, weigh
@@ -48,6 +50,23 @@ def test_lengths_cause_no_retracing_and_bfloat16_stays_close():
         losses = [float(update(batch_of(length), 0, number, 1e-3)["loss"]) for update in (exact, rough)]
         assert losses[1] == pytest.approx(losses[0], rel=0.03) and losses[0] != losses[1]
     assert exact.compiled.experimental_get_tracing_count() == 1
+
+
+@pytest.mark.parametrize("objective", ["scst", "gumbel"])
+def test_the_logged_norm_is_that_of_the_gradient_at_every_steps_logits(objective, monkeypatch):
+    captioner, discriminator = tiny.captioner(tiny.settings("non_attentional")), tiny.discriminator("sentence")
+    setup = Setup(
+        Config(text=Text(max_words=7), runtime=Runtime(xla=False)), Phase(objective), captioner, discriminator
+    )
+    update, seen = Update(setup, objective), []
+    with monkeypatch.context() as patch, tf.GradientTape() as tape:
+        for module in (base, gumbel):
+            patch.setattr(module, "metered", lambda logits: seen.append(logits) or logits)
+        loss = update.objective.loss(weigh(batch_of(3)), fold(tf.constant([5, 1], tf.int64), 0))["loss"]
+    expected = float(tf.linalg.global_norm(tape.gradient(loss, seen)))
+    assert expected > 0 and float(update(batch_of(3), 5, 1, 0.0)["logit_gradient_norm"]) == pytest.approx(
+        expected, 1e-4
+    )
 
 
 def test_learning_rate_schedules():

@@ -25,6 +25,8 @@ from hierattn.tokens import NULL, UNKNOWN
 
 #: Each replica runs in a thread of its own, and has its own tape.
 _TAPE: contextvars.ContextVar[tf.GradientTape | None] = contextvars.ContextVar("tape", default=None)
+#: A scalar whose gradient collects the squares of the logits' gradients.
+_METER: contextvars.ContextVar[tf.Tensor | None] = contextvars.ContextVar("meter", default=None)
 
 
 @dataclass(frozen=True)
@@ -100,18 +102,33 @@ class Objective:
 
 def gradients(objective: Objective, batch: Batch, seed: tf.Tensor) -> tuple[Tensors, Tensors]:
     """By the name of each trainable weight; and the metrics. The layers' regularisers join the loss."""
-    weights = variables(objective.model, trainable=True)
+    weights, meter = variables(objective.model, trainable=True), tf.zeros([])
     with tf.GradientTape() as tape:
-        token = _TAPE.set(tape)
+        tape.watch(meter)
+        tokens = _TAPE.set(tape), _METER.set(meter)
         try:
             metrics = objective.loss(batch, seed)
         finally:
-            _TAPE.reset(token)
+            _TAPE.reset(tokens[0])
+            _METER.reset(tokens[1])
         if penalties := objective.model.losses:
             metrics["loss"] += tf.add_n(penalties) / tf.distribute.get_strategy().num_replicas_in_sync
-    found = tape.gradient(metrics["loss"], weights)
+    found, squares = tape.gradient(metrics["loss"], (weights, meter))
+    if squares is not None:  # Squares add up over replicas.
+        metrics["logit_gradient_squares"] = squares
     dense = {name: tf.zeros_like(weights[name]) if g is None else tf.convert_to_tensor(g) for name, g in found.items()}
     return dense, metrics
+
+
+def metered(logits: tf.Tensor) -> tf.Tensor:
+    """The same logits, whose gradient then counts towards the logged `logit_gradient_norm`."""
+
+    @tf.custom_gradient
+    def identity(x: tf.Tensor, meter: tf.Tensor):  # type: ignore[no-untyped-def]
+        return tf.identity(x), lambda upstream: (upstream, 2 * tf.nn.l2_loss(upstream))
+
+    meter = _METER.get()
+    return logits if meter is None else identity(logits, meter)
 
 
 def no_gradient() -> contextlib.AbstractContextManager[None]:
@@ -136,7 +153,7 @@ def reinforce(setup: Setup, memory: Memory, tokens: tf.Tensor, values: tf.Tensor
     """`-sum_t values_t log p(y_t)` under the distribution that was sampled from. Both are `[rows, T]`."""
     logits, index, _ = setup.captioner.teacher_force(memory, rows.group(tokens))
     targets, values = (tf.gather(tf.reshape(x, [-1]), index) for x in (tokens, values))
-    errors = tf.nn.sparse_softmax_cross_entropy_with_logits(targets, logits + setup.captioner.banned)
+    errors = tf.nn.sparse_softmax_cross_entropy_with_logits(targets, metered(logits) + setup.captioner.banned)
     chosen = tf.cast(index % setup.limit + 1 < setup.limit, tf.float32)  # An END forced by the limit had probability 1.
     return tf.reduce_sum(errors * chosen * tf.stop_gradient(values))
 

@@ -11,6 +11,7 @@ from hierattn.models.ops import sizes
 from hierattn.models.rows import Grid
 from hierattn.training.objectives.base import (
     Objective,
+    metered,
     no_gradient,
     real_captions,
     weighted_means,
@@ -28,7 +29,14 @@ class Gumbel(Objective):
         # XLA's attention is made for a gradient by hand, which this loop does not have.
         with arithmetic(ARITHMETIC.bfloat16, xla=False):
             words, lengths = gumbel_captions(
-                model, model.encode(regions), rows, seed, setup.limit, phase.temperature, phase.straight_through
+                model,
+                model.encode(regions),
+                rows,
+                seed,
+                setup.limit,
+                phase.temperature,
+                phase.straight_through,
+                metered,
             )
             fake = discriminator.score(seen, words, rows, lengths)
         metrics = {"reward": tf.math.log_sigmoid(fake.logit), "length": lengths - 1}
