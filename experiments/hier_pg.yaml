@@ -17,3 +17,9 @@ phases:
     learning_rate: 1.0e-4   # paper
     discriminator_steps: 1  # paper
     rollouts: 16            # SeqGAN's; the paper gives none
+for_data:
+  # The demo's captioner writes as the references do, so only another image's caption leaves D anything to learn.
+  scenes:
+    discriminator: {mismatched: true, center: true, learning_rate: 1.0e-2}
+    phases:
+      discriminator: {steps: 400}

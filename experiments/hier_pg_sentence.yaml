@@ -2,3 +2,6 @@
 #   python tools/train.py experiments/hier_pg_sentence.yaml
 extends: hier_pg
 discriminator: {kind: sentence}
+for_data:
+  scenes:
+    discriminator: {mismatched: false, center: false}  # It sees no image.

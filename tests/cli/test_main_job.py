@@ -59,6 +59,12 @@ def test_each_phase_keeps_its_own_best_weights(demo):
         assert result["best"] == max(result["validation"], key=lambda row: row["cider"]) and result["best"]["step"] > 0
 
 
+def test_the_discriminator_learns_which_caption_fits(demo):
+    end = Run.open(demo[0]).result("discriminator")["validation"][-1]
+    assert end["discriminator_accuracy"] > 0.65  # It cannot pass 0.75 while the samples are as good as the references.
+    assert end["discriminator_score_real"] > 2 * end["discriminator_score_mismatched"]
+
+
 def test_tensorboard(demo):
     events = (
         event
