@@ -3,12 +3,12 @@ from pathlib import Path
 
 from hierattn.cli.options import add_data, check_root
 from hierattn.errors import UserError
-from hierattn.reproduction.tables import TABLES
+from hierattn.reproduction.tables import PAPERS, TABLES
 
 
 def arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "tables", metavar="TABLE", nargs="*", help=f"{', '.join(TABLES)}; or yan or dognin (default: all)"
+        "tables", metavar="TABLE", nargs="*", help=f"{', '.join(TABLES)}; or yan or dognin (default: yan dognin)"
     )
     add_data(parser)
     parser.add_argument(
@@ -29,11 +29,12 @@ def run(options: Namespace) -> None:
     from hierattn.runtime import start_on_device
 
     check_root(options.root)
-    if unknown := [name for name in options.tables if name not in (*TABLES, "yan", "dognin")]:
+    if unknown := [name for name in options.tables if name not in (*TABLES, *PAPERS)]:
         raise UserError(f"there is no table {unknown[0]}; the choices are {', '.join(TABLES)}, yan and dognin")
     if not 1 <= options.seeds <= 100:
         raise UserError(f"--seeds must be from 1 to 100, not {options.seeds}")
-    tables = {name: found for name, found in TABLES.items() if name.startswith(tuple(options.tables) or "")}
+    wanted = {name for given in options.tables or PAPERS for name in PAPERS.get(given, [given])}
+    tables = {name: found for name, found in TABLES.items() if name in wanted}
     out = options.out or Path("runs") / f"tables-{Path(options.data or 'scenes').stem}"
     runs = plan_runs(list(tables.values()), options.data, options.root, options.settings, options.seeds, out)
     if options.dry_run:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 YAN = ("bleu_1", "bleu_2", "bleu_3", "bleu_4", "meteor", "cider", "rouge_l")
 DOGNIN = ("cider", "bleu_4", "rouge_l", "meteor", "vocabulary_coverage")
+CONTROLS = ("cider", "self_retrieval", "vocabulary_coverage", "bleu_4")
 
 
 class Row(NamedTuple):
@@ -40,9 +41,13 @@ class Table:
 #: The rows that carry the headline claims run with several seeds, through these settings.
 SEEDED = {"global_mle": "seed", "hier_mle": "seed", "hier_pg": "seed",
           "gan1_scst_coatt": "phases.scst.seed", "gan6_gumbel_st": "phases.gumbel.seed"}  # fmt: skip
+SEEDED |= dict.fromkeys(
+    ("control_global_linear", "control_hier_linear", "control_shuffled", "control_further_mle", "hier_pg_tuned"), "seed"
+)
 
 HIERARCHICAL = (72.611, 52.769, 37.802, 27.243, 24.731, 88.140, 56.048)
 MLE = Row("MLE only", "hier_mle", HIERARCHICAL)
+SAMPLED = Row("Control: further MLE, sampled at a temperature of 0.3", "control_further_mle", temperature=0.3)
 
 # fmt: off
 TABLES = {
@@ -90,6 +95,32 @@ TABLES = {
         Claim("The global-local reward beats further MLE", "hier_pg", "hier_mle_longer"),
         Claim("A reward baseline helps", "hier_pg_baseline", "hier_pg"),
         Claim("With a baseline, the global-local reward beats MLE", "hier_pg_baseline", "hier_mle"),
+    ]),
+    "yan_controls": Table("Yan et al.'s two claims, with controls", CONTROLS, [
+        Row("Global, the code's form", "control_global"),
+        Row("Hierarchical, the code's form", "control_hier"),
+        Row("Global, the paper's form", "control_global_linear"),
+        Row("Control: another image's objects", "control_shuffled"),
+        Row("Hierarchical, the paper's form", "control_hier_linear"),
+        Row("Control: further MLE", "control_further_mle"),
+        SAMPLED,
+        Row("Control: CIDEr as the reward", "control_pg_cider"),
+        Row("The paper's reward", "control_pg"),
+        Row("With a matching discriminator", "control_pg_matching"),
+        Row("And the previous value as baseline", "control_pg_previous"),
+        Row("And MLE mixed in: tuned", "hier_pg_tuned"),
+    ], [
+        Claim("Hierarchical beats global, in the code's form", "control_hier", "control_global"),
+        Claim("Hierarchical beats global, in the paper's form", "control_hier_linear", "control_global_linear"),
+        Claim("An image's own objects beat another's", "control_hier_linear", "control_shuffled"),
+        Claim("The second LSTM helps by itself", "control_shuffled", "control_global_linear"),
+        Claim("CIDEr as the reward beats further MLE", "control_pg_cider", "control_further_mle"),
+        Claim("The paper's reward beats further MLE", "control_pg", "control_further_mle"),
+        Claim("The remedies help", "hier_pg_tuned", "control_pg"),
+        Claim("The tuned reward beats further MLE", "hier_pg_tuned", "control_further_mle"),
+        Claim("The tuned reward is more specific", "hier_pg_tuned", "control_further_mle", "self_retrieval"),
+        Claim("The tuned reward is more varied", "hier_pg_tuned", "control_further_mle", "vocabulary_coverage"),
+        Claim("The tuned reward is more specific than sampling", "hier_pg_tuned", SAMPLED.name, "self_retrieval"),
     ]),
     "dognin1": Table("Dognin et al., Table 1: attention", DOGNIN, [
         Row("Att2All, CE", "att2all_ce", (98.5,)),
@@ -148,3 +179,6 @@ TABLES = {
     ]),
 }
 # fmt: on
+
+#: The papers' own tables, which are the default.
+PAPERS = {"yan": ("yan4", "yan5", "yan6", "yan7"), "dognin": ("dognin1", "dognin2")}

@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,7 +13,9 @@ from hierattn.metrics import bootstrap
 from hierattn.metrics.scores import score
 from hierattn.reproduction import report
 from hierattn.reproduction.diagnostics import resampled_gradients
-from hierattn.reproduction.tables import Claim
+from hierattn.reproduction.plan import Planned, plan_runs
+from hierattn.reproduction.tables import TABLES, Claim, Row, Table
+from hierattn.runs.lineage import lineage
 from hierattn.runs.run import Run
 
 
@@ -84,22 +87,33 @@ def test_scores_kept_without_java_are_measured_again_with_it(tmp_path, monkeypat
     assert measured == [False, True]
 
 
+def test_the_controls_share_their_start_and_their_budget():
+    runs = plan_runs([TABLES["yan_controls"]], "flickr8k", "photos", [], 1, Path("out"))
+    later = [run.config for run in runs if len(run.config.phases) > 1]
+    (start,) = (run.config for run in runs if run.experiment == "control_hier_linear")
+    assert len(later) == 6 and {lineage(config, None, "mle") for config in later} == {lineage(start, None, "mle")}
+    last = [list(config.phases.values())[-1] for config in later]
+    assert len({(x.steps, x.batch_size, x.captions_per_image, x.learning_rate, x.schedule) for x in last}) == 1
+
+
+def test_a_row_with_a_temperature_is_sampled(demo, tmp_path):
+    run = Run.open(shutil.copytree(demo[0], tmp_path / "run"))
+    hot = Row("Hot", "hier_pg", temperature=3)
+    table = Table("", ("cider",), [hot], [Claim("", hot.name, "hier_pg")])
+    report.write_report({"own": table}, [Planned("hier_pg", 0, run.folder, [], run.config)], tmp_path)
+    found = json.loads((tmp_path / "own.json").read_text())
+    greedy = run.test_report("policy_gradient")["scores"]["cider"]
+    (sampled,), (claim,) = found["rows"][0]["cider_by_seed"], found["claims"]
+    assert sampled < greedy / 2 and claim["difference"][0] == pytest.approx(sampled - greedy)
+
+
 def test_a_dry_run_names_every_experiment_and_writes_nothing(tmp_path, capsys, monkeypatch):
     monkeypatch.setenv("HIERATTN_CACHE", str(tmp_path / "cache"))
-    assert (
-        here(
-            "reproduce",
-            "--data",
-            "custom",
-            "--root",
-            folder_of(tmp_path / "photos"),
-            "--out",
-            tmp_path / "out",
-            "--dry-run",
-        )
-        == 0
-    )
+    command = ["--data", "custom", "--root", folder_of(tmp_path / "photos"), "--out", tmp_path / "out", "--dry-run"]
+    assert here("reproduce", *command) == 0
     output = capsys.readouterr().out
+    assert "control_" not in output and here("reproduce", "yan_controls", *command) == 0
+    output += capsys.readouterr().out
     unlisted = {path.stem for path in EXPERIMENTS.glob("*.yaml") if f"/{path.name}" not in output}
     assert unlisted == {"faster_rcnn", "faster_rcnn_small", "hier_best", "finetune", "finetune_scst"}
     assert "About" in output and [path.name for path in tmp_path.iterdir()] == ["photos"]
