@@ -14,7 +14,7 @@ from hierattn.config.schema import Data, Precision
 from hierattn.errors import UserError
 
 #: The encoders that have a bfloat16 form.
-KINDS = ("resnet50", "detr", "dinov2", "smolvlm")
+KINDS = ("resnet50", "detr", "dinov2", "siglip", "smolvlm")
 
 
 @functools.cache

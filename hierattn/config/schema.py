@@ -39,9 +39,10 @@ class Code:
 
 @dataclass(frozen=True)
 class GlobalEncoder:
-    kind: Literal["toy", "resnet50", "resnet101", "resnet152", "dinov2", "smolvlm", "imported", "none"] | Outside = (
-        "resnet50"
-    )
+    kind: (
+        Literal["toy", "resnet50", "resnet101", "resnet152", "dinov2", "siglip", "smolvlm", "imported", "none"]
+        | Outside
+    ) = "resnet50"
     weights: Location | None = None
     features: Location | None = None
     grid: Annotated[int, 1, 64] = 7

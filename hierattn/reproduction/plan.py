@@ -19,7 +19,7 @@ from hierattn.runs.lineage import lineage
 from hierattn.runs.resuming import config_for
 from hierattn.runs.run import Run, is_run
 
-WIDTHS = {"toy": 64, "detr": 256, "dinov2": 768, "detector": 4096, "fc6": 4096}  # The others are 2048.
+WIDTHS = {"toy": 64, "detr": 256, "dinov2": 768, "siglip": 1536, "detector": 4096, "fc6": 4096}  # The others are 2048.
 #: Share of the machine's large-product rate that training reaches, and seconds of overhead for an update.
 EFFICIENCY, OVERHEAD = 0.45, 0.05
 LENGTH = 12

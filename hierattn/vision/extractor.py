@@ -16,7 +16,7 @@ from hierattn.config import extensions, precision, preprocessing
 from hierattn.config.schema import BRANCHES, Data, GlobalEncoder, LocalEncoder
 from hierattn.errors import UserError
 from hierattn.pretrained import smolvlm
-from hierattn.vision import applications, detr, dinov2, resnet, toy, vgg
+from hierattn.vision import applications, detr, dinov2, resnet, siglip, toy, vgg
 from hierattn.vision.detector import TrainedDetector
 from hierattn.vision.encoder import Encoder, pretrained_weights
 from hierattn.vision.images import Picture, load_image, pixel_count, shrink
@@ -72,7 +72,12 @@ def identities(data: Data, branches: Collection[str] = BRANCHES) -> dict[str, di
 
 def same_encoders(ours: dict[str, dict[str, Any]], theirs: dict[str, dict[str, Any]]) -> bool:
     """A local copy of the published weights is those weights."""
-    published = {"resnet50": resnet.REPOSITORY, "detr": detr.REPOSITORY, "dinov2": dinov2.REPOSITORY}
+    published = {
+        "resnet50": resnet.REPOSITORY,
+        "detr": detr.REPOSITORY,
+        "dinov2": dinov2.REPOSITORY,
+        "siglip": siglip.REPOSITORY,
+    }
 
     def in_full(identity: dict[str, Any]) -> dict[str, Any]:
         source = published.get(identity["kind"])
@@ -114,6 +119,8 @@ def build_encoder(spec: Spec, products: Products = FLOAT32) -> Encoder:
             if spec.kind == "dinov2":
                 weights = pretrained_weights(dinov2.REPOSITORY, spec.weights)
                 return dinov2.DinoV2(weights, spec.grid, products)
+            if spec.kind == "siglip":
+                return siglip.Siglip(pretrained_weights(siglip.REPOSITORY, spec.weights), spec.grid, products)
             if spec.kind == "resnet101":
                 return applications.ResNet101(spec.weights, spec.grid)
             if spec.kind == "resnet152":

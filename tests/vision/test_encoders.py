@@ -121,7 +121,7 @@ def test_bfloat16_is_in_the_identity_and_auto_follows_the_processor_or_an_earlie
 
 
 @pytest.mark.parametrize(
-    "kind", ["smolvlm", *(pytest.param(x, marks=pytest.mark.real_weights) for x in precision.KINDS[:3])]
+    "kind", ["smolvlm", *(pytest.param(x, marks=pytest.mark.real_weights) for x in precision.KINDS[:-1])]
 )
 def test_bfloat16_kernels_and_their_float32_stand_ins_stay_near_float32(kind, tiny_model):
     spec = LocalEncoder(kind, size=96, objects=100) if kind == "detr" else GlobalEncoder(kind, grid=2)
