@@ -26,7 +26,8 @@ SCORES = {kind: f"discriminator_score_{kind}" for kind in ("real", "generated", 
 
 def resampled_gradients(run: Run) -> dict[str, np.ndarray]:
     """The mean and deviation of each gradient's norm over the last phase, resampling its logged spans of steps."""
-    points, found = run.result(list(run.config.phases)[-1])["training"], {}
+    points = run.result(list(run.config.phases)[-1])["training"]
+    found: dict[str, np.ndarray] = {}
     weights = bootstrap.resampling(len(points)) * np.diff([point["step"] for point in points], prepend=0)
     for name in (name for name in GRADIENT_NORMS if name in points[0]):
         means, deviations = np.array([(point[name], point[f"{name}_deviation"]) for point in points]).T

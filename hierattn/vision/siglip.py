@@ -42,7 +42,8 @@ class Tower(Encoder):
         self.patch = self.frozen(weights["embeddings.patch_embedding.weight"].transpose(2, 3, 1, 0))
         self.places = self.frozen(weights["embeddings.position_embedding.weight"])
         self.patch_bias = self.frozen(weights["embeddings.patch_embedding.bias"])
-        self.side, self.patch_size, self.units = round(self.places.shape[0] ** 0.5), *self.patch.shape[::3]
+        self.side = round(self.places.shape[0] ** 0.5)
+        self.patch_size, _, _, self.units = self.patch.shape
         self.size = self.side * self.patch_size
         self.last_norm = self.part(weights, "post_layernorm")
         self.blocks = [[self.part(weights, f"encoder.layers.{n}.{name}") for name in BLOCK] for n in range(depth)]
