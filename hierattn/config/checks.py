@@ -87,11 +87,11 @@ def _problem(config: Config, phase: Phase, trained: bool) -> str | None:
         return f"{phase.objective} needs a discriminator here, and discriminator.kind is none"
     if (rewarded or phase.uses_discriminator) and not trained:
         return f"{phase.objective} samples from a trained captioner; put an mle phase first, or use --start-from"
-    if rewarded and phase.reward == "none" and not phase.cider_weight:
+    if rewarded and phase.reward == "none" and not phase.added_rewards:
         return "there is no reward; set reward or cider_weight"
     if (
         phase.reward == "constant"
-        and not phase.cider_weight
+        and not phase.added_rewards
         and (phase.objective == "scst" or phase.baseline != "none")
     ):
         return "a constant reward equals its own baseline, so the gradient is zero"
@@ -101,10 +101,14 @@ def _problem(config: Config, phase: Phase, trained: bool) -> str | None:
         return "Gumbel training differentiates the reward, which works for a discriminator, not for CIDEr or a constant"
     if phase.reward_code and not rewarded:
         return f"{phase.objective} takes no reward, so {phase.reward} would never be used"
-    if phase.cider_weight and not rewarded:
-        return f"cider_weight is a reward, and {phase.objective} takes none"
+    if phase.added_rewards and not rewarded:
+        return f"{phase.added_rewards[0]} is a reward, and {phase.objective} takes none"
     if phase.mle_weight and phase.objective not in ADVERSARIAL:
         return f"mle_weight is for {', '.join(ADVERSARIAL)}, not for {phase.objective}"
+    if phase.retrieval_weight and not config.model.branches:
+        return "retrieval_weight compares the captioner's features, and this one reads none"
+    if phase.start_share and not trained and config.model.kind != "smolvlm":
+        return "start_share would mix in random weights; use it in a later phase, or with --start-from"
     if phase.objective_code:  # The other settings are that class's to read.
         return None
     if phase.objective != "gumbel" and (phase.feature_matching or phase.straight_through):

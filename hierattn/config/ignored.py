@@ -26,6 +26,7 @@ def _of_phase(phase: Phase) -> Iterator[tuple[str, str]]:
     if not phase.trains_captioner:
         for key in ("learning_rate", "decay", "decay_epochs", "schedule"):
             yield key, "the discriminator trains at discriminator.learning_rate"
+        yield from ((key, "this phase does not train the captioner") for key in ("start_share", "logit_adjustment"))
     if phase.steps:
         yield from ((key, "steps is set, and wins") for key in ("epochs", "min_steps", "max_steps"))
     if phase.decay == 1:
@@ -44,6 +45,8 @@ def _unread(config: Config) -> Iterator[tuple[str, str]]:
     elif config.discriminator.kind in ("sentence", "co_attention"):
         yield "discriminator.center", f"the {config.discriminator.kind} discriminator takes no mean of the regions"
     for name, phase in config.phases.items():
+        if not config.model.word_prior:
+            yield f"phases.{name}.logit_adjustment", "model.word_prior is false"
         if not phase.objective_code:
             yield from ((f"phases.{name}.{key}", reason) for key, reason in _of_phase(phase))
     for branch in BRANCHES:

@@ -161,10 +161,13 @@ class Phase:
     feature_dropout: Share = 0.0
     clip_norm: Positive | None = None
     validations: Count = 10
+    start_share: Share = 0.0
+    logit_adjustment: Share = 0.0
     seed: Natural = 0
     discriminator_steps: Annotated[int, 0, 100] = 1
     reward: Literal["discriminator", "log_discriminator", "constant", "none"] | Outside = "discriminator"
     cider_weight: Weight = 0.0
+    retrieval_weight: Weight = 0.0
     mle_weight: Weight = 0.0
     rollouts: Annotated[int, 1, 4096] = 16
     baseline: Literal["none", "batch_mean", "previous_value", "image_mean"] = "none"
@@ -184,6 +187,11 @@ class Phase:
     @property
     def uses_reward(self) -> bool:
         return self.objective_code.uses_reward if self.objective_code else self.objective in ("policy_gradient", "scst")
+
+    @property
+    def added_rewards(self) -> list[str]:
+        """The settings that add a term to `reward`, where they do."""
+        return [name for name in ("cider_weight", "retrieval_weight") if getattr(self, name)]
 
     @property
     def uses_discriminator(self) -> bool:

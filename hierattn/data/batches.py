@@ -11,6 +11,7 @@ from hierattn.config.schema import BRANCHES
 from hierattn.data.records import Records
 from hierattn.data.vocabulary import Vocabulary
 from hierattn.errors import UserError
+from hierattn.layers.masking import region_mask, region_mean
 from hierattn.tokens import NULL
 
 Batch = dict[str, tf.Tensor]
@@ -93,6 +94,14 @@ class CaptionedImages:
         """How often each id is a target: END is one, and padding is not."""
         rows = self.rows.numpy()
         return np.bincount(rows[rows != NULL], minlength=words)
+
+    def mean_features(self, branch: str) -> np.ndarray:
+        """`[images, D]`, by number: the mean of each image's regions."""
+        means = np.zeros([self.images, self.records.shapes[branch][1]], np.float32)
+        for batch in in_order(self.records, self.split, [branch], 32):
+            features = regions_of(batch)[branch]
+            means[self.numbers.lookup(batch["id"]).numpy()] = region_mean(features, region_mask(features))
+        return means
 
     def _visits(self, per_image: int) -> np.ndarray | None:
         """To each image in an epoch. None where one to each in every pass does as well."""

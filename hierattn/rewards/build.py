@@ -1,8 +1,9 @@
-"""A phase's whole reward: the one that it names, plus `cider_weight` times CIDEr."""
+"""A phase's whole reward: the one that it names, plus CIDEr and retrieval at their weights."""
 
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from hierattn.config import extensions
@@ -17,6 +18,7 @@ from hierattn.rewards.base import Reward
 from hierattn.rewards.cider import CiderReward, DecodedCiderReward
 from hierattn.rewards.constant import ConstantReward
 from hierattn.rewards.discriminator import DiscriminatorReward
+from hierattn.rewards.retrieval import RetrievalReward
 
 
 class WeightedSum(Reward):
@@ -43,6 +45,7 @@ def build_reward(
     discriminator: DiscriminatorForm | None,
     vocabulary: Vocabulary | None,
     references: Sequence[Sequence[str]],
+    image_vectors: np.ndarray | None,
 ) -> Reward:
     terms: list[tuple[float, Reward]] = []
     if extensions.is_outside(phase.reward):
@@ -59,4 +62,7 @@ def build_reward(
         assert vocabulary is not None
         kind = DecodedCiderReward if isinstance(vocabulary, SubwordVocabulary) else CiderReward
         terms.append((phase.cider_weight, kind(references, vocabulary)))
+    if phase.retrieval_weight:
+        assert vocabulary is not None and image_vectors is not None
+        terms.append((phase.retrieval_weight, RetrievalReward(vocabulary, references, image_vectors)))
     return WeightedSum(terms)

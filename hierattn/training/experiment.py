@@ -109,7 +109,8 @@ def _run_phases(run: Run, records: Records, cluster: Cluster) -> None:
         _score_untrained(run, records, captioner)
     for name, phase in config.phases.items():
         if cluster.any(cluster.is_chief and not run.is_done(name)):
-            PhaseLoop(job, name, Setup(config, phase, *forms, run.vocabulary, references, run.release)).run()
+            vectors = images.mean_features(config.model.branches[0]) if phase.retrieval_weight else None
+            PhaseLoop(job, name, Setup(config, phase, *forms, run.vocabulary, references, run.release, vectors)).run()
         cluster.wait()
         for role, network in (("captioner", captioner), ("discriminator", discriminator)):
             if network and name in run.has_weights(role):  # The captioner's best, and the discriminator's last.

@@ -4,6 +4,7 @@ Data order and all random numbers derive from the seed, the phase's name and the
 phase continues exactly as an uninterrupted one would.
 """
 
+import contextlib
 import time
 import zlib
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from hierattn.models.base import Tensors
 from hierattn.models.weights import arrays, variables
 from hierattn.runs.checkpoints import Checkpoint
 from hierattn.runs.run import Run
+from hierattn.training.blend import Blend
 from hierattn.training.board import Board
 from hierattn.training.cluster import Cluster
 from hierattn.training.loop import Loop
@@ -55,6 +57,10 @@ class PhaseLoop(Loop):
         steps = phase.step_count(self.per_epoch)
         super().__init__(name, steps, phase.validations, checkpoint, job.board, job.cluster)
         self.drawn = time.monotonic()
+        self.kept_weights: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
+        if phase.trains_captioner and (phase.start_share or phase.logit_adjustment):
+            counts = job.images.word_counts(len(job.run.vocabulary)) if setup.config.model.word_prior else None
+            self.kept_weights = Blend(setup.captioner.model, phase, counts).applied
 
     def begin(self) -> Callable[[int], Tensors]:
         takers = [self._taker(objective) for objective in self.turns]
@@ -89,6 +95,10 @@ class PhaseLoop(Loop):
         return take
 
     def validate(self) -> None:
+        with self.kept_weights():
+            self._validate()
+
+    def _validate(self) -> None:
         job, progress, notes = self.job, self.progress, []
         metrics: dict[str, float] = {}
         if self.phase.trains_captioner:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from hierattn.config.schema import RELEASE, Config, Phase
@@ -40,6 +41,7 @@ class Setup:
     vocabulary: Vocabulary | None = None
     references: Sequence[Sequence[str]] = ()
     release: int = RELEASE
+    image_vectors: np.ndarray | None = None  # Of the training images, for the retrieval reward.
 
     @property
     def limit(self) -> int:
@@ -53,13 +55,13 @@ class Setup:
 
     @functools.cached_property
     def reward(self) -> Reward:
-        return build_reward(self.phase, self.adversary, self.vocabulary, self.references)
+        return build_reward(self.phase, self.adversary, self.vocabulary, self.references, self.image_vectors)
 
 
 class Objective:
     """An objective writes `loss`. The loop supplies batches, Adam, validation and checkpoints."""
 
-    #: True if it calls `rewards`. The phase's `reward` and `cider_weight` then apply.
+    #: True if it calls `rewards`. The phase's `reward`, `cider_weight` and `retrieval_weight` then apply.
     uses_reward = False
 
     def __init__(self, setup: Setup) -> None:

@@ -25,7 +25,7 @@ class PolicyGradient(Objective):
         setup, regions = self._setup, regions_of(batch)
         model, phase, limit = setup.captioner, setup.phase, setup.limit
         rows, weight = Grid(*sizes(batch["weight"])), tf.reshape(batch["sample_weight"], [-1])
-        rollouts = 1 if phase.reward == "constant" and not phase.cider_weight else phase.rollouts  # One is then exact.
+        rollouts = 1 if phase.reward == "constant" and not phase.added_rewards else phase.rollouts  # One is then exact.
         memory = model.encode(regions)
         with no_gradient():
             specialized = model.specialize(memory, 60 * rollouts * rows.sequences)

@@ -1,0 +1,44 @@
+"""`start_share` and `logit_adjustment`, against a run without them."""
+
+import numpy as np
+import pytest
+from commands import SMALL, brief, here
+
+from hierattn.errors import Stopped
+from hierattn.runs.restoring import own_records
+from hierattn.runs.run import Run
+from hierattn.training import experiment
+from hierattn.training.validation import Validation
+
+SETTINGS = [*SMALL, *brief(mle=3, further_mle=4), "model.kind=global", "model.word_prior=true", "evaluation.test=false"]
+
+
+@pytest.mark.slow
+def test_a_resumed_phase_keeps_the_blend_and_trains_on_without_it(tmp_path, monkeypatch):
+    scores = iter([*range(5), Stopped(2), 5])  # They rise, so a phase keeps its last weights.
+
+    def validate(*_):
+        if isinstance(cider := next(scores), Stopped):
+            raise cider
+        return {"cider": cider, "loss": 0, "mean_length": 0, "dangling": 0}
+
+    monkeypatch.setattr(Validation, "of_captioner", validate)
+    monkeypatch.setattr(Validation, "loss", lambda _: {})
+    monkeypatch.setattr(Validation, "draw", lambda *_: None)
+    monkeypatch.setattr(experiment, "_conclude", lambda run: None)
+    monkeypatch.setattr("hierattn.cli.train.report", str)
+    plain, blended = tmp_path / "plain", tmp_path / "blended"
+    assert here("train", "hier_mle_longer", "--out", plain, "--set", *SETTINGS) == 0
+    blend = [f"phases.further_mle.{x}" for x in ("start_share=0.25", "logit_adjustment=0.2", "validations=2")]
+    command = ["train", "hier_mle_longer", "--out", blended, "--reuse", plain, "--set", *SETTINGS, *blend]
+    assert here(*command, "runtime.checkpoint_seconds=0") == 130 and here(*command) == 0
+
+    run = Run.read(plain)
+    start, trained = run.weights("captioner", "mle"), run.weights("captioner")
+    captions = [run.vocabulary.encode(text) for texts in own_records(run).captions["train"].values() for text in texts]
+    prior = np.log(1.1 + np.bincount(np.concatenate([ids for ids in captions if ids])))
+    for name, kept in Run.read(blended).weights("captioner").items():
+        change = kept - (0.75 * trained[name] + 0.25 * start[name])
+        if name == "output/b_out":  # A softmax ignores what is added to every word.
+            change, prior = change - change.mean(), prior - prior.mean()
+        np.testing.assert_allclose(change, -0.2 * prior if name == "output/b_out" else 0, atol=1e-6, err_msg=name)
