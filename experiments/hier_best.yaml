@@ -25,23 +25,25 @@ phases: &phases
     objective: scst
     reward: none
     cider_weight: 1
+    retrieval_weight: 0.1   # These two keep the captions specific and the vocabulary wide,
+    logit_adjustment: 0.55  # at some cost in CIDEr.
     baseline: image_mean
     steps: null
-    epochs: 6
+    epochs: 14
     batch_size: 16
     captions_per_image: 5
     learning_rate: 4.0e-4
     schedule: triangle
-    validations: 4
+    validations: 1          # It rises to the end.
 decoding: {beam: 3}
 evaluation: {default_phase: best}  # On few captions, SCST can do harm.
 # A data file overrides the above, so real data sets get it again. The scenes keep their toy encoders and their scale.
 for_data:
   flickr8k: &photographs
-    data: &dinov2 {global_encoder: {kind: dinov2}}
+    data: &siglip {global_encoder: {kind: siglip}}
     model: {<<: *model, objects: 10}
     phases: *phases
   flickr30k: *photographs
   coco: *photographs
-  custom: {data: *dinov2, model: {objects: 10}}  # Its longer schedule suits smaller sets.
-  coco_tiny: {data: *dinov2}
+  custom: {data: *siglip, model: {objects: 10}}  # Its longer schedule suits smaller sets.
+  coco_tiny: {data: *siglip}

@@ -107,8 +107,6 @@ def _problem(config: Config, phase: Phase, trained: bool) -> str | None:
         return f"mle_weight is for {', '.join(ADVERSARIAL)}, not for {phase.objective}"
     if phase.retrieval_weight and not config.model.branches:
         return "retrieval_weight compares the captioner's features, and this one reads none"
-    if phase.start_share and not trained and config.model.kind != "smolvlm":
-        return "start_share would mix in random weights; use it in a later phase, or with --start-from"
     if phase.objective_code:  # The other settings are that class's to read.
         return None
     if phase.objective != "gumbel" and (phase.feature_matching or phase.straight_through):

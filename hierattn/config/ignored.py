@@ -26,7 +26,7 @@ def _of_phase(phase: Phase) -> Iterator[tuple[str, str]]:
     if not phase.trains_captioner:
         for key in ("learning_rate", "decay", "decay_epochs", "schedule"):
             yield key, "the discriminator trains at discriminator.learning_rate"
-        yield from ((key, "this phase does not train the captioner") for key in ("start_share", "logit_adjustment"))
+        yield "logit_adjustment", "this phase does not train the captioner"
     if phase.steps:
         yield from ((key, "steps is set, and wins") for key in ("epochs", "min_steps", "max_steps"))
     if phase.decay == 1:

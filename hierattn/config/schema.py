@@ -161,7 +161,6 @@ class Phase:
     feature_dropout: Share = 0.0
     clip_norm: Positive | None = None
     validations: Count = 10
-    start_share: Share = 0.0
     logit_adjustment: Share = 0.0
     seed: Natural = 0
     discriminator_steps: Annotated[int, 0, 100] = 1

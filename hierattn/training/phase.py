@@ -16,9 +16,9 @@ from hierattn.models.base import Tensors
 from hierattn.models.weights import arrays, variables
 from hierattn.runs.checkpoints import Checkpoint
 from hierattn.runs.run import Run
-from hierattn.training.blend import Blend
 from hierattn.training.board import Board
 from hierattn.training.cluster import Cluster
+from hierattn.training.logit_adjustment import adjusted
 from hierattn.training.loop import Loop
 from hierattn.training.objectives.base import Setup
 from hierattn.training.schedule import learning_rate
@@ -57,10 +57,6 @@ class PhaseLoop(Loop):
         steps = phase.step_count(self.per_epoch)
         super().__init__(name, steps, phase.validations, checkpoint, job.board, job.cluster)
         self.drawn = time.monotonic()
-        self.kept_weights: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
-        if phase.trains_captioner and (phase.start_share or phase.logit_adjustment):
-            counts = job.images.word_counts(len(job.run.vocabulary)) if setup.config.model.word_prior else None
-            self.kept_weights = Blend(setup.captioner.model, phase, counts).applied
 
     def begin(self) -> Callable[[int], Tensors]:
         takers = [self._taker(objective) for objective in self.turns]
@@ -95,7 +91,11 @@ class PhaseLoop(Loop):
         return take
 
     def validate(self) -> None:
-        with self.kept_weights():
+        """The adjustment is in the weights that are validated and kept, and never in those that are trained."""
+        with contextlib.ExitStack() as stack:
+            if self.phase.logit_adjustment and self.setup.config.model.word_prior:
+                counts = self.job.images.word_counts(len(self.job.run.vocabulary))
+                stack.enter_context(adjusted(self.setup.captioner.model, self.phase.logit_adjustment, counts))
             self._validate()
 
     def _validate(self) -> None:

@@ -102,7 +102,7 @@ def every_objective(tmp_path_factory):
     (folder / "all.yaml").write_text(
         "extends: hier_pg\nmodel: {kind: global}\ndiscriminator: {kind: co_attention, mismatched: true}\n"
         "phases: {scst: {objective: scst, reward: log_discriminator, cider_weight: 5, discriminator_steps: 0,\n"
-        "                retrieval_weight: 0.1, start_share: 0.5},\n"
+        "                retrieval_weight: 0.1},\n"
         "         gumbel: {objective: gumbel, discriminator_steps: 0}, policy_gradient: {discriminator_steps: 0}}\n"
     )
     settings = ["--set", *SMALL, "model.dropout=0", "evaluation.test=false", *brief(mle=3)]

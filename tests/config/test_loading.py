@@ -72,7 +72,6 @@ def test_data_overrides_method_and_for_data_overrides_data_and_set_overrides_all
         ("phases.policy_gradient.objective=scst phases.policy_gradient.baseline=image_mean", "at least 2"),
         ("phases.policy_gradient.label_smoothing=0.1", "need the mle objective"),
         ("phases.policy_gradient.reward=none", "no reward"),
-        ("phases.mle.start_share=0.5", "would mix in random weights"),
         ("phases.mle.retrieval_weight=1", "retrieval_weight is a reward, and mle takes none"),
         ("phases.policy_gradient.feature_matching=1", "need the gumbel objective"),
     ],

@@ -1,5 +1,3 @@
-"""`start_share` and `logit_adjustment`, against a run without them."""
-
 import numpy as np
 import pytest
 from commands import SMALL, brief, here
@@ -14,7 +12,7 @@ SETTINGS = [*SMALL, *brief(mle=3, further_mle=4), "model.kind=global", "model.wo
 
 
 @pytest.mark.slow
-def test_a_resumed_phase_keeps_the_blend_and_trains_on_without_it(tmp_path, monkeypatch):
+def test_a_resumed_phase_keeps_adjusted_weights_and_trains_on_without_them(tmp_path, monkeypatch):
     scores = iter([*range(5), Stopped(2), 5])  # They rise, so a phase keeps its last weights.
 
     def validate(*_):
@@ -27,18 +25,18 @@ def test_a_resumed_phase_keeps_the_blend_and_trains_on_without_it(tmp_path, monk
     monkeypatch.setattr(Validation, "draw", lambda *_: None)
     monkeypatch.setattr(experiment, "_conclude", lambda run: None)
     monkeypatch.setattr("hierattn.cli.train.report", str)
-    plain, blended = tmp_path / "plain", tmp_path / "blended"
+    plain, adjusted = tmp_path / "plain", tmp_path / "adjusted"
     assert here("train", "hier_mle_longer", "--out", plain, "--set", *SETTINGS) == 0
-    blend = [f"phases.further_mle.{x}" for x in ("start_share=0.25", "logit_adjustment=0.2", "validations=2")]
-    command = ["train", "hier_mle_longer", "--out", blended, "--reuse", plain, "--set", *SETTINGS, *blend]
+    own = [f"phases.further_mle.{x}" for x in ("logit_adjustment=0.2", "validations=2")]
+    command = ["train", "hier_mle_longer", "--out", adjusted, "--reuse", plain, "--set", *SETTINGS, *own]
     assert here(*command, "runtime.checkpoint_seconds=0") == 130 and here(*command) == 0
 
     run = Run.read(plain)
-    start, trained = run.weights("captioner", "mle"), run.weights("captioner")
+    trained = run.weights("captioner")
     captions = [run.vocabulary.encode(text) for texts in own_records(run).captions["train"].values() for text in texts]
     prior = np.log(1.1 + np.bincount(np.concatenate([ids for ids in captions if ids])))
-    for name, kept in Run.read(blended).weights("captioner").items():
-        change = kept - (0.75 * trained[name] + 0.25 * start[name])
+    for name, kept in Run.read(adjusted).weights("captioner").items():
+        change = kept - trained[name]
         if name == "output/b_out":  # A softmax ignores what is added to every word.
             change, prior = change - change.mean(), prior - prior.mean()
         np.testing.assert_allclose(change, -0.2 * prior if name == "output/b_out" else 0, atol=1e-6, err_msg=name)
