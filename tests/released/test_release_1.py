@@ -121,7 +121,10 @@ def test_export(expected, tmp_path):
 
 @pytest.mark.parametrize("name", ["hier_pg", "context_co_attention"])
 def test_reuse_takes_every_phase(name, expected, tmp_path, capsys):
-    assert here(*expected[name]["command"], "--reuse", name, "--out", tmp_path) == 0
+    """A new run takes today's experiment file, whose demo has another discriminator, so the stored one is asked for."""
+    stored = Run.open(name).config.discriminator
+    same = [f"discriminator.{key}={getattr(stored, key)}" for key in ("mismatched", "center", "learning_rate")]
+    assert here(*expected[name]["command"], *same, "--reuse", name, "--out", tmp_path) == 0
     ours = Run.open(tmp_path).metrics()
     assert all(0 <= scores.pop("self_retrieval") <= 100 for scores in ours.values())
     assert capsys.readouterr().err.count("Reusing") == 3
