@@ -93,7 +93,7 @@ class PhaseLoop(Loop):
     def validate(self) -> None:
         """The adjustment is in the weights that are validated and kept, and never in those that are trained."""
         with contextlib.ExitStack() as stack:
-            if self.phase.logit_adjustment and self.setup.config.model.word_prior:
+            if self.phase.trains_captioner and self.phase.logit_adjustment and self.setup.config.model.word_prior:
                 counts = self.job.images.word_counts(len(self.job.run.vocabulary))
                 stack.enter_context(adjusted(self.setup.captioner.model, self.phase.logit_adjustment, counts))
             self._validate()

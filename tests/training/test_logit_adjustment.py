@@ -1,11 +1,15 @@
+from unittest.mock import MagicMock
+
 import numpy as np
 import pytest
 from commands import SMALL, brief, here
 
+from hierattn.config.schema import Phase
 from hierattn.errors import Stopped
 from hierattn.runs.restoring import own_records
 from hierattn.runs.run import Run
 from hierattn.training import experiment
+from hierattn.training.phase import PhaseLoop
 from hierattn.training.validation import Validation
 
 SETTINGS = [*SMALL, *brief(mle=3, further_mle=4), "model.kind=global", "model.word_prior=true", "evaluation.test=false"]
@@ -40,3 +44,11 @@ def test_a_resumed_phase_keeps_adjusted_weights_and_trains_on_without_them(tmp_p
         if name == "output/b_out":  # A softmax ignores what is added to every word.
             change, prior = change - change.mean(), prior - prior.mean()
         np.testing.assert_allclose(change, -0.2 * prior if name == "output/b_out" else 0, atol=1e-6, err_msg=name)
+
+
+@pytest.mark.parametrize("objective, shares", [("mle", [0.2]), ("discriminator", [])])
+def test_only_a_phase_that_trains_the_captioner_adjusts_it(objective, shares, monkeypatch):
+    monkeypatch.setattr("hierattn.training.phase.adjusted", adjusted := MagicMock())
+    loop = MagicMock(phase=Phase(objective=objective, logit_adjustment=0.2))
+    PhaseLoop.validate(loop)
+    assert [call.args[1] for call in adjusted.call_args_list] == shares and loop._validate.call_count == 1
