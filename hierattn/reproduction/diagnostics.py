@@ -18,7 +18,7 @@ HEADER = (
     "D's accuracy",
     "D on real, generated, mismatched",
     "The same on training images, last tenth",
-    "Gradient norm: mean, deviation",
+    "Weights' gradient norm: mean, deviation",
     "The same for the logits",
 )
 SCORES = {kind: f"discriminator_score_{kind}" for kind in ("real", "generated", "mismatched")}

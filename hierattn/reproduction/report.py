@@ -24,7 +24,7 @@ from hierattn.training.evaluation import caption_split
 PROTOCOLS = ("standard", "original")
 NAMES = TITLES | {
     "vocabulary_coverage": "Vocabulary, %",
-    "gradient_norm": "Gradient norm",
+    "gradient_norm": "Weights' gradient norm",
     "gradient_norm_deviation": "Its deviation",
     "logit_gradient_norm": "Logits' gradient norm",
     "logit_gradient_norm_deviation": "Its deviation",
