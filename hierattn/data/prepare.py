@@ -158,7 +158,7 @@ def _extract(shards: list[Shard], folder: Path, maker: ExampleMaker) -> None:
     free = shutil.disk_usage(folder).free
     for branch in sorted({branch for found in copied.values() for branch in found}):
         say(f"Copying the {branch} features that earlier records hold.")
-    say(f"Extracting {count:,} images with {describe(encoders)}: about {size / 1e9:.2f} GB in {folder}")
+    say(f"Extracting {count:,} images with {describe(encoders)}: about {max(size / 1e9, 0.01):.2f} GB in {folder}")
     if size > free:
         raise UserError(f"{folder} has only {free / 1e9:.2f} GB free; set HIERATTN_CACHE to a larger disk")
     with progress("extract", count, unit="image") as bar:
