@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from hierattn.console import progress
 from hierattn.data.batches import in_order, naming_damage
 from hierattn.data.records import Records
 from hierattn.metrics.language import language_statistics
@@ -54,10 +55,13 @@ def training_captions(run: Run, records: Records) -> set[tuple[str, ...]]:
     return {tuple(run.vocabulary.spell(ids)) for ids in encoded if ids}
 
 
-def caption_split(run: Run, decoder: Decoder, records: Records, split: str, seed: int = 0) -> Captioned:
-    tokens = {}
-    with naming_damage(records):
-        for number, batch in enumerate(in_order(records, split, decoder.branches, run.config.evaluation.batch_size)):
+def caption_split(
+    run: Run, decoder: Decoder, records: Records, split: str, seed: int = 0, quiet: bool = False
+) -> Captioned:
+    tokens, count, size = {}, len(records.captions[split]), run.config.evaluation.batch_size
+    with naming_damage(records), progress("caption", count, unit="image", shown=count > size and not quiet) as bar:
+        for number, batch in enumerate(in_order(records, split, decoder.branches, size)):
             for image, output in zip(batch["id"].numpy(), decoder(batch, (seed, number)), strict=True):
                 tokens[image.decode()] = output["tokens"].tolist()
+            bar.update(len(batch["id"]))
     return Captioned(run, records, split, tokens)

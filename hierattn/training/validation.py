@@ -41,7 +41,8 @@ class Validation:
         return training_captions(self.run, self.records)
 
     def caption(self, split: str) -> Captioned:
-        return caption_split(self.run, self.decoder, self.records, split)
+        """Validation happens under the phase's progress bar, so it has none of its own."""
+        return caption_split(self.run, self.decoder, self.records, split, quiet=split == "val")
 
     def of_captioner(self, board: Board, phase: str, step: int) -> dict[str, float]:
         captioned = self.caption("val")

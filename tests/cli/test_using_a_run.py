@@ -121,14 +121,16 @@ def test_the_page_in_chromium(captioner, tmp_path):
         assert [url for url in fetched if not url.startswith("data:")] == [(tmp_path / "page.html").as_uri()]
 
 
-def test_evaluate(demo, tmp_path, capsys):
+def test_evaluate(demo, tmp_path, capsys, monkeypatch):
     command = ["evaluate", demo[0], "--no-meteor", "--json", "--out", tmp_path / "results.json"]
     assert here(*command, "--phase", "mle") == 0
     assert (
         json.loads(capsys.readouterr().out).items() >= json.loads((demo[0] / "metrics.json").read_text())["mle"].items()
     )
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     assert here(*command, "--split", "val", "--beam", 3, "--protocol", "original") == 0
-    assert json.loads(capsys.readouterr().out)["bleu_4"] > 70
+    printed = capsys.readouterr()
+    assert json.loads(printed.out)["bleu_4"] > 70 and "200/200" in printed.err
     results = json.loads((tmp_path / "results.json").read_text())
     assert len(results) == 200 and isinstance(results[0]["image_id"], int)
     assert "another encoder" in refusal(capsys, *command, "--set", "data.scenes=10", "data.global_encoder.grid=5")
