@@ -4,14 +4,16 @@
 extends: faster_rcnn
 detector:                    # All ours.
   freeze_convolutions: true  # The RPN, FC6, FC7 and the heads are trained.
-  size: 320
-  smallest_anchor: 28
-  proposals: 50
-  sampled_regions: 32
-  dropout: 0.0
-  batch_size: 8
-  learning_rate: 1.0e-2
-  steps: 1000
-  head_steps: 500
-  warmup_steps: 50
-  validations: 1
+defaults:
+  detector:
+    size: 320
+    smallest_anchor: 28
+    proposals: 50
+    sampled_regions: 32
+    dropout: 0.0
+    batch_size: 8
+    learning_rate: 1.0e-2
+    steps: 1000
+    head_steps: 500
+    warmup_steps: 50
+    validations: 1

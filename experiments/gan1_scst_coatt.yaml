@@ -3,17 +3,20 @@
 extends: context_ce
 discriminator:
   kind: co_attention
-  units: 512                # paper
   mismatched: true          # paper
-  learning_rate: 1.0e-4     # ours
 phases:
-  discriminator: {objective: discriminator, steps: 2500, validations: 5}  # ours
+  discriminator: {objective: discriminator}
   scst:
     objective: scst
     reward: log_discriminator
     discriminator_steps: 1  # ours
-    epochs: 2               # ours
-    learning_rate: 5.0e-5   # ours
+defaults:
+  discriminator:
+    units: 512              # paper
+    learning_rate: 1.0e-4   # ours
+  phases:                   # ours
+    discriminator: {steps: 2500, validations: 5}
+    scst: {epochs: 2, learning_rate: 5.0e-5}
 for_data:
   flickr8k:                 # Co-attention needs a lower rate and more steps than Yan's discriminators.
     discriminator: {learning_rate: 3.0e-4}

@@ -2,21 +2,25 @@
 #   python tools/train.py experiments/hier_pg.yaml
 # Run times and expected scores: docs/results.md.
 extends: hier_mle
-discriminator:
-  kind: global_local_coherence
-  units: 512                # ours
-  learning_rate: 1.0e-4     # ours
+discriminator: {kind: global_local_coherence}
 phases:
-  discriminator:
-    objective: discriminator
-    steps: 2500             # paper
-    validations: 5
+  discriminator: {objective: discriminator}
   policy_gradient:
     objective: policy_gradient
-    epochs: 1               # paper
-    learning_rate: 1.0e-4   # paper
-    discriminator_steps: 1  # paper
-    rollouts: 16            # SeqGAN's; the paper gives none
+    discriminator_steps: 1    # paper
+# The sizes and the schedule on COCO. A smaller data set's file scales them.
+defaults:
+  discriminator:
+    units: 512                # ours
+    learning_rate: 1.0e-4     # ours
+  phases:
+    discriminator:
+      steps: 2500             # paper
+      validations: 5
+    policy_gradient:
+      epochs: 1               # paper
+      learning_rate: 1.0e-4   # paper
+      rollouts: 16            # SeqGAN's; the paper gives none
 for_data:
   # The demo's captioner writes as the references do, so only another image's caption leaves D anything to learn.
   scenes:

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 from hierattn.errors import UserError
 
 if TYPE_CHECKING:
-    from hierattn.data.records import Example, write_records
+    from hierattn.inference.captioner import Captioner, Description
     from hierattn.models.base import CaptionModel, Discriminator
+    from hierattn.models.encoder import Encoder
+    from hierattn.records.writing import Example, write_records
     from hierattn.rewards.base import Reward
-    from hierattn.serving.captioner import Captioner, Description
     from hierattn.training.objectives.base import Objective
-    from hierattn.vision.encoder import Encoder
 
 __all__ = [
     "CaptionModel",
@@ -28,14 +28,14 @@ __all__ = [
 
 _MODULES = {
     "CaptionModel": "models.base",
-    "Captioner": "serving.captioner",
-    "Description": "serving.captioner",
+    "Captioner": "inference.captioner",
+    "Description": "inference.captioner",
     "Discriminator": "models.base",
-    "Encoder": "vision.encoder",
-    "Example": "data.records",
+    "Encoder": "models.encoder",
+    "Example": "records.writing",
     "Objective": "training.objectives.base",
     "Reward": "rewards.base",
-    "write_records": "data.records",
+    "write_records": "records.writing",
 }
 
 

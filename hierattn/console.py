@@ -1,9 +1,10 @@
 """Messages and progress go to standard error, so that standard output holds only results."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TextIO
 
+from tabulate import tabulate
 from tqdm import tqdm
 
 
@@ -12,7 +13,7 @@ def say(message: str) -> None:
 
 
 def write(line: str, stream: TextIO) -> None:
-    """On a terminal, above the progress bar. In a log, that would draw the bar again for every line."""
+    """On a terminal the line goes above the progress bar. A log gets it directly, so that the bar is not repeated."""
     if sys.stderr.isatty():
         tqdm.write(line, file=stream)
     else:
@@ -51,7 +52,7 @@ def listing(names: Sequence[str], most: int = 5) -> str:
     return ", ".join(names[:most]) + more
 
 
-def table(rows: Sequence[Sequence[str]]) -> str:
-    """Aligned columns: the first to the left, the others to the right."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows)
+def table(rows: Sequence[Sequence[str]], text_columns: Collection[int] = (0,)) -> str:
+    """The text columns are aligned to the left, and the others to the right."""
+    alignment = ["left" if column in text_columns else "right" for column in range(len(rows[0]))]
+    return tabulate(rows, tablefmt="plain", colalign=alignment, disable_numparse=True)

@@ -1,5 +1,8 @@
 """The ways in which a command ends early."""
 
+import difflib
+from collections.abc import Iterable
+
 
 class UserError(Exception):
     """Bad input. Commands print the message as one line, with no traceback."""
@@ -19,3 +22,10 @@ class Stopped(BaseException):
     def __init__(self, signal_number: int) -> None:
         super().__init__(signal_number)
         self.signal_number = signal_number
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """The end of a message about a mistyped name."""
+    known = sorted(known)
+    close = difflib.get_close_matches(name, known, 1)
+    return f"did you mean {close[0]}?" if close else f"the choices are {', '.join(known)}"

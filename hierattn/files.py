@@ -1,10 +1,11 @@
-"""Reading users' text files, and writing ours so that a crash leaves old or new, never half."""
+"""Reads users' text files, and writes ours so that a crash leaves either the old file or the whole new one."""
 
 import contextlib
 import hashlib
 import json
 import os
 import re
+import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -78,20 +79,26 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def refuse_undecodable(path: Path) -> None:
-    """TensorFlow takes its paths as UTF-8."""
+    """TensorFlow can write only to a path that is UTF-8."""
     if re.search("[\ud800-\udfff]", str(path.absolute())):
         raise UserError(f"the path {path.absolute()} is not UTF-8, so TensorFlow cannot write there; rename it")
 
 
 def check_writable(path: Path, is_folder: bool = False) -> None:
-    """Before the work whose result it is to hold."""
+    """A command calls this before its work, so that no result is lost for want of a place to write it."""
     if path.exists() and path.is_dir() != is_folder:
         raise UserError(f"cannot write {path}: it is a {'file' if is_folder else 'folder'}")
-    folder = next(p for p in (path.absolute(), *path.absolute().parents)[not is_folder :] if p.exists())
+    nearest = path.absolute() if is_folder else path.absolute().parent
+    folder = next(p for p in (nearest, *nearest.parents) if p.exists())
     try:
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         raise UserError(f"cannot write {path}: {error.strerror}") from None
+
+
+def check_free_space(folder: Path, size: int, advice: str) -> None:
+    if size > (free := shutil.disk_usage(folder).free):
+        raise UserError(f"{folder} has only {free / 1e9:.2f} GB free; {advice}")
 
 
 def remove_partial(folder: Path, name: str = "*") -> None:
@@ -102,7 +109,7 @@ def remove_partial(folder: Path, name: str = "*") -> None:
 
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as scratch:
-        # A path that is not UTF-8 holds lone surrogates. So escaped, JSON reads them back as they were.
+        # A path that is not UTF-8 holds lone surrogates. With this escape, JSON reads them back as they were.
         scratch.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
@@ -127,8 +134,8 @@ def status_key(path: Path) -> str:
     return digest([str(path.absolute()), status.st_size, status.st_mtime_ns, status.st_ctime_ns])
 
 
-def read_memo(path: Path, kind: type) -> Any:
-    """Something that the cache remembers. Empty if it is absent or damaged, since it can be made again."""
+def read_or_empty(path: Path, kind: type) -> Any:
+    """For a JSON file that can be made again. The result is empty if the file is absent or damaged."""
     with contextlib.suppress(UserError):
         if isinstance(content := read_json(path), kind):
             return content
@@ -136,18 +143,16 @@ def read_memo(path: Path, kind: type) -> Any:
 
 
 def content_digests(paths: list[Path]) -> dict[Path, str]:
-    """Digests of the files' content, remembered for as long as their sizes and times stay the same."""
+    """The digest of each file that can be read. The cache keeps it until the file's size or times change."""
     if not paths:
         return {}
     memo = cache_folder() / "digests" / f"{digest(os.path.commonpath(paths))}.json"
-    known = read_memo(memo, dict)
+    known = read_or_empty(memo, dict)
     current, result = {}, {}
     for path in paths:
-        try:
+        with contextlib.suppress(OSError):  # Whoever opens the file will name it.
             key = status_key(path)
             result[path] = current[key] = known.get(key) or file_digest(path)
-        except OSError:
-            result[path] = "unreadable"  # Whoever reads it names it.
     if current != known:
         write_json(memo, current, None)
     return result

@@ -1,19 +1,22 @@
 """Starting TensorFlow for a command: quietly, and with the settings that must come before its import."""
 
 import contextlib
+import functools
 import importlib
 import os
+import re
 import shutil
 import sys
 import tempfile
 import warnings
 from collections.abc import Iterator
+from pathlib import Path
 
 from hierattn.console import say
 
 
 @contextlib.contextmanager
-def hushed() -> Iterator[None]:
+def quiet_stderr() -> Iterator[None]:
     """Drops standard error, since some of TensorFlow's start-up lines ignore its log level.
 
     Set TF_CPP_MIN_LOG_LEVEL=0 to see everything.
@@ -43,9 +46,9 @@ def set_environment() -> None:
 
 
 def start_tensorflow(*companions: str) -> None:
-    """Also imports `companions`."""
+    """Imports TensorFlow without its start-up messages, and then the modules that `companions` names."""
     set_environment()
-    with hushed():
+    with quiet_stderr():
         import absl.logging
         import tensorflow as tf
 
@@ -82,5 +85,13 @@ def start_xla() -> None:
     """XLA announces its first compilation, so let that be a trivial one."""
     import tensorflow as tf
 
-    with hushed():
+    with quiet_stderr():
         tf.function(tf.negative, jit_compile=True, autograph=False)(tf.ones([1]))
+
+
+@functools.cache
+def has_bfloat16() -> bool:
+    """True if the processor has bfloat16 instructions. We can tell only on x86 Linux."""
+    with contextlib.suppress(OSError):
+        return bool(re.search(r"\b(avx512|amx)_bf16\b", Path("/proc/cpuinfo").read_text(encoding="utf-8")))
+    return False

@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from hierattn.cli.main import main
 from hierattn.config.loading import Request
-from hierattn.runs.resuming import config_for
+from hierattn.runs.configuring import resolve
 
 REPOSITORY = Path(__file__).parents[1]
 #: The demo, cut down to seconds.
@@ -87,7 +87,7 @@ def assert_same_weights(ours, theirs):
 
 
 def load_config(experiment, data=None, root=None, settings=()):
-    return config_for(Request(experiment, data, root, settings))
+    return resolve(Request(experiment, data, root, settings)).config
 
 
 def stop_at(monkeypatch, label, step):

@@ -67,7 +67,7 @@ def tiny_model(tmp_path_factory, monkeypatch):
 
 @pytest.fixture(scope="session")
 def faults(tmp_path_factory):
-    """Small invented inputs, one folder for each fault of release 1."""
+    """Small invented inputs, with a folder for each kind of fault."""
     folder = tmp_path_factory.mktemp("faults")
     with tarfile.open(REPOSITORY / "tests/faults/inputs.tar.xz") as archive:
         archive.extractall(folder, filter="data")

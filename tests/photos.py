@@ -4,7 +4,7 @@ import csv
 
 from commands import load_config
 
-from hierattn.data import scenes
+from hierattn.datasets import scenes
 
 TOY = [
     "data.global_encoder.kind=toy",
@@ -14,12 +14,12 @@ TOY = [
 ]
 
 
-def folder_of(root, count=12, caption=scenes.captions):
+def folder_of(root, count=12, caption=scenes.captions, first=0):
     (root / "images").mkdir(parents=True)
     with (root / "captions.csv").open("w", newline="", encoding="utf-8") as stream:
         writer = csv.writer(stream)
         writer.writerow(["image", "caption"])
-        for number in range(count):
+        for number in range(first, first + count):
             scenes.draw(number).save(root / "images" / f"{number}.png")
             writer.writerows([f"{number}.png", text] for text in caption(number))
     return root

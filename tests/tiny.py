@@ -4,8 +4,9 @@ import numpy as np
 import tensorflow as tf
 
 from hierattn.config import schema
-from hierattn.models.build import Dimensions, build_captioner, build_discriminator
-from hierattn.models.fused.selection import captioner_form, discriminator_form
+from hierattn.models.base import Dimensions
+from hierattn.models.build import build_captioner, build_discriminator
+from hierattn.models.flat import FlatCaptioner, FlatDiscriminator
 from hierattn.models.weights import arrays, assign
 from hierattn.training.objectives import base
 from hierattn.training.objectives.build import build_objective
@@ -27,20 +28,17 @@ def scrambled(model, seed):
 
 
 def captioner(model, words=9, seed=0, fused=True):
-    form = captioner_form(scrambled(build_captioner(model, Dimensions(words, WIDTHS)), seed), fused)
-    assert ("fused" in type(form).__module__) == fused
-    return form
+    keras_model = scrambled(build_captioner(model, Dimensions(words, WIDTHS)), seed)
+    return (keras_model.fused_class if fused else FlatCaptioner)(keras_model)
 
 
 def discriminator(kind, words=9, fused=True):
     model = build_discriminator(schema.Discriminator(kind, 4), Dimensions(words, WIDTHS))
-    form = discriminator_form(scrambled(model, 1), fused)
-    assert ("fused" in type(form).__module__) == fused
-    return form
+    return (model.fused_class if fused else FlatDiscriminator)(scrambled(model, 1))
 
 
-def weights(form):
-    return {name: value.astype(np.float64) for name, value in arrays(form.model).items()}
+def weights(flat):
+    return {name: value.astype(np.float64) for name, value in arrays(flat.model).items()}
 
 
 def gradients(objective, setup, batch, seed):

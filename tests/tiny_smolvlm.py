@@ -32,8 +32,8 @@ def tokenizer():
     }
 
 
-def write(models):
-    """Into the folder that HIERATTN_MODELS then names."""
+def write(models, repository=NAME, seed=0):
+    """Writes it below the folder that HIERATTN_MODELS then names."""
     ids = tokenizer()["model"]["vocab"]
     shapes = {
         "model.vision_model.embeddings.patch_embedding.weight": (12, 3, 4, 4),
@@ -56,7 +56,7 @@ def write(models):
             shapes[f"model.vision_model.encoder.layers.{layer}.{name}.weight"] = shape
             shapes[f"model.vision_model.encoder.layers.{layer}.{name}.bias"] = shape[:1]
         shapes |= {f"model.text_model.layers.{layer}.{name}.weight": shape for name, shape in text.items()}
-    random = np.random.RandomState(0)  # Its numbers are the same in every NumPy.
+    random = np.random.RandomState(seed)  # Its numbers are the same in every NumPy.
     weights = {
         name: (random.normal(0, 0.25, shape) + name.endswith(("norm.weight", "1.weight")) * (len(shape) == 1))
         for name, shape in shapes.items()
@@ -73,7 +73,7 @@ def write(models):
                         "vocab_size": len(ids), "pad_token_id": 2},
         "pad_token_id": 2,
     }  # fmt: skip
-    (folder := models / NAME).mkdir(parents=True, exist_ok=True)
+    (folder := models / repository).mkdir(parents=True, exist_ok=True)
     save_file({name: x.astype(np.float32) for name, x in weights.items()}, folder / "model.safetensors")
     (folder / "config.json").write_text(json.dumps(config))
     (folder / "tokenizer.json").write_text(json.dumps(tokenizer()))

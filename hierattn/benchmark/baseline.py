@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from hierattn.config.schema import BRANCHES
 from hierattn.models.base import Tensors
-from hierattn.tokens import NULL, START
+from hierattn.text.tokens import NULL, START
 
 State = dict[str, tuple[tf.Tensor, tf.Tensor]]
 
@@ -80,7 +80,7 @@ class PlainGenerator(Plain):
     def generate(
         self, regions: Tensors, steps: int, given: tf.Tensor | None = None, kept: tf.Tensor | None = None
     ) -> tf.Tensor:
-        """Greedy; or the first `kept` words of `given`, and samples after them."""
+        """Decodes greedily. With `given`, it keeps that caption's first `kept` words and samples the rest."""
         projected, state = self.begin(regions)
         tokens = [tf.fill(regions["global"].shape[:1], START)]
         for t in range(steps):

@@ -12,16 +12,16 @@ import tensorflow as tf
 from hierattn.benchmark.baseline import PlainDiscriminator, PlainGenerator
 from hierattn.benchmark.measure import run_without_training
 from hierattn.config import schema
-from hierattn.data.batches import Batch, regions_of
+from hierattn.inference.decoder import Decoder
 from hierattn.layers.masking import NEVER
-from hierattn.models.base import Tensors
-from hierattn.models.build import Dimensions, build_captioner, build_discriminator
-from hierattn.models.fused.selection import captioner_form, discriminator_form
-from hierattn.models.fused.yan import FusedHierarchical
+from hierattn.models.base import Dimensions, Tensors
+from hierattn.models.build import build_captioner, build_discriminator
 from hierattn.models.rows import Grid, Rows
+from hierattn.models.selection import flat_captioner, flat_discriminator
 from hierattn.models.weights import arrays, variables
-from hierattn.serving.decoder import Decoder
-from hierattn.tokens import END, NULL, START
+from hierattn.models.yan.fused import FusedHierarchical
+from hierattn.records.batches import Batch, regions_of
+from hierattn.text.tokens import END, NULL, START
 from hierattn.training.adam import Adam
 from hierattn.training.objectives.base import Setup
 from hierattn.training.step import Update
@@ -98,18 +98,18 @@ def ours(case: str, scale: Scale, runtime: schema.Runtime) -> Parts:
     batch = random_batch(scale, 5 if case in ("mle_grouped", "mle_compact") else 1)
     config = schema.Config(model=scale.model, runtime=runtime)
     if case.startswith("mle"):
-        update = Update(Setup(config, schema.Phase(), captioner_form(_captioner(scale))), "mle")
+        update = Update(Setup(config, schema.Phase(), flat_captioner(_captioner(scale))), "mle")
     elif case == "policy_gradient":
         setup = Setup(
             config,
             schema.Phase("policy_gradient", rollouts=ROLLOUTS),
             Scripted(_captioner(scale)),
-            discriminator_form(_discriminator(scale)),
+            flat_discriminator(_discriminator(scale)),
         )
         update = Update(setup, case)
     else:
         model, run = _captioner(scale), run_without_training(config, scale.dimensions.words, scale.dimensions.widths)
-        decoder = Decoder(run, model, config.decoding, form=Scripted(model))
+        decoder = Decoder(run, model, config.decoding, flat=Scripted(model))
         return [(lambda: list(decoder(batch)), 1)]
     numbers = itertools.count(1)
     return [(lambda: update(batch, 0, next(numbers), 1e-5), 1)]
@@ -175,7 +175,7 @@ def baseline(case: str, scale: Scale) -> Parts:
 
 def _compact_baseline(scale: Scale) -> Parts:
     """Dognin et al. released no graph. This is our model unrolled over 21 steps, one caption for each image."""
-    model = captioner_form(_captioner(scale))
+    model = flat_captioner(_captioner(scale))
     batch = random_batch(dataclasses.replace(scale, images=5 * scale.images), 1)
 
     def loss(regions: Tensors, captions: tf.Tensor) -> tf.Tensor:

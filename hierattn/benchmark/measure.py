@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from hierattn.config import schema
-from hierattn.config.precision import best_precision
+from hierattn.encoders.settings import best_precision
 from hierattn.runtime import start_on_device, start_tensorflow, start_xla
 
 
@@ -35,7 +35,7 @@ def seconds_per_call(work: Callable[[], Any], budget: float, least: int) -> floa
 
 
 def peak_gigabytes() -> float | None:
-    """Of this process. Windows has no `resource`."""
+    """The peak memory of this process. It is unknown on Windows, which has no `resource` module."""
     if sys.platform == "win32":
         return None
     import resource
@@ -52,11 +52,12 @@ def processor() -> str:
 
 def run_without_training(config: schema.Config, words: int, widths: dict[str, int]) -> Any:
     """A `Run` that has no folder, and whose weights are their first values."""
-    from hierattn.data.vocabulary import Vocabulary
-    from hierattn.models.build import Dimensions, build_captioner
+    from hierattn.encoders.identity import identities
+    from hierattn.models.base import Dimensions
+    from hierattn.models.build import build_captioner
     from hierattn.models.weights import arrays
     from hierattn.runs.run import Run
-    from hierattn.vision.extractor import identities
+    from hierattn.text.vocabulary import Vocabulary
 
     class Untrained(Run):
         def weights(self, network: str, phase: str | None = None) -> dict[str, np.ndarray]:
@@ -76,7 +77,7 @@ def large_product() -> float:
 
 
 def measure(case: str, size: str, runtime: schema.Runtime | None, quick: bool) -> tuple[float, float | None]:
-    """Items per second and peak gigabytes. Without a `runtime`, of the baseline."""
+    """Returns items per second and peak gigabytes. Without a `runtime`, it measures the baseline."""
     start_tensorflow()
     import tensorflow as tf
 
@@ -98,7 +99,7 @@ def measure_encoder(kind: str, size: int) -> tuple[float, float]:
 
     from PIL import Image
 
-    from hierattn.vision.extractor import Extractor
+    from hierattn.encoders.extractor import Extractor
 
     branch = "local" if kind == "detr" else "global"
     extractor = Extractor(

@@ -71,7 +71,7 @@ def best_rate(case: str, paths: list[Path], prompt: str, tokens: int, precisions
     for dtype in (getattr(torch, name) for name in precisions):
         is_extraction = case.startswith("extract_")
         work = extraction(case.removeprefix("extract_"), dtype) if is_extraction else captioning(prompt, tokens, dtype)
-        if case == "first_caption":  # Timed from outside.
+        if case == "first_caption":  # The caller times this whole process.
             work(paths[:1], 1)
             return None
         for batch in (2, 8) if is_extraction else (16,):

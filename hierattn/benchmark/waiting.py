@@ -18,13 +18,14 @@ from PIL import Image
 
 from hierattn.benchmark.measure import peak_gigabytes, run_without_training
 from hierattn.config import schema
-from hierattn.config.precision import best_precision, has_bfloat16
-from hierattn.data import scenes
+from hierattn.datasets import scenes
+from hierattn.encoders.settings import best_precision
 from hierattn.errors import DownloadError, UserError
-from hierattn.pretrained.smolvlm import PROMPT
-from hierattn.runtime import start_tensorflow
+from hierattn.runtime import has_bfloat16, start_tensorflow
 
 PHOTOGRAPHS, TOKENS, CLIENTS = 32, 40, 16
+#: We and the peer run the same model with the same instruction.
+PRESET, PROMPT = "smolvlm-256m", "Write a short caption for this image."
 
 
 def write_photographs(folder: Path) -> None:
@@ -54,13 +55,13 @@ def _data(kind: str) -> schema.Data:
 def ours(case: str, folder: Path) -> tuple[float, float | None]:
     """Images a second, and peak gigabytes."""
     start_tensorflow()
+    from hierattn.encoders.extractor import Extractor
+    from hierattn.inference.captioner import Captioner
     from hierattn.runs.pretrained import open_run
-    from hierattn.serving.captioner import Captioner
-    from hierattn.vision.extractor import Extractor
 
     paths = sorted(folder.iterdir())
     if case == "smolvlm":  # With the peer's prompt and limit, so that both write the same words.
-        run = open_run("smolvlm", prompt=PROMPT)
+        run = open_run(PRESET, prompt=PROMPT)
         config = dataclasses.replace(run.config, decoding=schema.Decoding(max_steps=TOKENS))
         return _rate(Captioner(dataclasses.replace(run, config=config)).caption, paths, 1), peak_gigabytes()
     extractor = Extractor(_data(case.removeprefix("extract_")))
@@ -79,18 +80,22 @@ def _peer_command(python: str, case: str, folder: Path, tokens: int, *precisions
     return [python, Path(__file__).with_name("peer.py"), case, folder, PROMPT, tokens, *precisions]
 
 
+def _other_precisions() -> list[str]:
+    return ["bfloat16"] if has_bfloat16() else []
+
+
 def peer(python: str, case: str, folder: Path) -> float:
-    """At its best precision and batch size."""
-    command = _peer_command(python, case, folder, TOKENS, "float32", *["bfloat16"] * has_bfloat16())
+    """Measures PyTorch at its best precision and batch size."""
+    command = _peer_command(python, case, folder, TOKENS, "float32", *_other_precisions())
     return json.loads(_output(command).splitlines()[-1])
 
 
 def first_caption(python: str | None, folder: Path) -> float:
     """Seconds from a new process to its caption, ours or the peer's. The best try counts, so files are cached."""
     entry = f"import sys; sys.path.insert(0, {str(Path(__file__).parents[2])!r}); from hierattn.cli.main import main; sys.exit(main())"  # noqa: E501
-    command: list[Any] = [sys.executable, "-c", entry, "caption", "smolvlm", min(folder.iterdir()), "--prompt", PROMPT]
+    command: list[Any] = [sys.executable, "-c", entry, "caption", PRESET, min(folder.iterdir()), "--prompt", PROMPT]
     times = []
-    for precision in ("float32", "float32", *["bfloat16"] * has_bfloat16()):
+    for precision in ("float32", "float32", *_other_precisions()):
         began = time.perf_counter()
         _output(_peer_command(python, "first_caption", folder, 256, precision) if python else command)
         times.append(time.perf_counter() - began)
@@ -105,9 +110,9 @@ def served(folder: Path) -> tuple[float, float, float | None]:
     start_tensorflow()
     import uvicorn
 
-    from hierattn.serving.batcher import Batcher
-    from hierattn.serving.captioner import Captioner
-    from hierattn.serving.http import build_app
+    from hierattn.inference.captioner import Captioner
+    from hierattn.server.batcher import Batcher
+    from hierattn.server.http import build_app
 
     model = schema.Model("global", embedding=256, units=256, projection=256)
     config = schema.Config(data=_data("resnet50"), model=model, decoding=schema.Decoding(max_steps=12))

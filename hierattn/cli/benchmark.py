@@ -52,8 +52,8 @@ def apart(function: Callable[..., Any], *inputs: Any) -> Any:
 
 def run(options: Namespace) -> None:
     from hierattn.benchmark.measure import large_product, processor
-    from hierattn.config.precision import has_bfloat16
     from hierattn.console import say, table
+    from hierattn.runtime import has_bfloat16
 
     if options.peer and not shutil.which(options.peer):
         raise UserError(f"--peer must be a Python program, and {options.peer} is none")
@@ -102,8 +102,8 @@ def entry(
 
 def time_waiting(options: Namespace, peak: float) -> dict[str, dict[str, Any]]:
     from hierattn.benchmark import waiting
-    from hierattn.config.precision import best_precision
     from hierattn.console import say
+    from hierattn.encoders.settings import best_precision
 
     results = {}
     with tempfile.TemporaryDirectory() as name:

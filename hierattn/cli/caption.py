@@ -8,8 +8,8 @@ from hierattn.cli.options import add_decoder, add_run, add_wording, decoder_of
 from hierattn.errors import UserError
 
 if TYPE_CHECKING:
+    from hierattn.inference.captioner import Description
     from hierattn.runs.run import Run
-    from hierattn.serving.captioner import Description
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -28,7 +28,7 @@ def arguments(parser: ArgumentParser) -> None:
 
 def gather(paths: list[Path]) -> list[Path]:
     from hierattn.console import say
-    from hierattn.vision.images import find_images
+    from hierattn.images.finding import find_images
 
     if not any(path.exists() for path in paths):
         raise UserError(f"there is no file or folder {paths[0]}")
@@ -47,9 +47,9 @@ def gather(paths: list[Path]) -> list[Path]:
 
 def run(options: Namespace) -> None:
     from hierattn import files
+    from hierattn.captions.outputs import CsvFile, Sidecars
     from hierattn.console import say
     from hierattn.runs.pretrained import open_run
-    from hierattn.serving.outputs import CsvFile, Sidecars
 
     found = gather(options.paths)
     if options.overwrite and not (options.csv or options.sidecars):
@@ -79,12 +79,11 @@ def caption_all(stored: "Run", paths: list[Path], outputs: list[Any], options: N
     from hierattn import files
     from hierattn.console import progress, say, write
     from hierattn.runtime import start_on_device
-    from hierattn.serving.outputs import as_json
 
     start_on_device()
-    from hierattn.plots.page import page, page_entry
+    from hierattn.inference.captioner import Captioner, as_json
     from hierattn.plots.views import grid_view
-    from hierattn.serving.captioner import Captioner
+    from hierattn.server.page import page, page_entry
 
     decoding = decoder_of(options) | {"num": options.num, "prefix": options.prefix}
     results = Captioner(stored, options.phase)._stream(paths, options.seed, **decoding)
@@ -98,7 +97,7 @@ def caption_all(stored: "Run", paths: list[Path], outputs: list[Any], options: N
                 continue
             for output in outputs:
                 if not output.has(path):
-                    output.add(path, result)
+                    output.add(path, {found.caption: found.confidence for found in (result, *result.alternatives)})
             captions.append(as_json(str(path), result))
             for found in (result, *result.alternatives):
                 if not options.json:

@@ -1,14 +1,17 @@
 import json
 from argparse import ArgumentParser, Namespace
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from hierattn.cli.options import add_data, add_trust, check_root
-from hierattn.cli.records import records_for
 from hierattn.errors import UserError
 
 
 def arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("runs", metavar="RUN", nargs="+", help="run directories, or smolvlm; the first is the baseline")
+    parser.add_argument(
+        "runs", metavar="RUN", nargs="+", help="run directories or pretrained models; the first is the baseline"
+    )
     parser.add_argument("--split", choices=["val", "test"], default="test", help="default: test")
     parser.add_argument(
         "--html", "--out", metavar="FILE", type=Path, default=Path("compare.html"),
@@ -32,19 +35,35 @@ def run(options: Namespace) -> None:
     files.check_writable(options.html)
     runs = {name: open_run(name, options.trust_code) for name in options.runs}
     start_on_device()
-    from hierattn.data.batches import thumbnails
+    from hierattn.cli.records import records_for
+    from hierattn.inference.decoder import Decoder
     from hierattn.metrics.comparison import Comparison
     from hierattn.plots.comparison import comparison_page
+    from hierattn.records.batches import thumbnails
     from hierattn.runs.restoring import load_captioner
-    from hierattn.serving.decoder import Decoder
     from hierattn.training.evaluation import caption_split
 
-    records = {name: records_for(stored, options) for name, stored in runs.items()}
-    references = Comparison.shared({name: found.captions[options.split] for name, found in records.items()})
-    captions = {
-        name: caption_split(x, Decoder(x, load_captioner(x), x.decoding), records[name], options.split).captions
-        for name, x in runs.items()
-    }
+    # A pretrained model has no split of its own, so it takes that of the first run that has one.
+    splits = [stored.split for stored in runs.values()]
+    shared_split = next((split for split in splits if split.images), splits[0])
+    records, images = {}, {}
+    for name, stored in runs.items():
+        records[name], images[name] = records_for(
+            stored, options, stored.split if stored.split.images else shared_split
+        )
+
+    def by_first_runs_ids(name: str, values: Mapping[str, Any]) -> dict[str, Any]:
+        """A photograph that was moved between two runs has another id in each."""
+        known = images[options.runs[0]].recognise(images[name].images)
+        return {known[image].id: value for image, value in values.items() if image in known}
+
+    references = Comparison.shared(
+        {name: by_first_runs_ids(name, records[name].captions[options.split]) for name in runs}
+    )
+    captions = {}
+    for name, stored in runs.items():
+        decoder = Decoder(stored, load_captioner(stored), stored.decoding)
+        captions[name] = by_first_runs_ids(name, caption_split(stored, decoder, records[name], options.split).captions)
     comparison = Comparison(references, captions, not options.no_meteor)
     pictures = thumbnails(records[options.runs[0]], options.split, comparison.most_different())
     files.write_text(options.html, comparison_page(comparison, pictures))

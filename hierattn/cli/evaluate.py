@@ -3,7 +3,6 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from hierattn.cli.options import add_data, add_decoder, add_run, check_root, decoder_of
-from hierattn.cli.records import data_for, records_for
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -38,19 +37,27 @@ def run(options: Namespace) -> None:
     if not (options.no_meteor or has_java()):
         say(NO_JAVA)
     start_on_device()
+    from hierattn.cli.records import data_for, names_other_data, records_for
+    from hierattn.datasets.sources import read_given
     from hierattn.detection.attention import score_attention
     from hierattn.detection.boxes import read_boxes
+    from hierattn.inference.decoder import Decoder, choose_decoder
+    from hierattn.runs.data import source_to_score_on
     from hierattn.runs.restoring import load_captioner
-    from hierattn.serving.decoder import Decoder, choose_decoder
     from hierattn.training.evaluation import caption_split, training_captions
 
     settings, sample = choose_decoder(stored.decoding, **decoder_of(options))
     decoder = Decoder(stored, load_captioner(stored, options.phase), settings, sample)
     if options.boxes and "local" not in decoder.branches:
         raise UserError(f"--boxes needs a captioner that attends to boxes, and {stored.folder} does not")
-    boxes = options.boxes and read_boxes(data_for(stored, options), options.boxes, stored.release, options.split)
-    records = records_for(stored, options)
-    captioned = caption_split(stored, decoder, records, options.split, options.seed)
+    boxes = None
+    if options.boxes:
+        data = data_for(stored, options)
+        is_other = names_other_data(stored, options)
+        source = source_to_score_on(data, stored.split) if is_other else read_given(data).as_stored(stored.split)
+        boxes = read_boxes(data, source, options.boxes, options.split)
+    records, _ = records_for(stored, options, stored.split)
+    captioned = caption_split(stored, decoder, records, options.split, options.seed, with_boxes=bool(boxes))
     method = "sample" if sample else f"beam{settings.beam}" if settings.beam > 1 else "greedy"
     name = "-".join(filter(None, [options.data and Path(options.data).stem, options.phase, options.split, method]))
     path = options.out or stored.captions_file(name)
@@ -61,7 +68,7 @@ def run(options: Namespace) -> None:
     scores = captioned.scores(options.protocol or stored.config.evaluation.protocol, not options.no_meteor)
     statistics = captioned.statistics(training_captions(stored, records))
     if boxes:
-        statistics |= score_attention(stored, decoder, records, boxes, options.split, options.seed)
+        statistics |= score_attention(captioned, boxes)
     if options.json:
         print(json.dumps(scores | statistics))
     else:

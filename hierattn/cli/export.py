@@ -23,23 +23,24 @@ def run(options: Namespace) -> None:
     files.refuse_undecodable(folder)
     files.check_writable(folder, is_folder=True)
     start_on_device()
+    from hierattn.encoders.build import build_encoder
+    from hierattn.encoders.settings import specs
+    from hierattn.inference.captioner import check_encoders_available
+    from hierattn.inference.decoder import choose_decoder
+    from hierattn.inference.export import export_with_encoders
+    from hierattn.models.precision import Precision
     from hierattn.runs.restoring import load_captioner
-    from hierattn.serving.captioner import check_encoders_available
-    from hierattn.serving.decoder import choose_decoder
-    from hierattn.serving.export import export_with_encoders
-    from hierattn.vision.extractor import build_encoder, specs
-    from hierattn.vision.products import Products
 
     check_encoders_available(stored)
     settings, _ = choose_decoder(stored.decoding, beam=options.beam)
     model = load_captioner(stored, options.phase)
-    products = Products.of(stored.config.data.precision)
+    precision = Precision.named(stored.config.data.precision)
     if options.portable:
-        products = dataclasses.replace(products, dtype="float32")
-    elif products.dtype == "bfloat16":
+        precision = dataclasses.replace(precision, dtype="float32")
+    elif precision.dtype == "bfloat16":
         say("This export computes in bfloat16, which is slow on processors without it. For those, add --portable.")
     encoders = {
-        branch: build_encoder(spec, products) for branch, spec in specs(stored.config.data, model.branches).items()
+        branch: build_encoder(spec, precision) for branch, spec in specs(stored.config.data, model.branches).items()
     }
     export_with_encoders(stored, model, encoders, settings, folder)
     print(folder)

@@ -16,7 +16,7 @@ def run(options: Namespace) -> None:
     if not any(Path(f"{options.prefix}{ending}").exists() for ending in ("", ".index")):
         raise UserError(f"there is no checkpoint at {options.prefix}")
     start_tensorflow()
-    from hierattn.runs.original import import_checkpoint
+    from hierattn.reproduction.original import import_checkpoint
 
     imported = import_checkpoint(options.prefix, options.out, options.vocabulary)
     model = imported.config.model

@@ -15,7 +15,7 @@ from hierattn.runtime import set_environment
 COMMANDS = {
     "train": "train a captioner, from photographs to a SavedModel",
     "prepare": "extract features into TFRecords",
-    "caption": "caption photographs with smolvlm or a trained run",
+    "caption": "caption photographs with a pretrained model or a trained run",
     "serve": "caption photographs over HTTP, and on a web page",
     "evaluate": "score a run on a split",
     "compare": "set runs' scores side by side, with paired intervals",
@@ -59,7 +59,9 @@ def main(arguments: Sequence[str] | None = None, command: str | None = None) -> 
         parser.add_argument("--version", action=PrintVersion, nargs=0, help="also TensorFlow's and Keras's")
         choice = parser.add_subparsers(required=True, metavar="COMMAND")
         parsers = {
-            name: choice.add_parser(name, aliases=[name.replace("_", "-")] * ("_" in name), help=text, description=text)
+            name: choice.add_parser(
+                name, aliases=[name.replace("_", "-")] if "_" in name else [], help=text, description=text
+            )
             for name, text in COMMANDS.items()
         }
     for name, own in parsers.items():

@@ -23,7 +23,7 @@ def add_data(parser: ArgumentParser, default: str = "scenes, a demo") -> None:
 
 
 def check_root(root: str | None) -> None:
-    """Before TensorFlow is imported, so that a slip is answered at once."""
+    """This runs before TensorFlow is imported, so that a mistyped path is answered at once."""
     if root is not None and not os.path.exists(os.path.expanduser(root)):
         raise UserError(f"the data folder {root} does not exist")
 
@@ -38,10 +38,12 @@ def add_strict(parser: ArgumentParser) -> None:
 
 def add_run(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "run", metavar="RUN", help="a run directory, or smolvlm, a pretrained model that needs no training"
+        "run", metavar="RUN", help="a run directory; or a pretrained model, as a preset such as smolvlm or as a folder"
     )
-    parser.add_argument("--phase", help="use this phase's best weights (default: the run's own choice)")
-    parser.add_argument("--prompt", metavar="TEXT", help="another instruction for smolvlm, or a run made from it")
+    parser.add_argument("--phase", help="use this phase's best weights (default: the best phase on validation)")
+    parser.add_argument(
+        "--prompt", metavar="TEXT", help="another instruction for a pretrained model, or a run made from one"
+    )
     add_trust(parser)
 
 

@@ -24,28 +24,27 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from hierattn.config.checks import needed_branches
     from hierattn.config.loading import Request
     from hierattn.config.schema import BRANCHES
     from hierattn.console import say
     from hierattn.errors import UserError
-    from hierattn.runs.resuming import config_for
-    from hierattn.runs.run import vocabulary_class
+    from hierattn.runs.configuring import resolve
+    from hierattn.runs.run import build_vocabulary
     from hierattn.runtime import start_on_device
 
     check_root(options.root)
     settings = options.settings + ([f"data.records={options.out}"] if options.out else [])
-    config = config_for(Request(options.experiment, options.data, options.root, settings, options.trust_code))
+    config = resolve(Request(options.experiment, options.data, options.root, settings, options.trust_code)).config
     start_on_device()
-    from hierattn.data.prepare import plan, prepare_part
+    from hierattn.records.prepare import plan, prepare_part
 
-    branches = needed_branches(config) if options.experiment else BRANCHES
+    branches = config.branches if options.experiment else BRANCHES
     if records := prepare_part(plan(config.data, branches), options.strict, options.shard):
         if damage := records.find_damage():
             raise damage
         captions = [caption for captions in records.captions["train"].values() for caption in captions]
         try:
-            say(vocabulary_class(config).build(captions, config.text).report(captions))
+            say(build_vocabulary(config, records).report(captions))
         except UserError as error:  # The records are good, and another experiment may have other settings.
             say(f"Warning: {error}.")
         print(records.folder)

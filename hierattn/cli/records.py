@@ -1,59 +1,50 @@
-"""The records that `evaluate` and `compare` score a run on."""
+"""The records that `evaluate` and `compare` score a run on. The commands import this once TensorFlow has started."""
 
+import dataclasses
 from argparse import Namespace
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from hierattn.config.schema import Data
-    from hierattn.data.records import Records
-    from hierattn.runs.run import Run
+from hierattn.config.loading import Layer, Request, combine
+from hierattn.config.schema import Config, Data
+from hierattn.config.validation import build
+from hierattn.datasets.stored_split import StoredSplit
+from hierattn.encoders.detector_safety import refuse_unsafe_detector
+from hierattn.encoders.settings import settle_encoders
+from hierattn.errors import UserError
+from hierattn.records.folder import Records
+from hierattn.records.prepare import prepare
+from hierattn.runs.configuring import with_presets
+from hierattn.runs.data import own_records, plan_to_score_on
+from hierattn.runs.run import Run
+from hierattn.runs.starting import check_encoders
 
 
-def data_for(run: "Run", options: Namespace) -> "Data":
-    """The data set that the options name, or the run's own, with the run's encoders."""
-    import dataclasses
+def names_other_data(run: Run, options: Namespace) -> bool:
+    return bool(options.data or options.root or options.settings or run.records is None)
 
-    from hierattn.config.convert import build
-    from hierattn.config.loading import apply_settings
-    from hierattn.config.precision import settled
-    from hierattn.config.schema import Config
-    from hierattn.config.yaml_files import Reader
-    from hierattn.errors import UserError
 
+def data_for(run: Run, options: Namespace) -> Data:
+    """The data set that the options name, or else the run's own, with the run's encoders."""
     if run.records is None and not options.data:
         raise UserError(f"{run.folder.name} has no data of its own; give --data NAME --root DIR")
     if other := [setting for setting in options.settings if not setting.startswith("data.")]:
         raise UserError(f"here --set changes only data.* settings, not {other[0]}")
-    own = dataclasses.asdict(run.config.data)
-    tree = {"data": own | {"records": None}}  # A run never decides where anything is written.
+    request, own = Request(None, options.data, options.root, options.settings), dataclasses.asdict(run.config.data)
+    data = own | {"records": None}  # A run from someone else must not choose where we write.
     if options.data:
         encoders = {key: x for key, x in own.items() if key.endswith(("_encoder", "precision"))}
-        tree = {"data": Reader().data_set(options.data)["data"] | encoders}
-    return settled(build(Config, apply_settings(tree, options.settings, options.root)).data, run.config.data)
+        data = combine(request.data_layers())["data"] | encoders
+    config = with_presets(build(Config, combine([Layer("the run", {"data": data}), request.command_layer()])))
+    if not options.trust_code:
+        refuse_unsafe_detector(config.data)
+    return settle_encoders(config.data, run.config.data)
 
 
-def records_for(run: "Run", options: Namespace) -> "Records":
-    """The run's own records, or another data set's through the run's encoders."""
-    import contextlib
-
-    from hierattn.config.detector_graph import refuse_unsafe_detector
-    from hierattn.config.schema import RELEASE
-    from hierattn.data.prepare import plan, prepare
-    from hierattn.errors import UserError
-    from hierattn.runs.restoring import own_records
-    from hierattn.runs.starting import check_encoders
-
-    if options.data or options.root or options.settings or run.records is None:
-        data = data_for(run, options)
-        if not options.trust_code:
-            refuse_unsafe_detector(data)
-        # The run's own data, which has moved, is read by the run's own rules.
-        planned = None
-        with contextlib.suppress(UserError):
-            planned = plan(data, run.encoders, run.release) if run.release < RELEASE else None
-        is_own = planned and planned.fingerprint == run.fingerprint
-        records = prepare(planned if planned and is_own else plan(data, run.encoders, known=[run.fingerprint]))
+def records_for(run: Run, options: Namespace, split: StoredSplit) -> tuple[Records, StoredSplit]:
+    """The run's own records, or another data set's through the run's encoders; and which images they hold."""
+    if names_other_data(run, options):
+        planned = plan_to_score_on(run, data_for(run, options), split)
+        records, split = prepare(planned), planned.split
     else:
         records = own_records(run)
     check_encoders(run, records)
-    return records
+    return records, split

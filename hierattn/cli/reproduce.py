@@ -23,7 +23,7 @@ def duration(seconds: float) -> str:
 
 
 def run(options: Namespace) -> None:
-    from hierattn.config.yaml_files import EXPERIMENTS
+    from hierattn.config.yaml_files import EXPERIMENTS, our_experiments
     from hierattn.console import say, table
     from hierattn.reproduction.plan import estimate_seconds, plan_runs
     from hierattn.runtime import start_on_device
@@ -41,7 +41,7 @@ def run(options: Namespace) -> None:
         seconds = estimate_seconds(runs)
         rows = [
             [
-                f"{EXPERIMENTS.name}/{planned.experiment}.yaml",
+                our_experiments()[planned.experiment].relative_to(EXPERIMENTS.parent).as_posix(),
                 str(planned.seed),
                 "finished" if planned.is_finished else duration(left),
             ]

@@ -16,18 +16,18 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    from hierattn.captions.reading import read_by_id
+    from hierattn.captions.report import ReadReport
     from hierattn.console import listing, say
-    from hierattn.data.account import Account
-    from hierattn.data.caption_files import read_by_id
     from hierattn.errors import UserError
     from hierattn.metrics.meteor import NO_JAVA, has_java
     from hierattn.metrics.scores import ONE_IMAGE, apply_protocol, score, score_table
 
-    account = Account()
-    references = {image: list(filter(None, texts)) for image, texts in read_by_id(options.references, account).items()}
-    for reason, counted in account.left_out.items():
+    report = ReadReport()
+    references = {image: list(filter(None, texts)) for image, texts in read_by_id(options.references, report).items()}
+    for reason, counted in report.left_out.items():
         say(f"Left out {counted.captions:,} references {reason}.")
-    emptied = {image for counted in account.left_out.values() for image in counted.names if not references[image]}
+    emptied = {image for counted in report.left_out.values() for image in counted.names if not references[image]}
     if emptied:
         say(f"Left out {len(emptied):,} images that have no other reference: {listing(sorted(emptied))}")
     candidates = {}

@@ -36,13 +36,14 @@ def run(options: Namespace) -> None:
         import numpy as np
         import uvicorn
 
-        from hierattn.serving.batcher import Batcher
-        from hierattn.serving.captioner import Captioner
-        from hierattn.serving.http import build_app
+        from hierattn.inference.captioner import Captioner
+        from hierattn.server.batcher import Batcher
+        from hierattn.server.http import build_app
 
         captioner = Captioner(stored, options.phase)
         decoding = {"beam": options.beam, "num": options.num, "prefix": options.prefix}
-        captioner.caption(np.zeros((64, 64, 3), np.uint8), **decoding)  # So that no request waits for the compiler.
+        # This compiles the model now, so that no request has to wait for that.
+        captioner.caption(np.zeros((64, 64, 3), np.uint8), **decoding)
         app = build_app(Batcher(captioner, **decoding), version_of("hierattn"))
         host = f"[{options.host}]" if family == socket.AF_INET6 else options.host
         say(f"Serving {options.run} at http://{host}:{listener.getsockname()[1]}/ until Ctrl-C.")

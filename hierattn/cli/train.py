@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hierattn.cli.options import add_data, add_strict, add_trust, check_root
+from hierattn.errors import UserError
 
 if TYPE_CHECKING:
     from hierattn.runs.run import Run
@@ -16,9 +17,12 @@ DEMO = (
 
 
 def arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("experiment", help="an experiment file, or the name of one of ours, such as hier_pg")
+    parser.add_argument("experiment", nargs="?", help="an experiment file, or the name of one of ours, such as hier_pg")
     add_data(parser)
     parser.add_argument("--out", metavar="RUN", type=Path, help="the run directory (default: runs/EXPERIMENT-DATA)")
+    parser.add_argument(
+        "--resume", metavar="RUN", type=Path, help="carry on with this run, with its own settings and records"
+    )
     parser.add_argument("--start-from", metavar="RUN", help="fine-tune: begin with this run's weights and vocabulary")
     parser.add_argument(
         "--reuse",
@@ -33,25 +37,32 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from hierattn.config.ignored import warnings_about
     from hierattn.config.loading import Request
-    from hierattn.console import say
-    from hierattn.runs.resuming import config_for
+    from hierattn.config.summary import main_settings, warnings_about
+    from hierattn.console import say, table
+    from hierattn.runs.resuming import settings_for, stored_settings
     from hierattn.runtime import start_on_device
 
+    if options.resume and (options.experiment or options.data or options.out):
+        raise UserError("--resume takes the experiment, the data set and the folder from the run; leave those out")
+    if not (options.resume or options.experiment):
+        raise UserError("name an experiment, such as hier_pg, or a run to --resume")
     check_root(options.root)
     settings = options.settings + ([f"start_from={options.start_from}"] if options.start_from else [])
     request = Request(options.experiment, options.data, options.root, settings, options.trust_code)
-    folder = (options.out or Path("runs") / f"{Path(options.experiment).stem}-{request.data_name()}").expanduser()
-    config = config_for(request, folder, options.reuse)
-    for warning in warnings_about(config, request.own_keys()):
-        say(warning)
+    folder = (options.resume or options.out or request.default_folder()).expanduser()
+    config, layers = (
+        stored_settings(folder, request) if options.resume else settings_for(request, folder, options.reuse)
+    )
     start_on_device()
     from hierattn.training.experiment import train
 
+    say(table([["setting", "value", "from"], *main_settings(config, layers)], text_columns=(0, 1, 2)))
+    for warning in warnings_about(config, layers):
+        say(warning)
     if config.data.layout == "scenes":
         say(DEMO)
-    if finished := train(config, folder, options.reuse, options.strict):
+    if finished := train(config, folder, options.reuse, options.strict, check_data=not options.resume):
         print(report(finished))
 
 
@@ -71,7 +82,8 @@ def report(run: "Run") -> str:
         best = {name: run.result(name)["best"] for name in run.has_weights("captioner")}
         lines += ["", score_table(best, "validation")]
     lines += worse_phases(run)
-    lines += ["", DEMO] * (run.config.data.layout == "scenes")
+    if run.config.data.layout == "scenes":
+        lines += ["", DEMO]
     if run.is_adapted:
         lines += ["", f"To caption: hierattn caption {folder} PHOTOS", f"For a SavedModel: hierattn export {folder}"]
     else:
@@ -91,5 +103,10 @@ def worse_phases(run: "Run") -> list[str]:
     if not lines:
         return []
     best = max(reversed(scores), key=scores.__getitem__)
-    use = "is this run's default" if best == run.default_phase else "selects it in caption, evaluate and export"
-    return ["", *lines, f"The best phase is {best}; --phase {best} {use}."]
+    if best == run.default_phase:
+        return [
+            "",
+            *lines,
+            f"The best phase is {best}, which caption, evaluate and export use. --phase chooses another.",
+        ]
+    return ["", *lines, f"The best phase is {best}; --phase {best} selects it in caption, evaluate and export."]

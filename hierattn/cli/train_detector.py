@@ -27,9 +27,7 @@ def run(options: Namespace) -> None:
             "an Intel Mac. The detector that it writes there, and every other command, work everywhere"
         )
     request = Request(options.experiment, options.data, options.root, options.settings)
-    folder = (
-        options.out or Path("runs") / f"{Path(options.experiment).stem}-{request.detector_config().data.name}"
-    ).expanduser()
+    folder = (options.out or request.default_folder()).expanduser()
     stored = DetectorRun(folder)
     config = stored.config_for(request)
     start_on_device(*PACKAGES)

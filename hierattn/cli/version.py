@@ -6,7 +6,7 @@ from typing import Any
 
 
 def version_of(*names: str) -> str:
-    """Of the first that is installed."""
+    """The version of the first of these packages that is installed."""
     return next((found.version for name in names for found in metadata.distributions(name=name)), "unknown")
 
 

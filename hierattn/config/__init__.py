@@ -1,1 +1,1 @@
-"""Settings: their schema, how files and `--set` combine, and what may not be combined. No TensorFlow here."""
+"""Settings: their schema, how files and `--set` combine, and which combinations are refused."""

@@ -17,13 +17,16 @@ def check(config: Config) -> None:
             raise UserError(f"phase {name}: {problem}")
         trained |= phase.trains_captioner
     data = config.data
-    if config.model.kind == "smolvlm":
-        if data.layout != "records" and data.global_encoder.kind != "smolvlm":
-            raise UserError("the smolvlm captioner needs its own encoder; start from finetune.yaml, which sets it")
+    if config.model.is_pretrained:
+        kind = config.model.kind
+        if data.layout != "records" and data.global_encoder.kind != kind:
+            raise UserError(
+                f"{kind} needs its own encoder, not {data.global_encoder.kind}; leave data.global_encoder.kind unset"
+            )
         if not config.model.rank:
             raise UserError("model.rank must be at least 1, as the adapters are all that is trained")
         if config.text.unknown or config.model.word_prior:
-            raise UserError("smolvlm has its own vocabulary, so text.unknown and model.word_prior must be false")
+            raise UserError(f"{kind} has its own vocabulary, so text.unknown and model.word_prior must be false")
     if data.layout != "records":
         encoders = {"global": data.global_encoder.kind, "local": data.local_encoder.kind}
         check_branches(config, [branch for branch, kind in encoders.items() if kind != "none"])
@@ -34,7 +37,7 @@ def check(config: Config) -> None:
 
 
 def check_discriminator_is_trained(config: Config, pretrained: bool) -> None:
-    """`pretrained` says that the run to start from lends its discriminator."""
+    """`pretrained` is true if the discriminator comes trained from the run to start from."""
     for name, phase in config.phases.items():
         if phase.uses_discriminator and not pretrained:
             if phase.trains_captioner and not phase.discriminator_steps:
@@ -58,27 +61,17 @@ def check_detector(settings: Detector) -> None:
         )
 
 
-def needed_branches(config: Config) -> tuple[str, ...]:
-    adversarial = any(phase.uses_discriminator for phase in config.phases.values())
-    codes = [code for phase in config.phases.values() for code in (phase.objective_code, phase.reward_code) if code]
-    others = [
-        *(config.discriminator.branches if adversarial else ()),
-        *(name for code in codes for name in code.branches),
-    ]
-    return tuple(sorted({*config.model.branches, *others}))
-
-
 def check_branches(config: Config, available: Collection[str]) -> None:
-    for branch in needed_branches(config):
-        if branch not in available:
-            reader = (
-                f"{config.model.kind} captioner"
-                if branch in config.model.branches
-                else f"{config.discriminator.kind} discriminator"
-                if branch in config.discriminator.branches
-                else "reward or objective"
-            )
-            raise UserError(f"the {reader} reads {branch} features, and this data set has none")
+    for branch in config.branches:
+        if branch in available:
+            continue
+        if branch in config.model.branches:
+            reader = f"{config.model.kind} captioner"
+        elif branch in config.discriminator.branches:
+            reader = f"{config.discriminator.kind} discriminator"
+        else:
+            reader = "reward or objective"
+        raise UserError(f"the {reader} reads {branch} features, and this data set has none")
 
 
 def _problem(config: Config, phase: Phase, trained: bool) -> str | None:
@@ -107,7 +100,7 @@ def _problem(config: Config, phase: Phase, trained: bool) -> str | None:
         return f"mle_weight is for {', '.join(ADVERSARIAL)}, not for {phase.objective}"
     if phase.retrieval_weight and not config.model.branches:
         return "retrieval_weight compares the captioner's features, and this one reads none"
-    if phase.objective_code:  # The other settings are that class's to read.
+    if phase.objective_code:  # An outside objective may read the other settings as it likes.
         return None
     if phase.objective != "gumbel" and (phase.feature_matching or phase.straight_through):
         return "feature_matching and straight_through need the gumbel objective"

@@ -1,69 +1,79 @@
-"""Every setting, with its type and default. docs/configuration.md explains them.
-
-Stored runs depend on the defaults, so a default never changes, and a new key's default is the behaviour before it.
-"""
+"""Every setting, with its type and default. docs/configuration.md explains them."""
 
 import math
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
-# Annotated[type, least, most], or Annotated[str, longest]; the loader checks the range.
-Count = Annotated[int, 1, 10**9]
-Natural = Annotated[int, 0, 2**31 - 1]
-Width = Annotated[int, 1, 16384]
-Weight = Annotated[float, 0, 1e6]
-Positive = Annotated[float, 1e-12, 1e6]
-Share = Annotated[float, 0, 0.999]
-Location = Annotated[str, "path"]
-Outside = Annotated[str, "module:Class"]
-Precision = Literal["float32", "bfloat16"]
-FileName = Annotated[str, "name"]
+from hierattn.config.trees import is_outside
+from hierattn.config.validation import (
+    NULL_IS_NONE,
+    SECTION,
+    Between,
+    Checked,
+    FolderName,
+    Location,
+    PhaseName,
+    Prompt,
+    one_of,
+)
 
-#: The release that begins new runs. A run keeps the rules of the release that began it.
-RELEASE = 2
+Count = Annotated[int, Between(1, 10**9)]
+Natural = Annotated[int, Between(0, 2**31 - 1)]
+Width = Annotated[int, Between(1, 16384)]
+Weight = Annotated[float, Between(0, 1e6)]
+Positive = Annotated[float, Between(1e-12, 1e6)]
+Share = Annotated[float, Between(0, 0.999)]
+FloatType = Literal["float32", "bfloat16"]
+
 BRANCHES = ("global", "local")
 YAN_KINDS = ("hierarchical", "global", "local")
+DOGNIN_KINDS = ("non_attentional", "att2all", "sentinel", "context_aware")
+GLOBAL_ENCODERS = ("toy", "resnet50", "resnet101", "resnet152", "dinov2", "siglip", "imported", "none")
+LOCAL_ENCODERS = ("toy", "detr", "fc6", "detector", "imported", "none")
+DISCRIMINATORS = ("sentence", "global_coherence", "global_local_coherence", "joint_embedding", "co_attention", "none")
+REWARDS = ("discriminator", "log_discriminator", "constant", "none")
 ADVERSARIAL = ("policy_gradient", "scst", "gumbel")
 
 
 @dataclass(frozen=True)
-class Code:
+class Code(Checked):
     """What loading found out about an outside class. It is stored with a run, and is no setting of its own."""
 
     settings: dict[str, Any] = field(default_factory=dict)
     branches: list[str] = field(default_factory=list)
     uses_reward: bool = False
-    folder: str | None = None  # None for the import path.
-    digest: str = ""  # Of its file.
+    folder: str | None = None  # None if the module is on the import path.
+    digest: str = ""  # The digest of the module's file.
 
 
 @dataclass(frozen=True)
-class GlobalEncoder:
-    kind: (
-        Literal["toy", "resnet50", "resnet101", "resnet152", "dinov2", "siglip", "smolvlm", "imported", "none"]
-        | Outside
-    ) = "resnet50"
+class GlobalEncoder(Checked):
+    kind: Annotated[str, NULL_IS_NONE] = "resnet50"  # It may also name a pretrained captioner, whose encoder it is.
     weights: Location | None = None
     features: Location | None = None
-    grid: Annotated[int, 1, 64] = 7
-    preprocessing: Count | None = 1
+    grid: Annotated[int, Between(1, 64)] = 7
+    preprocessing: Count | None = None
+    code: Code | None = None
+
+    @property
+    def belongs_to_captioner(self) -> bool:
+        return self.kind not in GLOBAL_ENCODERS and not is_outside(self.kind)
+
+
+@dataclass(frozen=True)
+class LocalEncoder(Checked):
+    kind: Annotated[str, one_of(*LOCAL_ENCODERS), NULL_IS_NONE] = "detr"
+    weights: Location | None = None
+    features: Location | None = None
+    size: Annotated[int, Between(64, 1344)] = 384
+    objects: Annotated[int, Between(1, 100)] = 30
+    preprocessing: Count | None = None
     code: Code | None = None
 
 
 @dataclass(frozen=True)
-class LocalEncoder:
-    kind: Literal["toy", "detr", "fc6", "detector", "imported", "none"] | Outside = "detr"
-    weights: Location | None = None
-    features: Location | None = None
-    size: Annotated[int, 64, 1344] = 384
-    objects: Annotated[int, 1, 100] = 30
-    preprocessing: Count | None = 1
-    code: Code | None = None
-
-
-@dataclass(frozen=True)
-class Data:
-    name: FileName = "custom"
+class Data(Checked):
+    name: FolderName = "custom"
     layout: Literal["scenes", "coco", "flickr", "custom", "records"] = "custom"
     root: Location | None = None
     captions: Location | None = None
@@ -72,34 +82,31 @@ class Data:
     splits: str | None = None
     records: Location | None = None
     restval: bool = False
-    held_out: Annotated[float, 0.001, 0.45] = 0.1
+    held_out: Annotated[float, Between(0.001, 0.45)] = 0.1
     split_seed: Natural = 0
-    scenes: Annotated[int, 10, 10**6] = 2000
+    scenes: Annotated[int, Between(10, 10**6)] = 2000
     shard_size: Count = 128
     precision: Literal["float32", "bfloat16", "auto"] = "float32"
-    global_encoder: GlobalEncoder = GlobalEncoder()
-    local_encoder: LocalEncoder = LocalEncoder()
+    global_encoder: Annotated[GlobalEncoder, SECTION] = GlobalEncoder()
+    local_encoder: Annotated[LocalEncoder, SECTION] = LocalEncoder()
 
     @property
     def is_imported(self) -> bool:
-        """No branch is computed from pixels."""
+        """True if no branch is computed from pixels."""
         return {self.global_encoder.kind, self.local_encoder.kind} <= {"imported", "none"}
 
 
 @dataclass(frozen=True)
-class Text:
+class Text(Checked):
     cleaning: Literal["paper", "original", "unicode"] = "paper"
     min_count: Count = 6
-    max_words: Annotated[int, 1, 200] = 20
+    max_words: Annotated[int, Between(1, 200)] = 20
     unknown: bool = False
 
 
 @dataclass(frozen=True)
-class Model:
-    kind: (
-        Literal["hierarchical", "global", "local", "non_attentional", "att2all", "sentinel", "context_aware", "smolvlm"]
-        | Outside
-    ) = "hierarchical"
+class Model(Checked):
+    kind: str = "hierarchical"
     embedding: Width = 512
     units: Width = 512
     local_units: Width = 1024
@@ -113,9 +120,14 @@ class Model:
     word_prior: bool = False
     attention_penalty: Weight = 1.0
     shuffle_objects: bool = False
-    rank: Annotated[int, 0, 512] = 16
-    prompt: Annotated[str, 2000] | None = None
+    rank: Annotated[int, Between(0, 512)] = 16
+    prompt: Prompt | None = None
     code: Code | None = None
+
+    @property
+    def is_pretrained(self) -> bool:
+        """A pretrained captioner brings its own encoder and vocabulary, and a run trains only its adapters."""
+        return self.kind not in (*YAN_KINDS, *DOGNIN_KINDS) and not is_outside(self.kind)
 
     @property
     def branches(self) -> tuple[str, ...]:
@@ -125,11 +137,8 @@ class Model:
 
 
 @dataclass(frozen=True)
-class Discriminator:
-    kind: (
-        Literal["sentence", "global_coherence", "global_local_coherence", "joint_embedding", "co_attention", "none"]
-        | Outside
-    ) = "none"
+class Discriminator(Checked):
+    kind: Annotated[str, one_of(*DISCRIMINATORS), NULL_IS_NONE] = "none"
     units: Width = 512
     learning_rate: Positive = 1e-4
     mismatched: bool = False
@@ -145,16 +154,16 @@ class Discriminator:
 
 
 @dataclass(frozen=True)
-class Phase:
-    objective: Literal["mle", "discriminator", "policy_gradient", "scst", "gumbel"] | Outside = "mle"
+class Phase(Checked):
+    objective: Annotated[str, one_of("mle", "discriminator", *ADVERSARIAL)] = "mle"
     epochs: Positive = 1.0
     steps: Count | None = None
     min_steps: Count | None = None
     max_steps: Count | None = None
-    batch_size: Annotated[int, 1, 65536] = 32
-    captions_per_image: Annotated[int, 1, 100] = 1
+    batch_size: Annotated[int, Between(1, 65536)] = 32
+    captions_per_image: Annotated[int, Between(1, 100)] = 1
     learning_rate: Positive = 1e-3
-    decay: Annotated[float, 1e-6, 1] = 1.0
+    decay: Annotated[float, Between(1e-6, 1)] = 1.0
     decay_epochs: Positive = 3.0
     schedule: Literal["flat", "triangle"] = "flat"
     label_smoothing: Share = 0.0
@@ -163,13 +172,13 @@ class Phase:
     validations: Count = 10
     logit_adjustment: Share = 0.0
     seed: Natural = 0
-    discriminator_steps: Annotated[int, 0, 100] = 1
-    reward: Literal["discriminator", "log_discriminator", "constant", "none"] | Outside = "discriminator"
+    discriminator_steps: Annotated[int, Between(0, 100)] = 1
+    reward: Annotated[str, one_of(*REWARDS), NULL_IS_NONE] = "discriminator"
     cider_weight: Weight = 0.0
     retrieval_weight: Weight = 0.0
     mle_weight: Weight = 0.0
-    rollouts: Annotated[int, 1, 4096] = 16
-    baseline: Literal["none", "batch_mean", "previous_value", "image_mean"] = "none"
+    rollouts: Annotated[int, Between(1, 4096)] = 16
+    baseline: Annotated[Literal["none", "batch_mean", "previous_value", "image_mean"], NULL_IS_NONE] = "none"
     temperature: Positive = 0.5
     straight_through: bool = False
     feature_matching: Weight = 0.0
@@ -189,7 +198,7 @@ class Phase:
 
     @property
     def added_rewards(self) -> list[str]:
-        """The settings that add a term to `reward`, where they do."""
+        """The names of the settings that add a term to this phase's reward."""
         return [name for name in ("cider_weight", "retrieval_weight") if getattr(self, name)]
 
     @property
@@ -200,66 +209,81 @@ class Phase:
 
 
 @dataclass(frozen=True)
-class Decoding:
-    beam: Annotated[int, 1, 1000] = 1
-    length_penalty: Annotated[float, 0, 10] = 1.0
-    max_steps: Annotated[int, 1, 256] = 30
+class Decoding(Checked):
+    beam: Annotated[int, Between(1, 1000)] = 1
+    length_penalty: Annotated[float, Between(0, 10)] = 1.0
+    max_steps: Annotated[int, Between(1, 256)] = 30
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class Evaluation(Checked):
     test: bool = True
     protocol: Literal["standard", "original"] = "standard"
     meteor: bool = True
-    default_phase: Literal["last", "best"] = "last"
-    batch_size: Annotated[int, 1, 65536] = 100
+    default_phase: Literal["best", "last"] = "best"
+    batch_size: Annotated[int, Between(1, 65536)] = 100
 
 
 @dataclass(frozen=True)
-class Runtime:
+class Runtime(Checked):
     """How a run is computed. These may change when a run is resumed."""
 
-    precision: Precision = "float32"
+    precision: FloatType = "float32"
     xla: bool = True
     fused: bool = True
-    distribute: Literal["none", "mirrored", "multi_worker"] = "none"
-    cpu_devices: Annotated[int, 1, 64] = 1
+    distribute: Annotated[Literal["none", "mirrored", "multi_worker"], NULL_IS_NONE] = "none"
+    cpu_devices: Annotated[int, Between(1, 64)] = 1
     rollout_rows: Count = 2048
     checkpoint_seconds: Weight = 5.0
 
 
 @dataclass(frozen=True)
-class Config:
+class Config(Checked):
     seed: Natural = 0
     start_from: Location | None = None
-    data: Data = Data()
-    text: Text = Text()
-    model: Model = Model()
-    discriminator: Discriminator = Discriminator()
-    phases: dict[str, Phase] = field(default_factory=dict)
-    decoding: Decoding = Decoding()
-    evaluation: Evaluation = Evaluation()
-    runtime: Runtime = Runtime()
+    data: Annotated[Data, SECTION] = Data()
+    text: Annotated[Text, SECTION] = Text()
+    model: Annotated[Model, SECTION] = Model()
+    discriminator: Annotated[Discriminator, SECTION] = Discriminator()
+    phases: dict[PhaseName, Phase] = field(default_factory=dict)
+    decoding: Annotated[Decoding, SECTION] = Decoding()
+    evaluation: Annotated[Evaluation, SECTION] = Evaluation()
+    runtime: Annotated[Runtime, SECTION] = Runtime()
+
+    @property
+    def uses_discriminator(self) -> bool:
+        return any(phase.uses_discriminator for phase in self.phases.values())
+
+    @property
+    def branches(self) -> tuple[str, ...]:
+        """The features that the captioner, the discriminator, a reward or an objective reads."""
+        needed = set(self.model.branches)
+        if self.uses_discriminator:
+            needed.update(self.discriminator.branches)
+        for phase in self.phases.values():
+            for code in filter(None, (phase.objective_code, phase.reward_code)):
+                needed.update(code.branches)
+        return tuple(sorted(needed))
 
 
 @dataclass(frozen=True)
-class Detector:
+class Detector(Checked):
     backbone: Literal["vgg16", "small"] = "vgg16"
     pretrained: bool = True
     weights: Location | None = None
     freeze_convolutions: bool = False
     dropout: Share = 0.5
     annotations: Location | None = None
-    size: Annotated[int, 64, 2048] = 800
-    smallest_anchor: Annotated[int, 4, 1024] = 64
-    anchor_octaves: Annotated[int, 1, 8] = 4
-    proposals: Annotated[int, 1, 2000] = 300
-    sampled_regions: Annotated[int, 4, 1024] = 128
+    size: Annotated[int, Between(64, 2048)] = 800
+    smallest_anchor: Annotated[int, Between(4, 1024)] = 64
+    anchor_octaves: Annotated[int, Between(1, 8)] = 4
+    proposals: Annotated[int, Between(1, 2000)] = 300
+    sampled_regions: Annotated[int, Between(4, 1024)] = 128
     score_threshold: Share = 0.0
     steps: Count = 240_000
     head_steps: Natural = 0
     warmup_steps: Natural = 500
-    batch_size: Annotated[int, 1, 256] = 2
+    batch_size: Annotated[int, Between(1, 256)] = 2
     learning_rate: Positive = 1e-3
     momentum: Share = 0.9
     weight_decay: Weight = 5e-4
@@ -269,7 +293,7 @@ class Detector:
 
 
 @dataclass(frozen=True)
-class DetectorConfig:
+class DetectorConfig(Checked):
     seed: Natural = 0
-    data: Data = Data()
-    detector: Detector = Detector()
+    data: Annotated[Data, SECTION] = Data()
+    detector: Annotated[Detector, SECTION] = Detector()

@@ -8,13 +8,13 @@ import tensorflow as tf
 from hierattn.decoding.sampling import force
 from hierattn.layers.masking import NEVER
 from hierattn.models.base import Memory, State
-from hierattn.models.forms import CaptionerForm
+from hierattn.models.flat import FlatCaptioner
 from hierattn.models.rows import Grid, any_rows, gather_rows
-from hierattn.tokens import END, START
+from hierattn.text.tokens import END, START
 
 
 def beam_search(
-    model: CaptionerForm,
+    model: FlatCaptioner,
     memory: Memory,
     images: int | tf.Tensor,
     beam_size: int,

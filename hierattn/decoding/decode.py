@@ -6,9 +6,9 @@ import tensorflow as tf
 
 from hierattn.decoding.sampling import Chooser
 from hierattn.models.base import Memory, State, Tensors
-from hierattn.models.forms import CaptionerForm
+from hierattn.models.flat import FlatCaptioner
 from hierattn.models.rows import Grid, any_rows, gather_rows, scatter_rows
-from hierattn.tokens import END, START
+from hierattn.text.tokens import END, START
 
 
 class Decoded(NamedTuple):
@@ -22,7 +22,7 @@ class Decoded(NamedTuple):
 
 
 def decode(
-    model: CaptionerForm,
+    model: FlatCaptioner,
     memory: Memory,
     rows: Grid,
     choose: Chooser,

@@ -11,7 +11,7 @@ from hierattn.decoding import sampling
 from hierattn.decoding.beam import beam_search
 from hierattn.decoding.decode import decode
 from hierattn.models.base import Tensors
-from hierattn.models.forms import CaptionerForm
+from hierattn.models.flat import FlatCaptioner
 from hierattn.models.ops import sizes
 from hierattn.models.rows import Grid
 
@@ -24,7 +24,7 @@ class Sampling:
 
 
 def describe(
-    model: CaptionerForm,
+    model: FlatCaptioner,
     regions: Tensors,
     settings: Decoding,
     sample: Sampling | None = None,

@@ -6,10 +6,10 @@ from typing import Any
 import tensorflow as tf
 
 from hierattn.models.base import Memory, State
-from hierattn.models.forms import CaptionerForm
+from hierattn.models.flat import FlatCaptioner
 from hierattn.models.ops import fold
 from hierattn.models.rows import Grid, any_rows
-from hierattn.tokens import END, START
+from hierattn.text.tokens import END, START
 
 
 def relax(logits: tf.Tensor, seed: tf.Tensor, temperature: float, straight_through: bool) -> tf.Tensor:
@@ -22,7 +22,7 @@ def relax(logits: tf.Tensor, seed: tf.Tensor, temperature: float, straight_throu
 
 
 def gumbel_captions(
-    model: CaptionerForm,
+    model: FlatCaptioner,
     memory: Memory,
     rows: Grid,
     seed: tf.Tensor,

@@ -8,10 +8,10 @@ import tensorflow as tf
 from hierattn.decoding.decode import Decoded, pad_steps
 from hierattn.decoding.sampling import draw
 from hierattn.models.base import Memory, State
-from hierattn.models.forms import CaptionerForm
+from hierattn.models.flat import FlatCaptioner
 from hierattn.models.ops import caption_lengths, fold
 from hierattn.models.rows import Tiles, any_rows, gather_rows
-from hierattn.tokens import END, NULL, START
+from hierattn.text.tokens import END, NULL, START
 
 #: Scores completions `[rows, limit]`, given their layout, the caption that each one continues and
 #: how many of its tokens it keeps.
@@ -19,7 +19,7 @@ Scorer = Callable[[tf.Tensor, Tiles, tf.Tensor, tf.Tensor], tf.Tensor]
 
 
 def rollout_values(
-    model: CaptionerForm,
+    model: FlatCaptioner,
     memory: Memory,
     sample: Decoded,
     image: tf.Tensor,
@@ -69,7 +69,7 @@ def rollout_values(
 
 
 def _complete(
-    model: CaptionerForm,
+    model: FlatCaptioner,
     memory: Memory,
     tokens: tf.Tensor,
     first: tf.Tensor,

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from hierattn.layers.masking import NEVER
 from hierattn.models.ops import fold
-from hierattn.tokens import END
+from hierattn.text.tokens import END
 
 #: From the logits `[rows, V]`, the step and the rows' numbers, to ids `[rows]`.
 Chooser = Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tf.Tensor]
@@ -71,12 +71,13 @@ def draw(logits: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
     words = logits.shape[1]
     block = min((n for n in range(1, words + 1) if words % n == 0), key=lambda n: n + words // n)
     probabilities = tf.nn.softmax(logits)
-    if block + words // block > 8 * words**0.5:  # No good divisor.
+    if block + words // block > 8 * words**0.5:  # The vocabulary's size has no divisor that makes a good block.
         block = round(words**0.5)
         probabilities = tf.pad(probabilities, [[0, 0], [0, -words % block]])
     count = probabilities.shape[1] // block
     blocks = tf.reshape(probabilities, [-1, block])
-    uniform = 1.0 - tf.random.stateless_uniform([2, tf.shape(logits)[0], 1], seed)  # Never 0.
+    # The draw is never 0, so a word with no probability is never chosen.
+    uniform = 1.0 - tf.random.stateless_uniform([2, tf.shape(logits)[0], 1], seed)
 
     def pick(weights: tf.Tensor, share: tf.Tensor) -> tf.Tensor:
         running = tf.cumsum(weights, 1)

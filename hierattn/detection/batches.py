@@ -1,6 +1,5 @@
 """Batches for the detector: of pictures, or of their feature maps where the convolutions are frozen."""
 
-import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -13,12 +12,12 @@ import tensorflow as tf
 from hierattn import files
 from hierattn.config.schema import Detector
 from hierattn.console import progress, say
-from hierattn.detection.boxes import Boxed
+from hierattn.detection.boxes import BoxedImage
 from hierattn.errors import UserError
+from hierattn.images.pixels import load_image
 from hierattn.models.base import Tensors
+from hierattn.models.encoder import resize
 from hierattn.runs.arrays import Arrays, load_arrays, save_arrays
-from hierattn.vision.encoder import resize
-from hierattn.vision.images import load_image
 
 MAX_BOXES = 100
 #: Images in each file of cached maps.
@@ -37,7 +36,7 @@ def fit(image: tf.Tensor, size: int) -> tuple[tf.Tensor, tf.Tensor]:
 
 
 def pictures(
-    images: Sequence[Boxed], categories: Sequence[int], size: int, flip_seed: int | None
+    images: Sequence[BoxedImage], categories: Sequence[int], size: int, flip_seed: int | None
 ) -> tuple[Reader, int]:
     """A reader of the images that have a box, and their number. With a seed, half are flipped."""
     flip = keras_cv.layers.RandomFlip("horizontal", bounding_box_format="yxyx", seed=flip_seed)
@@ -103,8 +102,7 @@ def cached_maps(read: Reader, count: int, backbone: keras.Model, folder: Path) -
     if missing:
         size = 2 * len(missing) * spec["maps"].shape.num_elements()
         say(f"Caching the maps of {len(missing):,} images: about {size / 1e9:.2f} GB in {folder}, until training ends.")
-        if size > (free := shutil.disk_usage(folder).free):
-            raise UserError(f"{folder} has only {free / 1e9:.2f} GB free; choose an --out on a larger disk")
+        files.check_free_space(folder, size, "choose an --out on a larger disk")
         examples = tf.data.Dataset.from_tensor_slices(missing).map(read).prefetch(2)
         chunk: Arrays = {}
         with progress("cache", count, count - len(missing), unit="image") as bar:
@@ -129,7 +127,7 @@ def cached_maps(read: Reader, count: int, backbone: keras.Model, folder: Path) -
 
 
 def batches(read: Reader, count: int, settings: Detector, seed: int, start: int) -> tf.data.Dataset:
-    """Endless from batch `start` on. Boxes and classes are padded with -1."""
+    """An endless stream that begins with batch `start`. Boxes and classes are padded with -1."""
 
     def one_pass(number: tf.Tensor) -> tf.data.Dataset:
         order = tf.argsort(tf.random.stateless_uniform([count], tf.stack([seed, number])))

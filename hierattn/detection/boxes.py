@@ -7,16 +7,16 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from hierattn import files
-from hierattn.config.schema import RELEASE, Data
+from hierattn.config.schema import Data
 from hierattn.console import listing, say
-from hierattn.data.cleaning import clean_id, clean_name
-from hierattn.data.discovery import named_file, text_files
-from hierattn.data.sources import data_root, read_source
+from hierattn.datasets.discovery import named_file, text_files
+from hierattn.datasets.sources import Source, data_root
 from hierattn.errors import UserError
+from hierattn.text.cleaning import clean_id, clean_name
 
 
 @dataclass(frozen=True)
-class Boxed:
+class BoxedImage:
     id: str
     path: Path
     annotations: list[dict[str, Any]]  # Each with `bbox`, `category_id` and `iscrowd`.
@@ -24,7 +24,7 @@ class Boxed:
 
 @dataclass(frozen=True)
 class BoxData:
-    splits: dict[str, list[Boxed]]
+    splits: dict[str, list[BoxedImage]]
     categories: dict[int, str]  # In the order of the classes, which count from 1.
 
     @property
@@ -35,10 +35,8 @@ class BoxData:
         return files.digest([content, list(self.categories.items())])
 
 
-def read_boxes(data: Data, annotations: str | None, release: int = RELEASE, only: str | None = None) -> BoxData:
+def read_boxes(data: Data, source: Source, annotations: str | None, only: str | None = None) -> BoxData:
     """The splits are the captions', so the detector never trains on an image that a captioner is tested on."""
-    if data.layout == "records":
-        raise UserError("boxes are matched to photographs, so name the data set itself, not its records")
     root = data_root(data)
     paths = (
         [named_file(root, annotations)] if annotations else [p for p in text_files(root) if p.match("instances*.json")]
@@ -54,31 +52,30 @@ def read_boxes(data: Data, annotations: str | None, release: int = RELEASE, only
         categories |= named
         for name, boxes in found.items():
             by_name.setdefault(PurePosixPath(name).name, {})[name] = boxes
-    splits: dict[str, list[Boxed]] = {}
+    splits: dict[str, list[BoxedImage]] = {}
     absent = []
-    source = read_source(data, release=release)
-    say(source.report())
+    say(source.describe())
     owners = Counter(photo.path.name for photos in source.splits.values() for photo in photos if photo.path)
     for split, photos in ({only: source.splits[only]} if only else source.splits).items():
         splits[split] = []
         for photo in photos:
-            assert photo.path is not None
+            if photo.path is None:
+                raise UserError(f"boxes are matched to photographs, and {photo.name} is missing")
             place = clean_name(photo.path.as_posix())
             same = by_name.get(PurePosixPath(place).name, {})
             # Boxes never go to another image of the same name.
-            shared = release > 1 and owners[photo.path.name] > 1
+            shared = owners[photo.path.name] > 1
             fitting = [name for name in same if "/" in name or not shared]
             matches = [same[name] for name in fitting if (len(same) == 1 and not shared) or place.endswith(f"/{name}")]
             if len(matches) == 1:
-                splits[split].append(Boxed(photo.id, photo.path, matches[0]))
+                splits[split].append(BoxedImage(photo.id, photo.path, matches[0]))
             else:
                 absent.append(photo.path.name)
         if not any(image.annotations for image in splits[split]):
-            raise UserError(
-                f"{listing([str(path) for path in paths])} has no box for any {split} image, such as {photos[0].id}"
-            )
+            example = f", such as {photos[0].id}" if photos else ""
+            raise UserError(f"{listing([str(path) for path in paths])} has no box for any {split} image{example}")
     if absent:
-        say(f"Left out, being in no box file: {listing(absent)}")
+        say(f"Left out, since no box file lists them: {listing(absent)}")
     return BoxData(splits, dict(sorted(categories.items())))
 
 

@@ -12,17 +12,17 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from hierattn.console import progress, say
-from hierattn.detection.boxes import Boxed
+from hierattn.detection.boxes import BoxedImage
 from hierattn.errors import UserError
+from hierattn.images.pixels import load_image, shrink
 from hierattn.models.base import Tensors
 from hierattn.plots.attention import detections
-from hierattn.vision.images import load_image, shrink
 
 PICTURES = 4
 
 
 def evaluate(
-    detect: Callable[[tf.Tensor], Tensors], images: Sequence[Boxed], categories: Mapping[int, str]
+    detect: Callable[[tf.Tensor], Tensors], images: Sequence[BoxedImage], categories: Mapping[int, str]
 ) -> tuple[dict[str, Any], Figure]:
     """`ap`, `ap50` and `ap50_by_class`, from 0 to 1, and the first few images with their boxes."""
     truth, found = [], []

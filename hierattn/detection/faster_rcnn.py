@@ -13,11 +13,12 @@ from official.vision.ops import anchor, box_ops
 
 from hierattn.config.schema import Detector
 from hierattn.detection.batches import fit
+from hierattn.encoders import vgg
+from hierattn.encoders.applications import caffe, load_application
 from hierattn.errors import UserError
+from hierattn.hub import pretrained_weights
 from hierattn.models.base import Tensors
-from hierattn.vision import vgg
-from hierattn.vision.applications import caffe, load_application
-from hierattn.vision.encoder import pretrained_weights, standardize
+from hierattn.models.encoder import standardize
 
 ASPECTS = [0.5, 1.0, 2.0]
 #: The second stage's box targets are scaled by these, as in the original.
@@ -35,7 +36,8 @@ def vgg16(settings: Detector, pretrained: bool, normalization: str) -> tuple[ker
             _load_torchvision(whole, settings.weights)
     layers = whole.layers[1 : whole.layers.index(whole.get_layer("block5_conv3")) + 1]
     for layer in layers:
-        layer.trainable = not (settings.pretrained and layer.name.startswith(("block1", "block2")))  # As Ren et al.
+        # Ren et al. do the same.
+        layer.trainable = not (settings.pretrained and layer.name.startswith(("block1", "block2")))
     if settings.freeze_convolutions:
         layers = [vgg.FrozenConvolutions([layer.get_weights() for layer in layers if layer.weights])]
     normalize = keras.layers.Lambda(caffe if normalization == "caffe" else standardize)
@@ -48,11 +50,13 @@ def _load_torchvision(whole: keras.Model, file: str | None) -> None:
         for layer, values in zip([layer for layer in whole.layers if layer.weights][:-1], loaded, strict=True):
             layer.set_weights(values)
     except (KeyError, ValueError):
-        raise UserError(f"{file} does not hold the weights of {vgg.REPOSITORY.name}, or others of their form") from None
+        raise UserError(
+            f"{file} does not hold the weights of {vgg.REPOSITORY.name}, or others with the same names and shapes"
+        ) from None
 
 
 def small() -> tuple[keras.Model, list[keras.layers.Layer]]:
-    """Stride 8, for the drawn scenes."""
+    """A small backbone with a stride of 8, for the drawn scenes."""
     options = {"activation": "relu", "kernel_initializer": "he_normal"}
     convolutions = [
         keras.layers.Conv2D(n, 3, s, "same", **options) for n, s in ((16, 2), (32, 2), (32, 1), (48, 2), (48, 1))
@@ -112,7 +116,7 @@ class FasterRcnn(keras.Model):
             tf.reshape(x, [*regions.shape[:2], x.shape[1]]) for x in (fc6, self.classify(fc7), self.refine(fc7))
         )
 
-    def losses_of(self, batch: Tensors, match: float = 0.7) -> Tensors:
+    def losses_of(self, batch: Tensors, match: float) -> Tensors:
         """An anchor is an object if its IoU with one reaches `match`, or if none is nearer to it."""
         feature_maps = batch["maps"] if "maps" in batch else self.backbone(batch["images"])
         maps, scores, offsets, regions = self.first_stage(feature_maps, batch["extents"], True)
@@ -132,13 +136,12 @@ class FasterRcnn(keras.Model):
         }
 
     def detect(self, image: tf.Tensor) -> Tensors:
-        """The best 100 objects of one `[height, width, 3]` uint8 picture, then rows of zeros."""
-        canvas, extent = fit(image, self.settings.size)
-        return self.objects(self.backbone(canvas[None])[0], extent)
+        """The best 100 objects of one `[height, width, 3]` uint8 picture, then rows of zeros.
 
-    def objects(self, feature_map: tf.Tensor, extent: tf.Tensor) -> Tensors:
-        """A region counts once, under its best class, so no FC6 vector appears twice."""
-        maps, _, _, regions = self.first_stage(feature_map[None], extent[None], False)
+        A region counts once, under its best class, so no FC6 vector appears twice.
+        """
+        canvas, extent = fit(image, self.settings.size)
+        maps, _, _, regions = self.first_stage(self.backbone(canvas[None]), extent[None], False)
         fc6, logits, refinements = (x[0] for x in self.second_stage(maps, regions, 0.0))
         probabilities = tf.nn.softmax(logits)[:, 1:]
         best, regions = tf.argmax(probabilities, 1, tf.int32), regions[0]

@@ -9,7 +9,7 @@ from hierattn.layers.masking import masked_softmax
 
 
 class Attention(Layer):
-    """A new form of attention writes `scores`, and `keys` for whatever can be done once for an image."""
+    """A new kind of attention implements `scores`, and `keys` for whatever can be done once for an image."""
 
     def keys(self, features: tf.Tensor) -> tf.Tensor:
         """From the regions `[B, R, D]` to `[B, R, ...]`."""

@@ -16,12 +16,12 @@ def mean_weights(mask: tf.Tensor) -> tf.Tensor:
 
 
 def region_mean(features: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
-    """`[B, D]`, over the real regions."""
+    """The mean `[B, D]` of the regions that are not padding."""
     return tf.matmul(mean_weights(mask)[:, None], features)[:, 0]
 
 
 def masked_softmax(scores: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
-    """Over the last axis. All zero where everything is masked."""
+    """A softmax over the last axis. The result is all zero where everything is masked."""
     return tf.nn.softmax(scores + (1.0 - mask) * NEVER) * mask
 
 

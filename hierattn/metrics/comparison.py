@@ -55,13 +55,13 @@ class Comparison:
             for name, x in summary["differences"].items()
         }
         rows = [
-            [TITLES[key], *(form.format(*x[key]) for form, x in columns.values())]
+            [TITLES[key], *(template.format(*x[key]) for template, x in columns.values())]
             for key in summary["scores"][summary["baseline"]]
         ]
         note = "Intervals are 95%, over images, and differences are paired. They do not cover the choice of seed."
         return f"{table([[f'{split}, {len(self.references):,} images (x100)', *columns], *rows])}\n{note}"
 
     def most_different(self, count: int = 40) -> list[str]:
-        """By the spread of their CIDEr, among the images whose captions differ."""
+        """The images whose captions differ between the runs, those with the largest spread of CIDEr first."""
         differing = [image for image in self.references if len({x[image] for x in self.captions.values()}) > 1]
         return sorted(differing, key=lambda image: -np.ptp([x[image] for x in self.cider.values()]))[:count]

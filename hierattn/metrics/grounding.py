@@ -16,7 +16,7 @@ def mentions(words: Sequence[str], classes: Collection[str]) -> Iterator[tuple[i
         tuple(form.lower().split()): name
         for name in classes
         for form in (name, f"{name}s", f"{name}es", *IRREGULAR.get(name, ()))
-        if form != "orange"  # Most often the colour.
+        if form != "orange"  # In captions, "orange" is most often the colour.
     }
     place, longest = 0, max(map(len, forms), default=0)
     while place < len(words):

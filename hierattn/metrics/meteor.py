@@ -82,7 +82,7 @@ def _evaluate(counts: Sequence[str]) -> list[float]:
 
 
 def _or_none(measure: Callable[P, T]) -> Callable[P, T | None]:
-    """None if Java is absent or fails."""
+    """Returns the result, or None if Java is absent or fails."""
 
     @functools.wraps(measure)
     def guarded(*arguments: P.args, **keywords: P.kwargs) -> T | None:
@@ -111,5 +111,5 @@ def of_weighted_sets(
 
 @_or_none
 def meteor(references: Mapping[str, list[str]], candidates: Mapping[str, str]) -> float:
-    """From 0 to 1."""
+    """The METEOR score, from 0 to 1."""
     return _evaluate(_statistics(references, candidates))[-1]

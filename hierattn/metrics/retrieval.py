@@ -56,7 +56,10 @@ def cider_rows(references: Sequence[Sequence[str]], captions: Sequence[str]) -> 
 
 
 def self_retrieval(references: Mapping[str, Sequence[str]], candidates: Mapping[str, str]) -> np.ndarray | None:
-    """Of tokenised text. For each image, 1 if its caption scores highest there; a tie of n gives 1 / n."""
+    """Scores tokenised captions.
+
+    For each image, it gives 1 if its caption scores highest there; a tie of n gives 1 / n.
+    """
     if len(references) > MAX_IMAGES:
         return None
     shares = []

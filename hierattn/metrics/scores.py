@@ -7,11 +7,11 @@ from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 
 from hierattn.console import listing, table
-from hierattn.data.vocabulary import space_out, split_words
 from hierattn.errors import UserError
 from hierattn.metrics import meteor as meteor_jar
-from hierattn.metrics.ptb import tokenize
 from hierattn.metrics.retrieval import self_retrieval
+from hierattn.text.ptb import tokenize
+from hierattn.text.vocabulary import space_out, split_words
 
 TITLES = {"bleu_1": "BLEU-1", "bleu_2": "BLEU-2", "bleu_3": "BLEU-3", "bleu_4": "BLEU-4", "meteor": "METEOR",
           "rouge_l": "ROUGE-L", "cider": "CIDEr", "self_retrieval": "Self-retrieval"}  # fmt: skip
@@ -37,13 +37,13 @@ def apply_protocol(
     kept = {image: [" ".join([*words, "."]) for words in found if len(words) <= 20] for image, found in cleaned.items()}
     kept = {image: texts for image, texts in kept.items() if texts}
     return kept, {
-        image: " ".join(split_words(candidates[image], "original") + ["."] * (image not in unfinished))
+        image: " ".join(split_words(candidates[image], "original") + ([] if image in unfinished else ["."]))
         for image in kept
     }
 
 
 def score(references: Mapping[str, list[str]], candidates: Mapping[str, str], meteor: bool = True) -> Scores:
-    """Of tokenised text, times 100."""
+    """Scores tokenised captions. Every score is multiplied by 100."""
     if not any(text for texts in references.values() for text in texts):
         raise UserError("there is nothing to score: no image has a reference with any words")
     wrapped = {image: [candidates[image]] for image in references}

@@ -1,6 +1,8 @@
 """The two interfaces that all decoding and training is written against: a captioner's and a discriminator's."""
 
 import inspect
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import keras
@@ -10,7 +12,7 @@ import tensorflow as tf
 from hierattn.errors import UserError
 from hierattn.layers import LinearOutput
 from hierattn.models.weights import seed_by_name
-from hierattn.tokens import END, NULL, START, UNKNOWN
+from hierattn.text.tokens import END, NULL, START, UNKNOWN
 
 Tensors = dict[str, tf.Tensor]
 #: Any nest of `[B, ...]` tensors.
@@ -24,6 +26,8 @@ class Network(keras.Model):
 
     #: Which of the "global" and "local" features it reads.
     branches: tuple[str, ...] = ()
+    #: A faster implementation of exactly this class, which `selection.py` uses where it gives the same results.
+    fused_class: Any = None
     built: bool
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -45,7 +49,7 @@ class Network(keras.Model):
         return self._arguments | {"name": self.name, "trainable": self.trainable}
 
     def build(self, input_shape: Any = None) -> None:
-        """Makes the weights. Those of our layers depend on the seed and their names alone, on any version of Keras."""
+        """Makes the weights. In our layers, their first values depend only on the seed and the weights' names."""
         if not self.built:
             with tf.init_scope():
                 self._trace({name: tf.ones([1, 2, self.widths[name]]) for name in self.branches})
@@ -70,6 +74,8 @@ class CaptionModel(Network):
     """A captioner writes `encode`, `initial_state` and `step`. docs/extending.md has an example."""
 
     branches: tuple[str, ...] = ("global",)
+    #: True if an all-zero region changes nothing.
+    accepts_padding = True
 
     def __init__(self, unknown: bool = False, **kwargs: Any) -> None:
         """`unknown` says that the vocabulary has an id for unknown words."""
@@ -124,7 +130,7 @@ class CaptionModel(Network):
             outputs, state = advance(t, state)
             return t + 1, state, [a.write(t, x) for a, x in zip(arrays, tf.nest.flatten(outputs), strict=True)]
 
-        first, state = advance(0, start)  # Outside the loop, which needs to know what a step returns.
+        first, state = advance(0, start)  # The loop needs to know what a step returns, so the first is outside it.
         arrays = [tf.TensorArray(x.dtype, steps, infer_shape=False).write(0, x) for x in tf.nest.flatten(first)]
         invariants = (tf.TensorShape([]), state_shapes(start, 2), [tf.TensorShape(None)] * len(arrays))
         *_, arrays = tf.while_loop(lambda t, *_: t < steps, body, (1, state, arrays), invariants)
@@ -165,8 +171,11 @@ class Discriminator(Network):
     def encode(self, regions: Tensors, training: bool = False) -> Memory:
         return {}
 
+    def adapt(self, batches: Iterable[Tensors]) -> None:
+        """Takes whatever statistics it needs from batches of training images, before it is trained."""
+
     def score(self, memory: Memory, words: tf.Tensor, mask: tf.Tensor, training: bool = False) -> Scores:
-        """Of ids `[B, S, T]` or soft one-hots `[B, S, T, V]`. `mask` `[B, S, T]` is 1 up to and including END."""
+        """Scores ids `[B, S, T]` or soft one-hots `[B, S, T, V]`. `mask` `[B, S, T]` is 1 up to and including END."""
         raise NotImplementedError
 
     @tf.autograph.experimental.do_not_convert
@@ -178,3 +187,12 @@ class Discriminator(Network):
 
     def _trace(self, regions: Tensors) -> None:
         self.score(self.encode(regions, training=False), tf.constant([[[END]]]), tf.ones([1, 1, 1]), training=False)
+
+
+@dataclass(frozen=True)
+class Dimensions:
+    """What the data decides about a model."""
+
+    words: int
+    widths: dict[str, int]  # The width of each branch's features.
+    unknown: bool = False

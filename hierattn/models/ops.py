@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from hierattn.tokens import NULL
+from hierattn.text.tokens import NULL
 
 
 def sizes(x: tf.Tensor) -> list[int | tf.Tensor]:
@@ -24,7 +24,7 @@ def take(table: tf.Tensor, index: tf.Tensor) -> tf.Tensor:
 
 
 def caption_lengths(tokens: tf.Tensor) -> tf.Tensor:
-    """END included."""
+    """The number of tokens in each caption, END included."""
     return tf.reduce_sum(tf.cast(tf.not_equal(tokens, NULL), tf.int32), -1)
 
 
@@ -35,7 +35,7 @@ def fold(seed: tf.Tensor, salt: int | tf.Tensor) -> tf.Tensor:
 
 
 def dropout(x: tf.Tensor, rate: float, seed: tf.Tensor | None, salt: int) -> tf.Tensor:
-    """Off where there is no seed."""
+    """Applies dropout, or returns `x` as it is if there is no seed."""
     if seed is None or not rate:
         return x
     keep = tf.random.stateless_uniform(tf.shape(x), fold(seed, salt)) >= rate

@@ -1,7 +1,7 @@
 """Which image each flat row belongs to.
 
 Products with weights want all rows in one matrix; attention wants them beside their image. A layout's
-`per_image` lends rows to a function in the shape `[image, slot, ...]` and takes its results back flat.
+`per_image` passes rows to a function in the shape `[image, slot, ...]` and takes its results back flat.
 """
 
 from collections.abc import Callable, Sequence
@@ -78,7 +78,8 @@ def scatter_rows(x: tf.Tensor, rows: tf.Tensor, count: Size) -> tf.Tensor:
     """`count` rows, of which those not given are zero."""
     if all(x.shape[1:]):
         return tf.scatter_nd(rows[:, None], x, [count, *x.shape[1:]])
-    return tf.math.unsorted_segment_sum(x, rows, count)  # Unlike the other, it takes an axis that may be empty.
+    # Unlike `tf.scatter_nd`, this accepts an axis that may be empty.
+    return tf.math.unsorted_segment_sum(x, rows, count)
 
 
 def gather_rows(nest: Any, rows: tf.Tensor) -> Any:

@@ -79,7 +79,7 @@ def _named(model: keras.layers.Layer) -> dict[str, tuple[Any, float | None]]:
 
 
 def variables(model: keras.layers.Layer, trainable: bool = False) -> dict[str, tf.Variable]:
-    """Those that a run stores, which is all but the pretrained ones; or only the trainable ones."""
+    """The weights that a run stores, which are all but the pretrained ones. `trainable` leaves out frozen ones too."""
     wanted = {id(weight) for weight in (model.trainable_weights if trainable else model.weights)}
     return {
         path: plain_variable(w) for path, (w, limit) in _named(model).items() if id(w) in wanted and limit is not None

@@ -36,14 +36,17 @@ def _show(axes: Axes, photo: np.ndarray, title: str) -> None:
 
 
 def _scale(attention: np.ndarray) -> ScalarMappable:
-    """One for all of a figure's panels. Even attention is a faint tint, and the root keeps weaker peaks visible."""
+    """One colour scale for all of a figure's panels.
+
+    Even attention is a faint tint, and a root keeps weaker peaks visible.
+    """
     return ScalarMappable(PowerNorm(0.75, 0, max(attention.max(), 4 / attention.shape[-1])), TINT)
 
 
 def _heat(
     axes: Axes, photo: np.ndarray, weights: np.ndarray, scale: ScalarMappable, view: tuple[float, ...], title: str
 ) -> None:
-    """Red by weight, over a grey photograph."""
+    """Draws the attention in red over a grey copy of the photograph."""
     _show(axes, photo.mean(2, keepdims=True).repeat(3, 2).astype(np.uint8) // 4 * 3 + 40, title)
     grid = weights.reshape(math.isqrt(len(weights)), -1).astype(np.float32)
     smooth = np.asarray(Image.fromarray(grid).resize((96, 96), Image.Resampling.BICUBIC)).clip(0)

@@ -38,6 +38,6 @@ def comparison_page(comparison: Comparison, pictures: Mapping[str, bytes]) -> st
             f'<tr class="reference"><th>reference<td dir="auto">{escape(x)}<td>' for x in comparison.references[image]
         ]
         encoded = base64.b64encode(pictures.get(image, b"")).decode()
-        picture = f'<img alt="" src="data:image/jpeg;base64,{encoded}">' * bool(encoded)
+        picture = f'<img alt="" src="data:image/jpeg;base64,{encoded}">' if encoded else ""
         sections.append(f"<section>{picture}<table>{''.join(rows)}</table></section>\n")
     return HEAD + ("".join(sections) or "<p>The runs give every image the same caption.</p>\n")

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from hierattn.config.preprocessing import RESNET152_SPAN
+from hierattn.encoders.settings import RESNET152_SPAN
 
 
 def grid_side(regions: int) -> int | None:
-    """None unless the regions can be a square grid."""
+    """The number of cells on a side, or None if the regions cannot be a square grid."""
     side = math.isqrt(regions)
     return side if side > 0 and side * side == regions else None
 

@@ -8,15 +8,16 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from hierattn.data.batches import in_order
+from hierattn.images.pixels import from_thumbnail
+from hierattn.inference.decoder import Decoder
 from hierattn.plots.attention import attention_figures, png
 from hierattn.plots.views import grid_view
+from hierattn.records.batches import in_order
 from hierattn.reproduction.diagnostics import SCORES
-from hierattn.runs.restoring import load_captioner, own_records
+from hierattn.runs.data import own_records
+from hierattn.runs.restoring import load_captioner
 from hierattn.runs.run import Run
-from hierattn.serving.decoder import Decoder
 from hierattn.training.loop import GRADIENT_NORMS
-from hierattn.vision.images import from_thumbnail
 
 CONTROLLED = {
     "hier_pg": "global-local reward",
@@ -122,7 +123,7 @@ def _discriminator_scores(runs: Mapping[str, Run]) -> Figure:
 
 
 def _gradient_norms(runs: Mapping[str, Run]) -> Figure:
-    """The paper does not say which gradient it draws. Runs of release 1 logged only the weights'."""
+    """The paper does not say which gradient it draws, so we draw each kind that the runs have logged."""
     last = {label: (run, list(run.config.phases)[-1]) for label, run in runs.items()}
     curves = {
         f"{what} gradient norm: {statistic}": norm + end

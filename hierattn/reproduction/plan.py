@@ -8,25 +8,27 @@ from pathlib import Path
 
 import numpy as np
 
-from hierattn.config.convert import flatten
 from hierattn.config.loading import Request
 from hierattn.config.schema import YAN_KINDS, Config, Phase
-from hierattn.data.sources import read_source
-from hierattn.data.vocabulary import Vocabulary
+from hierattn.config.trees import values_of
+from hierattn.datasets.sources import read_source
+from hierattn.records.folder import Records
 from hierattn.reproduction.tables import SEEDED, Table
 from hierattn.runs.directory import RunDirectory
-from hierattn.runs.lineage import lineage
-from hierattn.runs.resuming import config_for
+from hierattn.runs.resuming import settings_for
+from hierattn.runs.reuse import phase_digest
 from hierattn.runs.run import Run, is_run
+from hierattn.text.vocabulary import Vocabulary
 
-WIDTHS = {"toy": 64, "detr": 256, "dinov2": 768, "siglip": 1536, "detector": 4096, "fc6": 4096}  # The others are 2048.
+# The other encoders' features are 2048 wide.
+WIDTHS = {"toy": 64, "detr": 256, "dinov2": 768, "siglip": 1536, "detector": 4096, "fc6": 4096}
 #: Share of the machine's large-product rate that training reaches, and seconds of overhead for an update.
 EFFICIENCY, OVERHEAD = 0.45, 0.05
 LENGTH = 12
 
 
 @dataclass(frozen=True)
-class Planned:
+class PlannedRun:
     experiment: str
     seed: int
     folder: Path
@@ -38,51 +40,46 @@ class Planned:
         return RunDirectory(self.folder).metrics() is not None
 
     def open(self) -> Run:
-        """With today's paths to the data, which may have moved."""
+        """Opens the run with the command's paths to the data, since the data may have moved."""
         return dataclasses.replace(Run.read(self.folder), config=self.config)
 
 
 def plan_runs(
     tables: Sequence[Table], data: str | None, root: str | None, settings: list[str], seeds: int, out: Path
-) -> list[Planned]:
+) -> list[PlannedRun]:
     """Every row's first seed comes before any second one, so that whole tables appear early."""
     names = list(dict.fromkeys(row.experiment for table in tables for row in table.rows if row.experiment))
-    phases = {name: set(config_for(Request(name, data, root)).phases) for name in names}
+    phases = {name: set(settings_for(Request(name, data, root)).config.phases) for name in names}
     everywhere = set().union(*phases.values())
-    runs: list[Planned] = []
+    runs: list[PlannedRun] = []
     for seed in range(seeds):
         for name in (name for name in names if not seed or name in SEEDED):
             # A setting of a phase applies to the rows that have that phase.
             lacking = tuple(f"phases.{phase}{end}" for phase in everywhere - phases[name] for end in ".=")
             own = [setting for setting in settings if not setting.startswith(lacking)]
             folder = out / "runs" / (f"{name}-seed{seed}" if seed else name)
-            if seed:  # Counted from the first run's, which --set may have chosen. Release 1 counted from 0.
+            if seed:  # The seeds count on from the first run's, which --set may have chosen.
                 first = next(run.config for run in runs if run.experiment == name)
-                is_old = is_run(folder) and Run.read(folder).release == 1
-                start = 0 if is_old else dict(flatten(dataclasses.asdict(first)))[SEEDED[name]]
-                own.append(f"{SEEDED[name]}={start + seed}")
-            runs.append(Planned(name, seed, folder, own, config_for(Request(name, data, root, own), folder)))
+                own.append(f"{SEEDED[name]}={values_of(first)[SEEDED[name]] + seed}")
+            runs.append(
+                PlannedRun(name, seed, folder, own, settings_for(Request(name, data, root, own), folder).config)
+            )
     return runs
 
 
-def estimate_seconds(runs: Sequence[Planned]) -> list[float]:
+def estimate_seconds(runs: Sequence[PlannedRun]) -> list[float]:
     """For each run, what is left of it once earlier runs have done the phases that it shares. Extraction aside."""
     first = runs[0].config
     if first.data.layout == "records":
-        from hierattn.data.records import Records
-
         captions = list(Records(Path(first.data.records or first.data.root or "")).captions["train"].values())
     else:
-        captions = [
-            list(photo.captions)
-            for photo in read_source(first.data, not first.data.is_imported, compare=False).splits["train"]
-        ]
+        captions = [list(photo.captions) for photo in read_source(first.data, read_files=False).splits["train"]]
     words = len(Vocabulary.build((text for texts in captions for text in texts), first.text))
     rate, seen, seconds = EFFICIENCY * _large_product(), set(), []
     for run in runs:
         total = 0.0
         for name, phase in run.config.phases.items():
-            key = lineage(run.config, None, name)
+            key = phase_digest(run.config, name)
             if key not in seen and not (is_run(run.folder) and run.open().is_done(name)):
                 per_step = phase.batch_size * np.mean([min(len(texts), phase.captions_per_image) for texts in captions])
                 steps = phase.step_count(sum(map(len, captions)) / float(per_step))
@@ -102,7 +99,7 @@ def _large_product() -> float:
 
 
 def _operations(config: Config, phase: Phase, words: int) -> float:
-    """Of one step, counting only the large products."""
+    """The operations in one step, counting only the large matrix products."""
     model, data, per_image, per_token = config.model, config.data, 0.0, 0.0
     for branch in model.branches:
         encoder = data.global_encoder if branch == "global" else data.local_encoder

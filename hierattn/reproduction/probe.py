@@ -6,17 +6,17 @@ from collections.abc import Mapping
 import numpy as np
 import tensorflow as tf
 
-from hierattn.config.checks import needed_branches
-from hierattn.data.batches import Batch, CaptionedImages, regions_of
 from hierattn.decoding.decode import decode, pad_steps
 from hierattn.decoding.sampling import sampler
 from hierattn.models.base import Tensors
 from hierattn.models.build import build_discriminator
-from hierattn.models.fused.selection import captioner_form, discriminator_form
 from hierattn.models.ops import caption_lengths
 from hierattn.models.rows import Grid
+from hierattn.models.selection import flat_captioner, flat_discriminator
+from hierattn.records.batches import Batch, CaptionedImages, regions_of
 from hierattn.rewards.cider import CiderReward
-from hierattn.runs.restoring import dimensions, load_captioner, own_records, restore
+from hierattn.runs.data import own_records
+from hierattn.runs.restoring import dimensions, load_captioner, restore
 from hierattn.runs.run import Run
 
 HEADER = (
@@ -32,8 +32,8 @@ SAMPLES = 5
 def observe(run: Run) -> dict[str, np.ndarray]:
     """On validation, with the discriminator and the captioner as they first came out of training."""
     records, limit = own_records(run), run.vocabulary.limit
-    captioner = captioner_form(load_captioner(run, run.has_weights("captioner")[0]))
-    discriminator = discriminator_form(build_discriminator(run.config.discriminator, dimensions(run)))
+    captioner = flat_captioner(load_captioner(run, run.has_weights("captioner")[0]))
+    discriminator = flat_discriminator(build_discriminator(run.config.discriminator, dimensions(run)))
     restore(discriminator.model, run.weights("discriminator", run.has_weights("discriminator")[0]), run.folder)
     images = CaptionedImages(records, "val", run.vocabulary)
     cider = CiderReward(list(records.captions["val"].values()), run.vocabulary, count_end=False)
@@ -49,7 +49,7 @@ def observe(run: Run) -> dict[str, np.ndarray]:
         neighbours = both.flatten(tf.concat([real, tf.roll(real, 1, 0), tf.roll(real, -1, 0)], 1))
         own, previous, following = tf.unstack(both.group(discriminator.score(seen, neighbours, both).logit), axis=1)
         return {
-            # Of an image and the next: a caption or an image that always scores high cancels out.
+            # Each image is paired with the next, so a caption or an image that always scores high cancels out.
             "margin": own + tf.roll(own, -1, 0) - following - tf.roll(previous, -1, 0),
             "score": rows.group(tf.sigmoid(discriminator.score(seen, tokens, rows).logit)),
             "cider": rows.group(cider._score_rows(cider.encode(regions, batch["image"]), tokens, rows)),
@@ -57,7 +57,7 @@ def observe(run: Run) -> dict[str, np.ndarray]:
         }
 
     compiled = tf.function(look, autograph=False)
-    batches = images.batches(needed_branches(run.config), size, 1, 0).take(math.ceil(images.images / size))
+    batches = images.batches(run.config.branches, size, 1, 0).take(math.ceil(images.images / size))
     found = [compiled(batch, tf.constant([0, number], tf.int64)) for number, batch in enumerate(batches)]
     return {name: np.concatenate([part[name] for part in found]) for name in found[0]}
 

@@ -9,16 +9,17 @@ import numpy as np
 
 from hierattn import files
 from hierattn.decoding.describe import Sampling
+from hierattn.inference.decoder import Decoder
 from hierattn.metrics import bootstrap
 from hierattn.metrics.meteor import has_java
 from hierattn.metrics.scores import TITLES, apply_protocol
 from hierattn.reproduction import diagnostics, probe
-from hierattn.reproduction.plan import Planned
+from hierattn.reproduction.plan import PlannedRun
 from hierattn.reproduction.tables import Claim, Row, Table
 from hierattn.runs.arrays import Arrays
-from hierattn.runs.restoring import load_captioner, own_records
+from hierattn.runs.data import own_records
+from hierattn.runs.restoring import load_captioner
 from hierattn.runs.run import Run
-from hierattn.serving.decoder import Decoder
 from hierattn.training.evaluation import caption_split
 
 PROTOCOLS = ("standard", "original")
@@ -34,9 +35,10 @@ Results = Mapping[str, Sequence[Mapping[str, np.ndarray]]]
 
 
 def resampled(run: Run, split: str, temperature: float | None = None) -> Arrays:
-    """The scores of the run's last phase."""
+    """The scores of the run's last phase, which is the method of the row even where an earlier phase is better."""
     records, sample = own_records(run), Sampling(temperature) if temperature else None
-    captioned = caption_split(run, Decoder(run, load_captioner(run), run.decoding, sample), records, split)
+    model = load_captioner(run, run.has_weights("captioner")[-1])
+    captioned = caption_split(run, Decoder(run, model, run.decoding, sample), records, split)
     draws, place = bootstrap.resampling(len(captioned.tokens)), {image: i for i, image in enumerate(captioned.tokens)}
     words = [run.vocabulary.spell(tokens) for tokens in captioned.tokens.values()]
     shared = diagnostics.resampled_gradients(run)
@@ -56,7 +58,8 @@ def resampled(run: Run, split: str, temperature: float | None = None) -> Arrays:
 
 
 def _scored(run: Run, split: str, temperature: float | None = None) -> Arrays:
-    lacking = "" if run.config.evaluation.meteor and has_java() else "-without-meteor"  # Java may come later.
+    # METEOR is added on a later call, if Java has been installed by then.
+    lacking = "" if run.config.evaluation.meteor and has_java() else "-without-meteor"
     sampled = f"-at-{temperature}" if temperature else ""
     return run.measurement(f"{split}-bootstrap{sampled}{lacking}", partial(resampled, run, split, temperature))
 
@@ -132,10 +135,9 @@ def markdown(summary: Mapping[str, Any]) -> str:
         label = _label(row) + (
             f" ({len(seeds)} seeds: {', '.join(f'{c:.1f}' for c in seeds)})" if len(seeds) > 1 else ""
         )
-        sources = [
-            *(PROTOCOLS if row["scores"] else ["not run"] * bool(row["experiment"])),
-            *["paper"] * bool(row["paper"]),
-        ]
+        sources = list(PROTOCOLS) if row["scores"] else ["not run"] if row["experiment"] else []
+        if row["paper"]:
+            sources.append("paper")
         for source in sources:
             lines.append(
                 [
@@ -165,12 +167,13 @@ def markdown(summary: Mapping[str, Any]) -> str:
     return "\n\n".join(parts)
 
 
-def write_report(tables: Mapping[str, Table], runs: Sequence[Planned], out: Path) -> None:
-    """With whichever runs have finished."""
+def write_report(tables: Mapping[str, Table], runs: Sequence[PlannedRun], out: Path) -> None:
+    """Writes the tables for the runs that have finished."""
     summaries = {}
     first_seeds = {run.experiment: run.open() for run in runs if run.is_finished and not run.seed}
     for name, table in tables.items():
-        sides = [Row("", side) for claim in table.claims for side in (claim.higher, claim.lower)]  # Of any table.
+        # These may belong to any table.
+        sides = [Row("", side) for claim in table.claims for side in (claim.higher, claim.lower)]
         results = {
             key: [
                 _scored(run.open(), table.split, row.temperature)

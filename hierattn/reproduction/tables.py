@@ -16,7 +16,7 @@ class Row(NamedTuple):
 
     @property
     def name(self) -> str:
-        """What claims call it."""
+        """The name by which a `Claim` refers to this row."""
         return f"{self.experiment} at {self.temperature}" if self.temperature else self.experiment or ""
 
 
@@ -97,11 +97,11 @@ TABLES = {
         Claim("With a baseline, the global-local reward beats MLE", "hier_pg_baseline", "hier_mle"),
     ]),
     "yan_controls": Table("Yan et al.'s two claims, with controls", CONTROLS, [
-        Row("Global, the code's form", "control_global"),
-        Row("Hierarchical, the code's form", "control_hier"),
-        Row("Global, the paper's form", "control_global_linear"),
+        Row("Global, as in the code", "control_global"),
+        Row("Hierarchical, as in the code", "control_hier"),
+        Row("Global, as in the paper", "control_global_linear"),
         Row("Control: another image's objects", "control_shuffled"),
-        Row("Hierarchical, the paper's form", "control_hier_linear"),
+        Row("Hierarchical, as in the paper", "control_hier_linear"),
         Row("Control: further MLE", "control_further_mle"),
         SAMPLED,
         Row("Control: CIDEr as the reward", "control_pg_cider"),
@@ -110,8 +110,8 @@ TABLES = {
         Row("And the previous value as baseline", "control_pg_previous"),
         Row("And MLE mixed in: tuned", "hier_pg_tuned"),
     ], [
-        Claim("Hierarchical beats global, in the code's form", "control_hier", "control_global"),
-        Claim("Hierarchical beats global, in the paper's form", "control_hier_linear", "control_global_linear"),
+        Claim("Hierarchical beats global, as in the code", "control_hier", "control_global"),
+        Claim("Hierarchical beats global, as in the paper", "control_hier_linear", "control_global_linear"),
         Claim("An image's own objects beat another's", "control_hier_linear", "control_shuffled"),
         Claim("The second LSTM helps by itself", "control_shuffled", "control_global_linear"),
         Claim("CIDEr as the reward beats further MLE", "control_pg_cider", "control_further_mle"),

@@ -5,11 +5,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from hierattn.data.vocabulary import Vocabulary
 from hierattn.decoding.rollouts import Scorer
 from hierattn.models.base import Tensors
-from hierattn.models.forms import beside_images
+from hierattn.models.flat import call_per_image
 from hierattn.models.rows import Rows
+from hierattn.text.vocabulary import Vocabulary
 
 
 class Reward:
@@ -31,9 +31,9 @@ class Reward:
         raise NotImplementedError
 
     def _score_rows(self, memory: Any, tokens: tf.Tensor, rows: Rows) -> tf.Tensor:
-        """The same on flat rows, which our own rewards write instead."""
-        return tf.ensure_shape(tf.cast(beside_images(self.score, memory, tokens, rows), tf.float32), [None])
+        """`score` for captions in flat rows. Our own rewards implement this method instead."""
+        return tf.ensure_shape(tf.cast(call_per_image(self.score, memory, tokens, rows), tf.float32), [None])
 
     def _completion_scorer(self, memory: Any, sampled: tf.Tensor) -> Scorer:
-        """For roll-outs that continue `sampled`."""
+        """Returns a function that scores roll-outs that continue `sampled`."""
         return lambda tokens, rows, parent, kept: self._score_rows(memory, tokens, rows)

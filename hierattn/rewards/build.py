@@ -6,19 +6,19 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from hierattn.config import extensions
+from hierattn import extensions
 from hierattn.config.schema import Phase
-from hierattn.data.subwords import SubwordVocabulary
-from hierattn.data.vocabulary import Vocabulary
+from hierattn.config.trees import is_outside
 from hierattn.decoding.rollouts import Scorer
 from hierattn.models.base import Tensors
-from hierattn.models.forms import DiscriminatorForm
+from hierattn.models.flat import FlatDiscriminator
 from hierattn.models.rows import Rows
 from hierattn.rewards.base import Reward
 from hierattn.rewards.cider import CiderReward, DecodedCiderReward
 from hierattn.rewards.constant import ConstantReward
 from hierattn.rewards.discriminator import DiscriminatorReward
 from hierattn.rewards.retrieval import RetrievalReward
+from hierattn.text.vocabulary import Vocabulary
 
 
 class WeightedSum(Reward):
@@ -42,13 +42,13 @@ class WeightedSum(Reward):
 
 def build_reward(
     phase: Phase,
-    discriminator: DiscriminatorForm | None,
+    discriminator: FlatDiscriminator | None,
     vocabulary: Vocabulary | None,
     references: Sequence[Sequence[str]],
     image_vectors: np.ndarray | None,
 ) -> Reward:
     terms: list[tuple[float, Reward]] = []
-    if extensions.is_outside(phase.reward):
+    if is_outside(phase.reward):
         own = extensions.construct(
             phase.reward, phase.reward_code, Reward, vocabulary=vocabulary, references=references
         )
@@ -60,7 +60,7 @@ def build_reward(
         terms.append((1.0, DiscriminatorReward(discriminator, phase.reward == "log_discriminator")))
     if phase.cider_weight:
         assert vocabulary is not None
-        kind = DecodedCiderReward if isinstance(vocabulary, SubwordVocabulary) else CiderReward
+        kind = CiderReward if vocabulary.tokens_are_words else DecodedCiderReward
         terms.append((phase.cider_weight, kind(references, vocabulary)))
     if phase.retrieval_weight:
         assert vocabulary is not None and image_vectors is not None

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
-from hierattn.data.vocabulary import RESERVED, Vocabulary, split_words
 from hierattn.metrics.retrieval import ORDERS, SIGMA
 from hierattn.models.base import Tensors
 from hierattn.models.ops import caption_lengths
 from hierattn.models.rows import Rows
 from hierattn.rewards.base import Reward
-from hierattn.tokens import END, NULL, UNKNOWN
+from hierattn.text.tokens import END, NULL, UNKNOWN
+from hierattn.text.vocabulary import RESERVED, Vocabulary, split_words
 
 #: An n-gram's key is a polynomial in this odd number modulo 2**64.
 RADIX = 0x2545F4914F6CDD1D
@@ -41,16 +41,12 @@ class CiderReward(Reward):
         super().__init__(vocabulary, references)
         self.count_end = count_end
         self.ids = ids = dict(vocabulary.ids)  # Rare words get ids that no caption can hold, so they break n-grams.
-        encoded = [
-            [
-                [ids.setdefault(word, len(ids)) for word in split_words(caption, vocabulary.text.cleaning)][
-                    :MAX_REFERENCE_WORDS
-                ]
-                + [END] * count_end
-                for caption in captions
-            ]
-            for captions in references
-        ]
+
+        def encode(caption: str) -> list[int]:
+            words = [ids.setdefault(word, len(ids)) for word in split_words(caption, vocabulary.text.cleaning)]
+            return [*words[:MAX_REFERENCE_WORDS], END] if count_end else words[:MAX_REFERENCE_WORDS]
+
+        encoded = [list(map(encode, captions)) for captions in references]
         flat = [caption for captions in encoded for caption in captions]
         self.tokens = tf.RaggedTensor.from_nested_row_lengths(
             tf.constant(np.fromiter((word for caption in flat for word in caption), np.int32)),

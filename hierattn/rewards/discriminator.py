@@ -6,13 +6,13 @@ import tensorflow as tf
 
 from hierattn.decoding.rollouts import Scorer
 from hierattn.models.base import Tensors
-from hierattn.models.forms import DiscriminatorForm
+from hierattn.models.flat import FlatDiscriminator
 from hierattn.models.rows import Rows
 from hierattn.rewards.base import Reward
 
 
 class DiscriminatorReward(Reward):
-    def __init__(self, discriminator: DiscriminatorForm, logarithm: bool) -> None:
+    def __init__(self, discriminator: FlatDiscriminator, logarithm: bool) -> None:
         super().__init__()
         self.discriminator, self.activation = discriminator, tf.math.log_sigmoid if logarithm else tf.sigmoid
 

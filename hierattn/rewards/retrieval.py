@@ -9,11 +9,11 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
-from hierattn.data.vocabulary import Vocabulary
 from hierattn.models.base import Tensors
 from hierattn.models.rows import Rows
 from hierattn.rewards.base import Reward
-from hierattn.tokens import NULL
+from hierattn.text.tokens import NULL
+from hierattn.text.vocabulary import Vocabulary
 
 DIMENSIONS, RIDGE, TEMPERATURE = 256, 10.0, 0.05
 #: Only the commonest words count, which bounds the regression's `[words, words]` matrix.

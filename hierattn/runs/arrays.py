@@ -9,8 +9,9 @@ import safetensors.numpy
 
 from hierattn import files
 from hierattn.errors import UserError
-from hierattn.runs.directory import FORMAT_VERSION
+from hierattn.runs import migrate
 
+FORMAT_VERSION = 1
 Arrays = dict[str, np.ndarray]
 
 
@@ -27,11 +28,6 @@ def _checksum(arrays: Arrays) -> str:
     return files.digest({name: zlib.crc32(array.reshape(-1).data) for name, array in arrays.items()})
 
 
-def _has_hole(array: np.ndarray) -> bool:
-    """Release 1 stored no checksum. Its matrices began at random values, so a run of zeros in one is damage."""
-    return array.ndim > 1 and not array.reshape(-1)[: array.size // 32 * 32].reshape(-1, 32).any(1).all()
-
-
 def load_arrays(path: Path) -> tuple[Arrays, str]:
     try:
         with safetensors.safe_open(path, "np") as stored:
@@ -41,7 +37,7 @@ def load_arrays(path: Path) -> tuple[Arrays, str]:
     if "checksum" in header:
         damaged = header["checksum"] != _checksum(arrays)
     else:
-        damaged = path.stem in ("captioner", "discriminator") and any(map(_has_hole, arrays.values()))
+        damaged = migrate.looks_damaged(path, arrays)
     if damaged:
         raise UserError(f"{path} is damaged: its values are not those that were written")
     return arrays, header.get("note", "")

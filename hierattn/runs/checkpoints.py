@@ -19,11 +19,11 @@ SAVING_SHARE = 0.03
 
 @dataclass
 class Progress:
-    """With the weights and Adam's slots, all that the next step depends on."""
+    """How far a phase has come. With the weights and Adam's slots, it is all that the next step depends on."""
 
     step: int = 0
     seconds: float = 0.0
-    seconds_waiting: float = 0.0  # For tf.data.
+    seconds_waiting: float = 0.0  # The seconds spent waiting for tf.data.
     best: dict[str, float] | None = None
     recent: list[dict[str, float]] = field(default_factory=list)  # Steps not yet averaged into `training`.
     training: list[dict[str, float]] = field(default_factory=list)
@@ -34,7 +34,7 @@ class Progress:
 
 
 class Checkpoint:
-    """One file, replaced whole."""
+    """A phase's checkpoint. It is one file, which each save replaces atomically."""
 
     def __init__(self, path: Path, groups: Mapping[str, Mapping[str, tf.Variable]], interval: float) -> None:
         self.path, self.interval = path, interval

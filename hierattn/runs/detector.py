@@ -6,12 +6,16 @@ from pathlib import Path
 from typing import Any, Literal
 
 from hierattn import files
-from hierattn.config.convert import build, check_value, differences
 from hierattn.config.loading import Request
-from hierattn.config.schema import RELEASE, DetectorConfig
+from hierattn.config.schema import Data, DetectorConfig
+from hierattn.config.validation import build, check_value
+from hierattn.datasets.sources import Source, read_given, read_source
+from hierattn.datasets.stored_split import StoredSplit
 from hierattn.errors import UserError
-from hierattn.runs.directory import FORMAT_VERSION, RunDirectory
-from hierattn.runs.resuming import as_it_began, refuse_changes
+from hierattn.runs import migrate
+from hierattn.runs.configuring import resolve_detector
+from hierattn.runs.directory import SPLIT, RunDirectory
+from hierattn.runs.resuming import settings_to_resume
 
 Normalization = Literal["caffe", "torchvision"]
 #: Settings that leave the weights as they would be.
@@ -33,7 +37,7 @@ class DetectorRun(RunDirectory):
 
     @property
     def maps(self) -> Path:
-        """The frozen convolutions' outputs, while it trains."""
+        """Where the outputs of the frozen convolutions are kept while it trains."""
         return self.folder / "cached_maps"
 
     @property
@@ -43,32 +47,33 @@ class DetectorRun(RunDirectory):
     def _stored(self) -> dict[str, Any] | None:
         if not self._description.exists():
             return None
-        return files.read_versioned(self._description, FORMAT_VERSION, config=dict, fingerprint=str)
-
-    @property
-    def release(self) -> int:
-        stored = self._stored()
-        return stored.get("release", 1) if stored else RELEASE
+        return migrate.upgrade(
+            files.read_versioned(self._description, migrate.FORMAT_VERSION, config=dict, fingerprint=str)
+        )
 
     def normalization(self, config: DetectorConfig) -> str:
         """What the first weights expect of pixels: Keras's `.h5` files are Caffe's, and timm's are torchvision's."""
         if stored := self._stored():
-            return check_value(
-                Normalization, stored.get("normalization", "caffe"), f"{self._description}: normalization"
-            )
+            return check_value(Normalization, stored.get("normalization"), f"{self._description}: normalization")
         settings = config.detector
         return "torchvision" if settings.pretrained and not (settings.weights or "").endswith(".h5") else "caffe"
 
     def config_for(self, request: Request) -> DetectorConfig:
         """The request's settings. Any other run in the folder is refused."""
+        config = resolve_detector(request)
         if (stored := self._stored()) is None:
-            config = request.detector_config()
             self.refuse_foreign(self.maps)
             return config
         old = build(DetectorConfig, stored["config"])
-        config = as_it_began(request.detector_config, self.release, lambda new: not differences(old, new, FREE))
-        refuse_changes(self.folder, old, config, FREE)
-        return config
+        return settings_to_resume(self.folder, old, config, request, bool(stored.get("upgraded")), FREE)
+
+    def source(self, data: Data) -> Source:
+        """The data set. A run that has begun keeps its own images and splits."""
+        if (stored := self._stored()) is None:
+            return read_source(data)
+        if stored.get("upgraded") and not (self.folder / SPLIT).exists():
+            return read_given(data).as_stored(migrate.recover_split(data, None))
+        return read_given(data).as_stored(StoredSplit.load(self.folder / SPLIT))
 
     def refuse_other_data(self, fingerprint: str) -> None:
         if (stored := self._stored()) and stored["fingerprint"] != fingerprint:
@@ -82,5 +87,6 @@ class DetectorRun(RunDirectory):
             "categories": categories,
             "fingerprint": fingerprint,
             "normalization": self.normalization(config),
+            "upgraded": bool((self._stored() or {}).get("upgraded")),
         }
-        files.write_json(self._description, {"format_version": FORMAT_VERSION, "release": self.release, **description})
+        files.write_json(self._description, {"format_version": migrate.FORMAT_VERSION, **description})

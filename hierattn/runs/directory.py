@@ -1,4 +1,4 @@
-"""What every run directory has, a captioner's or a detector's, and how one is claimed without harming anything."""
+"""What every run directory has, a captioner's or a detector's, and the checks before one is written to."""
 
 import contextlib
 from collections.abc import Iterator
@@ -9,10 +9,10 @@ from typing import Any
 import filelock
 
 from hierattn import files
+from hierattn.datasets.stored_split import StoredSplit
 from hierattn.errors import UserError
 
-FORMAT_VERSION = 1
-VOCABULARY, PHASES, LOCK = "vocabulary.json", "phases", ".lock"
+VOCABULARY, SPLIT, PHASES, LOCK = "vocabulary.json", "split.json", "phases", ".lock"
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class RunDirectory:
         return self.folder / "metrics.json"
 
     def metrics(self) -> dict[str, Any] | None:
-        """None until the run has finished."""
+        """The run's test scores, or None until it has finished."""
         metrics = files.read_json(self._metrics) if self._metrics.exists() else None
         if not isinstance(metrics, dict | None):
             raise UserError(f"{self._metrics} is damaged; delete it and run the training command again")
@@ -40,6 +40,9 @@ class RunDirectory:
 
     def save_metrics(self, metrics: dict[str, Any]) -> None:
         files.write_json(self._metrics, metrics)
+
+    def save_split(self, split: StoredSplit) -> None:
+        split.save(self.folder / SPLIT)
 
     @contextlib.contextmanager
     def exclusive(self) -> Iterator[None]:
@@ -62,7 +65,7 @@ class RunDirectory:
         if self.folder.is_file():
             raise UserError(f"{self.folder} is a file; --out must be a folder")
         ours = [self._metrics, self.folder / PHASES, self.saved_model, self.tensorboard, *others]
-        # A run that was killed between its first two files has a vocabulary and a lock.
-        ours += [] if (self.folder / LOCK).exists() else [self.folder / VOCABULARY]
+        if not (self.folder / LOCK).exists():  # With a lock, these are from a run that was killed as it began.
+            ours += [self.folder / VOCABULARY, self.folder / SPLIT]
         if found := [path.name for path in ours if path.exists()]:
             raise UserError(f"{self.folder} is not a run, but has its own {found[0]}; choose another --out")

@@ -1,24 +1,25 @@
-"""`smolvlm` in the place of a run: the pretrained model, with no folder and no training."""
+"""A pretrained captioner in the place of a run. It has no folder and no training."""
 
 import dataclasses
 from pathlib import Path
 
-from hierattn.config.convert import build
-from hierattn.config.precision import best_precision
+from hierattn import pretrained
 from hierattn.config.schema import Config, Data, Decoding, GlobalEncoder, LocalEncoder, Model, Text
-from hierattn.data.subwords import MAX_TOKENS, SubwordVocabulary
+from hierattn.config.validation import Prompt, check_value
+from hierattn.encoders.settings import best_precision
 from hierattn.errors import UserError
-from hierattn.pretrained import smolvlm
 from hierattn.runs.arrays import Arrays
 from hierattn.runs.run import Run, is_run
+from hierattn.text.subwords import SubwordVocabulary
 
-NAME = "smolvlm"
+#: The limit on a caption's tokens. The user's own prompt may ask for a long answer.
+MAX_STEPS, MAX_STEPS_WITH_PROMPT = 80, 256
 
 
 class PretrainedRun(Run):
     def weights(self, network: str, phase: str | None = None) -> Arrays:
         if phase:
-            raise UserError(f"{NAME} is not trained here, so it has no phase {phase}")
+            raise UserError(f"{self.config.model.kind} is not trained here, so it has no phase {phase}")
         return {}
 
     @property
@@ -27,29 +28,32 @@ class PretrainedRun(Run):
 
 
 def open_run(name: str | Path, trust_code: bool = False, prompt: str | None = None) -> Run:
-    """A run folder, or else the pretrained model of that name. `prompt` replaces a SmolVLM's instruction."""
-    run = _untrained() if str(name) == NAME and not is_run(Path(name)) else Run.open(name, trust_code)
+    """A run folder, or else a pretrained model's preset or folder. `prompt` replaces such a model's instruction."""
+    prompt = check_value(Prompt | None, prompt, "prompt")
+    if not is_run(Path(name).expanduser()) and pretrained.lookup(str(name)):
+        return _untrained(str(name), prompt)
+    run = Run.open(name, trust_code)
     if prompt is None:
         return run
-    if run.config.model.kind != NAME:
+    if not run.is_adapted:
         raise UserError(
-            f"a prompt is for {NAME} and runs made from it; {name} has the {run.config.model.kind} captioner"
+            f"a prompt is for a pretrained captioner and runs made from one; "
+            f"{name} has the {run.config.model.kind} captioner"
         )
-    model = dataclasses.replace(run.config.model, prompt=build(Model, {"prompt": prompt}).prompt)
-    config = dataclasses.replace(run.config, model=model)
-    if isinstance(run, PretrainedRun):  # Another instruction may ask for a long answer.
-        config = dataclasses.replace(config, decoding=dataclasses.replace(config.decoding, max_steps=256))
-    return dataclasses.replace(run, config=config)
+    model = dataclasses.replace(run.config.model, prompt=prompt)
+    return dataclasses.replace(run, config=dataclasses.replace(run.config, model=model))
 
 
-def _untrained() -> Run:
-    text, precision = Text("unicode", max_words=200), best_precision()
+def _untrained(name: str, prompt: str | None) -> Run:
+    from hierattn.encoders.identity import identities  # This imports TensorFlow.
+
+    base, text = pretrained.find(name), Text("unicode", max_words=200)
+    data = Data(global_encoder=GlobalEncoder(base.name), local_encoder=LocalEncoder("none"), precision=best_precision())
     config = Config(
-        data=Data(global_encoder=GlobalEncoder(NAME), local_encoder=LocalEncoder("none"), precision=precision),
+        data=data,
         text=text,
-        model=Model(NAME, rank=0),
-        decoding=Decoding(max_steps=80),
+        model=Model(base.name, rank=0, prompt=prompt),
+        decoding=Decoding(max_steps=MAX_STEPS if prompt is None else MAX_STEPS_WITH_PROMPT),
     )
-    widths = {"global": smolvlm.config()["text_config"]["hidden_size"]}
-    identity = smolvlm.identity() | ({"precision": precision} if precision == "bfloat16" else {})
-    return PretrainedRun(Path("runs") / NAME, config, SubwordVocabulary(text, MAX_TOKENS), {"global": identity}, widths)
+    widths, vocabulary = {"global": base.feature_width()}, SubwordVocabulary(base.tokenizer, text)
+    return PretrainedRun(Path("runs") / Path(name).absolute().name, config, vocabulary, identities(data), widths)

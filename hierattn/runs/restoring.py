@@ -1,18 +1,13 @@
-"""A run's models with their weights, and its records."""
-
-import dataclasses
-from pathlib import Path
+"""A run's models with their weights."""
 
 import keras
 
-from hierattn.config.checks import needed_branches
-from hierattn.data.prepare import plan, prepare
-from hierattn.data.records import MANIFEST, Records
+from hierattn import pretrained
+from hierattn.config.schema import Model
 from hierattn.errors import UserError
 from hierattn.models import weights
-from hierattn.models.base import CaptionModel
-from hierattn.models.build import Dimensions, build_captioner
-from hierattn.pretrained import smolvlm
+from hierattn.models.base import CaptionModel, Dimensions
+from hierattn.models.build import build_captioner
 from hierattn.runs.arrays import Arrays
 from hierattn.runs.run import Run
 
@@ -28,31 +23,18 @@ def restore(model: keras.Model, arrays: Arrays, origin: object) -> None:
     weights.assign(model, arrays)
 
 
+def new_captioner(run: Run, settings: Model, seed: int = 0) -> CaptionModel:
+    """Builds a captioner for the run's vocabulary and features, with the weights that training starts from."""
+    if not settings.is_pretrained:
+        return build_captioner(settings, dimensions(run), seed)
+    base = pretrained.find(settings.kind)
+    if not base.identity().items() <= run.encoders["global"].items():
+        raise UserError(f"{run.folder} adapts {run.encoders['global']}, and the base model here is {base.identity()}")
+    return base.build_captioner(settings, dimensions(run), seed)
+
+
 def load_captioner(run: Run, phase: str | None = None) -> CaptionModel:
     arrays = run.weights("captioner", phase)
-    if run.is_adapted and not smolvlm.identity().items() <= run.encoders["global"].items():
-        raise UserError(
-            f"{run.folder} adapts {run.encoders['global']}, and the base model here is {smolvlm.identity()}"
-        )
-    model = build_captioner(run.config.model, dimensions(run))
-    if run.config.model.rank or not run.is_adapted:  # Otherwise there are no adapters.
-        restore(model, arrays, run.folder)
+    model = new_captioner(run, run.config.model)
+    restore(model, arrays, run.folder)
     return model
-
-
-def own_records(run: Run) -> Records:
-    """The records that the run trained on, prepared again if they were deleted."""
-    if run.records is None:
-        raise UserError(f"{run.folder} has no data of its own; give --data records --root DIR")
-    folder = Path(run.records)
-    if (folder / MANIFEST).exists() and (records := Records(folder)).fingerprint == run.fingerprint:
-        return records
-    data = run.config.data
-    if data.layout == "scenes" or (data.root and data.layout != "records"):
-        data = dataclasses.replace(data, records=None)  # Into the cache, whatever folder the run names.
-    planned = plan(data, needed_branches(run.config), run.release, [run.fingerprint])
-    if planned.fingerprint != run.fingerprint:
-        raise UserError(
-            f"the data has changed since {run.folder} was trained; to score on it anyway, give --data and --root"
-        )
-    return prepare(planned)

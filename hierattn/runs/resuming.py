@@ -1,66 +1,98 @@
-"""Rejoining a run with the command that began it, and refusing any other."""
+"""Carrying on with a run. Its own run.json has its settings, and a command that asks for others is refused."""
 
-import contextlib
 import dataclasses
-from collections.abc import Callable, Sequence
+import re
+import shlex
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from hierattn.config.convert import differences
-from hierattn.config.loading import Request
-from hierattn.config.precision import settled
-from hierattn.config.preprocessing import with_versions
-from hierattn.config.schema import RELEASE, Config
+from hierattn.config.loading import Layer, Request, origins
+from hierattn.config.schema import Config, DetectorConfig
+from hierattn.config.trees import differences, matches, merge, nested, values_of
+from hierattn.config.validation import build
+from hierattn.console import say
+from hierattn.encoders.detector_safety import refuse_unsafe_detector
 from hierattn.errors import UserError
+from hierattn.runs.configuring import Resolved, resolve
 from hierattn.runs.directory import RunDirectory
-from hierattn.runs.run import Run, is_run, stored_settings
+from hierattn.runs.run import Run, is_run
 
-T = TypeVar("T")
-#: Settings that may change when a run is resumed. The data's paths may move; its content may not.
+T = TypeVar("T", Config, DetectorConfig)
+#: The settings that may change when a run is resumed. The data may move, as long as its content stays the same.
 FREE = ("runtime.", "evaluation.test", "evaluation.meteor", "evaluation.default_phase", "data.root", "data.records",
         "data.captions", "data.*_column", "data.splits",
-        "data.*_encoder.weights", "data.*_encoder.features", "*code.digest")  # fmt: skip
+        "data.*_encoder.weights", "data.*_encoder.features", "*code.digest", "*code.folder")  # fmt: skip
+#: The settings that say which experiment a run is, whatever its sizes and schedule.
+METHOD = ("seed", "start_from", "data.name", "model.kind", "model.output", "model.shuffle_objects",
+          "discriminator.kind", "phases.*.objective", "phases.*.reward", "phases.*.baseline", "phases.*.cider_weight",
+          "phases.*.mle_weight", "phases.*.discriminator_steps", "phases.*.straight_through")  # fmt: skip
 
 
-def as_it_began(load: Callable[[int | None], T], release: int, matches: Callable[[T], bool]) -> T:
-    """A command's settings: from the shipped files of the run's own release, if those give the run's."""
-    if release < RELEASE:
-        with contextlib.suppress(UserError):
-            if matches(released := load(release)):
-                return released
-    return load(None)
-
-
-def config_for(request: Request, folder: Path | None = None, reuse: Sequence[Path] = ()) -> Config:
+def settings_for(request: Request, folder: Path | None = None, reuse: Sequence[Path] = ()) -> Resolved:
     """The settings that `request` gives to the run in `folder`, which may not exist yet."""
-    run = Run.read(folder) if folder and is_run(folder) else None
-    earlier = [run] if run else list(map(Run.read, reuse))
-
-    def load(release: int | None) -> Config:
-        config = request.config(release, stored_settings)
-        before = earlier[0].config.data if earlier else None
-        return dataclasses.replace(config, data=with_versions(settled(config.data, before), before))
-
-    return as_it_began(load, run.release, lambda new: not differences(run.config, new, FREE)) if run else load(None)
+    if folder is None or not is_run(folder):
+        return resolve(request, Run.read(reuse[0]).config.data if reuse else None)
+    run = Run.read(folder)
+    asked = resolve(request, run.config.data)
+    config = settings_to_resume(folder, run.config, asked.config, request, run.upgraded, FREE)
+    return asked if config == asked.config else _as_stored(config, request)
 
 
-def refuse_changes(folder: Path, old: Any, new: Any, free: tuple[str, ...]) -> None:
-    if changes := differences(old, new, free):
-        raise UserError(f"{folder} holds a run with other settings ({'; '.join(changes)}); choose another --out")
+def stored_settings(folder: Path, request: Request) -> Resolved:
+    """For `--resume`, which needs no experiment. The request may change only what is free to change."""
+    stored = Run.open(folder, request.trust_code).config
+    asked = build(Config, merge(dataclasses.asdict(stored), request.command_layer().tree))
+    _refuse_changes(folder, differences(stored, asked, FREE))
+    if not request.trust_code:
+        refuse_unsafe_detector(asked.data)
+    return _as_stored(asked, request)
 
 
-def existing_run(folder: Path, config: Config, fingerprint: str | None = None) -> Run | None:
-    """The run to carry on with, if `folder` has one. Any other run is refused."""
+def _as_stored(config: Config, request: Request) -> Resolved:
+    return Resolved(config, [Layer("run.json", dataclasses.asdict(config)), request.command_layer()])
+
+
+def settings_to_resume(folder: Path, stored: T, asked: T, request: Request, upgraded: bool, free: Sequence[str]) -> T:
+    """The stored settings, with those that are free to change taken from the command.
+
+    The command that began an upgraded run may give other sizes today, since the defaults and our own files have
+    changed. So for such a run, only the method and what is typed on the command line must agree.
+    """
+    changes = differences(stored, asked, free)
+    if not upgraded:
+        _refuse_changes(folder, changes)
+        return asked
+    typed = origins([request.command_layer()])
+    # An outside class's settings are typed beside its kind, and stored under `code`.
+    is_typed = {key: re.sub(r"[._]code\.settings\.", ".", key) in typed for key in changes}
+    _refuse_changes(folder, {key: text for key, text in changes.items() if is_typed[key] or matches(key, METHOD)})
+    if changes:
+        say(f"{folder} keeps the settings that it began with. A new run would have {'; '.join(changes.values())}.")
+    tree, kept = dataclasses.asdict(stored), values_of(stored)
+    for key, value in values_of(asked).items():
+        if key in kept and matches(key, free) and (key in typed or key != "evaluation.default_phase"):
+            tree = merge(tree, nested(key, value))
+    return build(type(stored), tree)
+
+
+def _refuse_changes(folder: Path, changes: Mapping[str, str]) -> None:
+    if changes:
+        advice = f", or carry on as it began with train --resume {shlex.quote(str(folder))}" if is_run(folder) else ""
+        raise UserError(
+            f"{folder} holds a run with other settings ({'; '.join(changes.values())}); choose another --out{advice}"
+        )
+
+
+def existing_run(folder: Path, config: Config) -> Run | None:
+    """The run to carry on with, if `folder` has one."""
     if not is_run(folder):
         RunDirectory(folder).refuse_foreign()
         return None
     run = Run.read(folder)
-    refuse_changes(folder, run.config, config, FREE)
+    _refuse_changes(folder, differences(run.config, config, FREE))
     if list(run.config.phases) != list(config.phases):
         raise UserError(f"{folder} holds a run with its phases in another order; choose another --out")
-    if fingerprint not in (None, run.fingerprint):
-        raise UserError(
-            f"the images, captions or encoder weights have changed since the run in {folder} began; choose another "
-            f"--out, and add --start-from {folder} to keep what it has learnt"
-        )
+    if any(key.endswith("code.digest") for key in differences(run.config, config)):
+        say(f"Your code has changed since the run in {folder} began. To start afresh, choose another --out.")
     return dataclasses.replace(run, config=config)

@@ -1,68 +1,89 @@
 """A captioner's run directory, which describes itself."""
 
 import dataclasses
+import functools
+import os
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from hierattn import files
-from hierattn.config import extensions
-from hierattn.config.convert import build, check_value
-from hierattn.config.detector_graph import refuse_unsafe_detector
-from hierattn.config.schema import RELEASE, Config, Count, Decoding
-from hierattn.data.subwords import SubwordVocabulary
-from hierattn.data.vocabulary import Vocabulary
+import pydantic
+
+from hierattn import extensions, files, pretrained
+from hierattn.config.schema import Config, Count, Decoding
+from hierattn.config.validation import build, check_value
+from hierattn.datasets.stored_split import NOTHING_STORED, StoredSplit
+from hierattn.encoders.detector_safety import refuse_unsafe_detector
 from hierattn.errors import UserError
+from hierattn.records.folder import MANIFEST, Records
+from hierattn.runs import migrate
 from hierattn.runs.arrays import Arrays, load_arrays, save_arrays
-from hierattn.runs.directory import FORMAT_VERSION, PHASES, VOCABULARY, RunDirectory
-from hierattn.runs.lineage import lineage
+from hierattn.runs.directory import PHASES, SPLIT, VOCABULARY, RunDirectory
+from hierattn.runs.reuse import deciding_settings
+from hierattn.text.subwords import SubwordVocabulary
+from hierattn.text.vocabulary import Vocabulary
 
 DESCRIPTION, RESULT = "run.json", "result.json"
+#: The version of the JSON files of a phase.
+PHASE_FORMAT_VERSION = 1
 #: Where the scores of a pretrained model before any phase are kept. No phase can have this name.
 UNTRAINED = "0.untrained"
 #: The fields of a `Run` that its description holds as they are.
-STORED = ("encoders", "widths", "records", "fingerprint")
+STORED = ("encoders", "widths", "records", "fingerprint", "upgraded")
 
 
 def is_run(folder: Path) -> bool:
     return (folder / DESCRIPTION).is_file()
 
 
-def _description(folder: Path) -> dict[str, Any]:
+class RunDescription(pydantic.BaseModel):
+    """The content of run.json."""
+
+    config: dict[str, Any]
+    encoders: dict[str, dict[str, Any]]
+    widths: dict[str, Count]
+    records: str | None
+    fingerprint: str | None
+    upgraded: bool = False
+
+
+def read_description(folder: Path) -> dict[str, Any]:
+    """A run's run.json, checked and in today's format. Reading it runs no code that it names."""
     if not is_run(folder):
         raise UserError(f"{folder} is not a run directory: it has no {DESCRIPTION}")
-    path, text = folder / DESCRIPTION, str | None
-    stored = files.read_versioned(
-        path, FORMAT_VERSION, config=dict, encoders=dict, widths=dict, records=text, fingerprint=text
-    )
+    path = folder / DESCRIPTION
+    content = files.read_versioned(path, migrate.FORMAT_VERSION, config=dict)
     try:
+        stored = dict(build(RunDescription, migrate.upgrade(content)))
         branches = build(Config, stored["config"]).model.branches
-        if check_value(Annotated[int, 1, 10**6], stored.get("release", 1), "release") > RELEASE:
-            raise UserError("a later release began it, so upgrade hierattn")
         for branch in {*branches, *stored["encoders"]}:
-            check_value(
-                str, check_value(dict, stored["encoders"].get(branch), f"encoders.{branch}").get("kind"), "kind"
-            )
-        for branch in {*branches, *stored["widths"]}:
-            stored["widths"][branch] = check_value(Count, stored["widths"].get(branch), f"widths.{branch}")
+            check_value(str, stored["encoders"].get(branch, {}).get("kind"), f"encoders.{branch}.kind")
+            check_value(Count, stored["widths"].get(branch), f"widths.{branch}")
     except UserError as error:
         raise UserError(f"cannot use {path}: {error}") from None
     for kind, code in extensions.named_in(stored["config"]):
         # A run that has moved to another computer finds its module where the user has put it: in its own folder.
-        if code and not (code.get("folder") and extensions.holds(code["folder"], kind)):
-            if extensions.holds(folder, kind):
+        if code and not (code.get("folder") and extensions.has_module(code["folder"], kind)):
+            if extensions.has_module(folder, kind):
                 code["folder"] = str(folder.resolve())
     return stored
 
 
-def stored_settings(folder: Path) -> dict[str, Any]:
-    return _description(folder)["config"]
+def build_vocabulary(config: Config, records: Records, base: Vocabulary | None = None) -> Vocabulary:
+    """Builds the vocabulary of the records' training captions. The words of `base` keep their ids."""
+    captions = [caption for captions in records.captions["train"].values() for caption in captions]
+    if config.model.is_pretrained:
+        return SubwordVocabulary(pretrained.find(config.model.kind).tokenizer, config.text).fitted_to(captions)
+    return Vocabulary.build(captions, config.text, base)
 
 
-def vocabulary_class(config: Config) -> type[Vocabulary]:
-    return SubwordVocabulary if config.model.kind == "smolvlm" else Vocabulary
+def _read_vocabulary(path: Path, config: Config) -> Vocabulary:
+    if config.model.is_pretrained:
+        tokenizer = pretrained.find(config.model.kind).tokenizer
+        return SubwordVocabulary(tokenizer, config.text, SubwordVocabulary.stored_limit(path))
+    return Vocabulary.load(path, config.text)
 
 
 def has_begun(folder: Path, phase: str) -> bool:
@@ -75,16 +96,16 @@ class Run(RunDirectory):
     vocabulary: Vocabulary
     encoders: dict[str, dict[str, Any]]  # Each branch's identity, as in the records.
     widths: dict[str, int]
-    records: str | None = None
-    fingerprint: str | None = None
-    release: int = RELEASE
+    records: str | None = None  # The folder of the records that it trains on.
+    fingerprint: str | None = None  # The digest of those records.
+    upgraded: bool = False  # True if an earlier release began it.
 
     @classmethod
     def open(cls, folder: str | Path, trust_code: bool = False) -> "Run":
-        """For building its models, which imports any outside classes that it names."""
+        """Opens a run to build its models. That imports any outside classes that it names, which needs trust."""
         folder = Path(folder).expanduser()
         if not trust_code:
-            extensions.refuse_untrusted(folder, list(extensions.named_in(stored_settings(folder))))
+            extensions.refuse_untrusted(folder, list(extensions.named_in(read_description(folder)["config"])))
         run = cls.read(folder)
         if not trust_code and "local" in run.widths:
             refuse_unsafe_detector(run.config.data)
@@ -92,18 +113,39 @@ class Run(RunDirectory):
 
     @classmethod
     def read(cls, folder: Path) -> "Run":
-        """For its files alone."""
-        stored = _description(folder)
+        """Opens a run only to read its files."""
+        stored = read_description(folder)
         config = build(Config, stored["config"])
-        vocabulary = vocabulary_class(config).load(folder / VOCABULARY, config.text)
-        return cls(folder, config, vocabulary, **{key: stored[key] for key in STORED}, release=stored.get("release", 1))
+        return cls(
+            folder, config, _read_vocabulary(folder / VOCABULARY, config), **{key: stored[key] for key in STORED}
+        )
 
     def save(self) -> None:
         self.vocabulary.save(self.folder / VOCABULARY)
         stored = {"config": dataclasses.asdict(self.config), **{key: getattr(self, key) for key in STORED}}
-        files.write_json(
-            self.folder / DESCRIPTION, {"format_version": FORMAT_VERSION, "release": self.release, **stored}
+        files.write_json(self.folder / DESCRIPTION, {"format_version": migrate.FORMAT_VERSION, **stored})
+
+    def existing_records(self) -> Records | None:
+        """The records that it trains on, if they are still where it left them, or where its settings now point."""
+        data = self.config.data
+        for folder in filter(None, (self.records, data.records, data.root if data.layout == "records" else None)):
+            if os.path.exists(Path(folder) / MANIFEST):
+                records = Records(Path(folder))
+                if records.fingerprint == self.fingerprint:
+                    return records
+        return None
+
+    @functools.cached_property
+    def split(self) -> StoredSplit:
+        """Which split each of its images is in."""
+        if self.records is None:
+            return NOTHING_STORED
+        if (self.folder / SPLIT).exists() or not self.upgraded:
+            return StoredSplit.load(self.folder / SPLIT)
+        test_count = next(
+            (len(self.test_captions(name)) for name in self.config.phases if self.test_report(name)), None
         )
+        return migrate.recover_split(self.config.data, self.existing_records(), test_count)
 
     @property
     def export(self) -> Path:
@@ -111,15 +153,16 @@ class Run(RunDirectory):
 
     @property
     def is_adapted(self) -> bool:
-        """True if it holds only adapters. A SavedModel holds the base model too, so only `export` writes one."""
-        return self.config.model.kind == "smolvlm"
+        """True if it holds only adapters. A SavedModel must hold the base model too, so only `export` writes one."""
+        return self.config.model.is_pretrained
 
     @property
     def decoding(self) -> Decoding:
         """`max_steps` is set in words, so subword tokens get room beyond the longest training caption."""
         settings = self.config.decoding
-        steps = max(settings.max_steps, self.vocabulary.limit * 5 // 4 + 10) if self.is_adapted else settings.max_steps
-        return dataclasses.replace(settings, max_steps=steps)
+        if self.vocabulary.tokens_are_words:
+            return settings
+        return dataclasses.replace(settings, max_steps=max(settings.max_steps, self.vocabulary.limit * 5 // 4 + 10))
 
     @property
     def scored_phases(self) -> list[str]:
@@ -131,18 +174,18 @@ class Run(RunDirectory):
         if (metrics := self.metrics()) is None:
             return False
         for phase in self.has_weights("captioner"):
-            self.weights("captioner", phase)  # Names a file that is lost or damaged.
+            self.weights("captioner", phase)  # This names a file that is lost or damaged.
         return (self.is_adapted or self.saved_model.exists()) and set(self.scored_phases) <= set(metrics)
 
     def captions_file(self, name: str) -> Path:
-        """Where `evaluate` writes."""
+        """The file to which `evaluate` writes its captions."""
         path = self.folder / "results" / f"{name}.json"
         if not path.parent.resolve().is_relative_to(self.folder.resolve()):
             raise UserError(f"{path.parent} is a link that leads out of the run; choose a place with --out")
         return path
 
     def measurement(self, name: str, measure: Callable[[], Arrays]) -> Arrays:
-        """Measured once, and from then on read from the run."""
+        """Calls `measure` the first time, and from then on reads its result from the run."""
         path = self.folder / "results" / f"{name}.safetensors"
         if not path.exists():
             save_arrays(path, measure())
@@ -159,20 +202,22 @@ class Run(RunDirectory):
 
     def result(self, phase: str) -> dict[str, Any]:
         path = self._phase_file(phase, RESULT)
-        result = files.read_versioned(path, FORMAT_VERSION)
+        result = files.read_versioned(path, PHASE_FORMAT_VERSION)
         best = result.get("best")
         if best is not None and not (isinstance(best, dict) and isinstance(best.get("cider"), int | float)):
             raise UserError(f"{path} is damaged: its best has no CIDEr")
         return result
 
     def finish_phase(self, phase: str, result: dict[str, Any]) -> None:
-        header = {"format_version": FORMAT_VERSION, "lineage": lineage(self.config, self.fingerprint, phase)}
+        header = {"format_version": PHASE_FORMAT_VERSION, "settings": deciding_settings(self.config, phase)}
         files.write_json(self._phase_file(phase, RESULT), header | result, None)
         self.checkpoint(phase).unlink(missing_ok=True)
 
     def copy_phase(self, phase: str, source: "Run") -> None:
         found = source._phase_file(phase, RESULT).parent.glob("[!.]*")
-        for path in sorted(found, key=lambda path: path.name == RESULT):  # That one marks it done.
+        for path in sorted(
+            found, key=lambda path: path.name == RESULT
+        ):  # The result marks the phase as done, so it goes last.
             with files.replacing(self._phase_file(phase, path.name)) as scratch:
                 shutil.copyfile(path, scratch)
 
@@ -185,28 +230,29 @@ class Run(RunDirectory):
 
     def save_test(self, phase: str, captions: list[dict[str, Any]], report: dict[str, Any]) -> None:
         files.write_json(self._phase_file(phase, "test_captions.json"), captions)
-        files.write_json(self._phase_file(phase, "test.json"), {"format_version": FORMAT_VERSION, **report})
+        files.write_json(self._phase_file(phase, "test.json"), {"format_version": PHASE_FORMAT_VERSION, **report})
 
     def save_weights(self, phase: str, network: str, arrays: Arrays) -> None:
-        save_arrays(self._phase_file(phase, f"{network}.safetensors"), arrays, self._seal())
+        save_arrays(self._phase_file(phase, f"{network}.safetensors"), arrays, self._run_id())
 
     def has_weights(self, network: str) -> list[str]:
         """The phases that have saved the "captioner" or the "discriminator", in order."""
-        return [
-            name
-            for name, phase in self.config.phases.items()
-            if self._phase_file(name, f"{network}.safetensors").exists()
-            or (network == "captioner" and phase.trains_captioner and self.is_done(name))  # So a lost file is named.
-        ]
+        found = []
+        for name, phase in self.config.phases.items():
+            # A finished phase counts even if its file is lost, so that reading it gives an error that names the file.
+            is_expected = network == "captioner" and phase.trains_captioner and self.is_done(name)
+            if is_expected or self._phase_file(name, f"{network}.safetensors").exists():
+                found.append(name)
+        return found
 
     def validation_cider(self) -> dict[str, float]:
-        """Of the best weights of each finished phase that trains the captioner."""
+        """The best validation CIDEr of each finished phase that trains the captioner."""
         bests = {name: self.result(name).get("best") for name in self.has_weights("captioner") if self.is_done(name)}
         return {name: best["cider"] for name, best in bests.items() if best}
 
     @property
     def default_phase(self) -> str:
-        """Whose captioner is used when no phase is named."""
+        """The phase whose captioner is used when the user names none."""
         if not (phases := self.has_weights("captioner")):
             raise UserError(f"{self.folder} has no captioner weights yet; run its training command again")
         scores = self.validation_cider() if self.config.evaluation.default_phase == "best" else {}
@@ -218,12 +264,13 @@ class Run(RunDirectory):
         if phase not in phases:
             found = f"only for {', '.join(phases)}" if phases else "or any other yet"
             raise UserError(f"{self.folder} has no {network} weights for the phase {phase}, {found}")
-        arrays, seal = load_arrays(self._phase_file(phase, f"{network}.safetensors"))
-        if seal != self._seal():
+        arrays, run_id = load_arrays(self._phase_file(phase, f"{network}.safetensors"))
+        if run_id != self._run_id():
             raise UserError(
                 f"the weights in {self.folder} were trained with another vocabulary or encoder than it now holds"
             )
         return arrays
 
-    def _seal(self) -> str:
+    def _run_id(self) -> str:
+        """Each weights file carries this, so that it is never read with another vocabulary or encoder."""
         return files.digest([self.vocabulary.words, self.encoders])

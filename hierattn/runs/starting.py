@@ -5,42 +5,44 @@ from pathlib import Path
 
 import keras
 
-from hierattn.config.checks import check_branches, needed_branches
-from hierattn.config.convert import differences
-from hierattn.config.inheritance import ADJUSTABLE
+from hierattn.captions.split_names import SPLITS
+from hierattn.config.checks import check_branches
 from hierattn.config.schema import Config
+from hierattn.config.trees import differences
 from hierattn.console import say
-from hierattn.data.records import Records
+from hierattn.encoders.identity import describe_encoders, same_encoders
 from hierattn.errors import UserError
 from hierattn.models import weights
+from hierattn.records.folder import Records
 from hierattn.runs.arrays import Arrays
-from hierattn.runs.lineage import lineage
-from hierattn.runs.run import Run, vocabulary_class
-from hierattn.vision.extractor import describe, same_encoders
+from hierattn.runs.inheritance import ADJUSTABLE
+from hierattn.runs.reuse import deciding_settings
+from hierattn.runs.run import Run, build_vocabulary
 
 
-def lends_discriminator(source: Run, config: Config) -> bool:
+def has_same_discriminator(source: Run, config: Config) -> bool:
     theirs, ours = source.config.discriminator, config.discriminator
     is_alike = all(getattr(theirs, key) == getattr(ours, key) for key in ("kind", "units", "center"))
     return bool(source.has_weights("discriminator")) and is_alike
 
 
 def new_run(folder: Path, config: Config, records: Records) -> Run:
-    """Not yet saved."""
+    """Checks that the settings, the records and any run to start from fit together. It writes nothing."""
+    records.require(*SPLITS)
     check_branches(config, records.shapes)
-    branches = needed_branches(config)
+    branches = config.branches
     source = Run.read(Path(config.start_from)) if config.start_from else None
     if source:
         check_encoders(source, records)
         if changes := differences(source.config.model, config.model, (*ADJUSTABLE, "prompt", "code.digest")):
             raise UserError(
-                f"{source.folder} has another captioner, so this run cannot start from it ({'; '.join(changes)})"
+                f"{source.folder} has another captioner, so this run cannot start from it "
+                f"({'; '.join(changes.values())})"
             )
         if (source.config.text.unknown, source.config.text.cleaning) != (config.text.unknown, config.text.cleaning):
             raise UserError(f"text.unknown and text.cleaning must stay as they are in {source.folder}")
-        source.weights("captioner")
-    captions = (caption for captions in records.captions["train"].values() for caption in captions)
-    vocabulary = vocabulary_class(config).build(captions, config.text, source.vocabulary if source else None)
+        source.weights("captioner")  # Damaged weights are named before anything is written.
+    vocabulary = build_vocabulary(config, records, source.vocabulary if source else None)
     encoders = {branch: records.encoders[branch] for branch in config.model.branches}
     widths = {branch: records.shapes[branch][1] for branch in branches}
     return Run(folder, config, vocabulary, encoders, widths, str(records.folder), records.fingerprint)
@@ -53,12 +55,12 @@ def check_encoders(run: Run, records: Records) -> None:
         same = identity == {"kind": "imported"} or same_encoders({branch: identity}, theirs)
         if not same or branch not in records.shapes or records.shapes[branch][1] != run.widths[branch]:
             raise UserError(
-                f"the records in {records.folder} come from another encoder ({describe(records.encoders)}) than "
-                f"{run.folder} was trained on ({describe(run.encoders)})"
+                f"the records in {records.folder} come from another encoder ({describe_encoders(records.encoders)}) "
+                f"than {run.folder} was trained on ({describe_encoders(run.encoders)})"
             )
 
 
-def grow_into(model: keras.Model, arrays: Arrays) -> None:
+def load_with_larger_vocabulary(model: keras.Model, arrays: Arrays) -> None:
     """Loads weights made for a shorter vocabulary. New words keep their first values."""
     merged = weights.arrays(model)
     for name, value in merged.items():
@@ -72,11 +74,18 @@ def grow_into(model: keras.Model, arrays: Arrays) -> None:
     weights.assign(model, merged)
 
 
+def _has_same_phase(other: Run, run: Run, phase: str) -> bool:
+    if other.fingerprint != run.fingerprint or phase not in other.config.phases or not other.is_done(phase):
+        return False
+    # Some settings may change when a run is resumed, so those that the phase was trained with come first.
+    theirs = deciding_settings(other.config, phase) | other.result(phase).get("settings", {})
+    return theirs == deciding_settings(run.config, phase)
+
+
 def reuse_phases(run: Run, others: Sequence[Run]) -> None:
     """Takes over finished phases from other runs, where training them again would give the same result."""
     for name in run.config.phases:
-        wanted = lineage(run.config, run.fingerprint, name)
-        donors = [other for other in others if other.is_done(name) and other.result(name)["lineage"] == wanted]
+        donors = [other for other in others if _has_same_phase(other, run, name)]
         if donors and not run.is_done(name):
             say(f"Reusing {name} from {donors[0].folder}.")
             run.copy_phase(name, donors[0])

@@ -3,18 +3,22 @@
 import json
 import os
 import signal
+from collections.abc import Callable
+from typing import TypeVar
 
 import tensorflow as tf
 
 from hierattn.config.schema import Config
 from hierattn.errors import UserError
 
+T = TypeVar("T")
+
 
 class Cluster:
-    """Must be made before any other TensorFlow operation."""
+    """The devices and workers that train together. It must be made before any other TensorFlow operation runs."""
 
     def __init__(self, config: Config | None = None) -> None:
-        """With no settings, one device."""
+        """Without settings, it has one device."""
         config = config or Config()
         runtime = config.runtime
         self.is_chief, self.workers = True, 1
@@ -45,14 +49,22 @@ class Cluster:
             self.workers = sum(len(jobs.get(job, [])) for job in ("chief", "worker"))
             self.is_chief = task["type"] == ("chief" if "chief" in jobs else "worker") and int(task["index"]) == 0
             strategy = tf.distribute.MultiWorkerMirroredStrategy()
-            signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM))  # Its preemption notifier took the signal.
+            signal.signal(
+                signal.SIGTERM, signal.getsignal(signal.SIGTERM)
+            )  # The strategy's preemption notifier replaced our handler.
             return strategy
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             example = '{"cluster": {"worker": ["host1:2222", "host2:2222"]}, "task": {"type": "worker", "index": 0}}'
             raise UserError(f"runtime.distribute=multi_worker needs TF_CONFIG, such as {example} ({error!r})") from None
 
+    def call(self, function: Callable[[], T]) -> T:
+        """Calls the function where it can take gradients of distributed weights, and gives one replica's result."""
+        results: list[T] = []
+        self.strategy.run(lambda: results.append(function()))
+        return results[0]
+
     def any(self, flag: bool) -> bool:
-        """True if it is on any worker. Every worker waits here for the others."""
+        """True if the flag is set on any worker. Every worker waits here for the others."""
         return flag if self.workers == 1 else bool(self._sum(tf.constant(float(flag))) > 0)
 
     def wait(self) -> None:

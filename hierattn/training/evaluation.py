@@ -1,25 +1,28 @@
 """Captioning a whole split, and scoring it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from hierattn.console import progress
-from hierattn.data.batches import in_order, naming_damage
-from hierattn.data.records import Records
+from hierattn.inference.decoder import Decoder
 from hierattn.metrics.language import language_statistics
 from hierattn.metrics.scores import Scores, apply_protocol, score
+from hierattn.records.batches import in_order, report_damaged_shards
+from hierattn.records.folder import Records
+from hierattn.runs.arrays import Arrays
 from hierattn.runs.run import Run
-from hierattn.serving.decoder import Decoder
-from hierattn.tokens import END
+from hierattn.text.tokens import END
 
 
 @dataclass(frozen=True)
-class Captioned:
+class CaptionedSplit:
     """One split's generated captions, by image id."""
 
     run: Run
     records: Records
     split: str
     tokens: dict[str, list[int]]
+    #: Where they were asked for: each image's `boxes`, beside its decoder's output with the attention on them.
+    details: dict[str, Arrays] = field(default_factory=dict)
 
     @property
     def captions(self) -> dict[str, str]:
@@ -30,7 +33,7 @@ class Captioned:
         return [image for image, tokens in self.tokens.items() if tokens[-1] != END]
 
     def results(self) -> list[dict[str, str | int]]:
-        """In the COCO results format, whose ids are numbers."""
+        """The captions in the COCO results format, whose ids are numbers."""
         return [
             {"image_id": int(image) if image.isdecimal() and image == str(int(image)) else image, "caption": caption}
             for image, caption in self.captions.items()
@@ -45,23 +48,38 @@ class Captioned:
         vocabulary = self.run.vocabulary
         words = [vocabulary.spell(tokens) for tokens in self.tokens.values()]
         # Subword tokens can spell any word, so their coverage is of the training captions' words.
-        known = len(set().union(*training)) if self.run.is_adapted else len(vocabulary) - vocabulary.reserved
+        known = len(vocabulary) - vocabulary.reserved if vocabulary.tokens_are_words else len(set().union(*training))
         return language_statistics(words, known, training)
 
 
 def training_captions(run: Run, records: Records) -> set[tuple[str, ...]]:
-    """As the model saw them, without their rare words."""
+    """The training captions as the model saw them, without their rare words."""
     encoded = (run.vocabulary.encode(text) for texts in records.captions["train"].values() for text in texts)
     return {tuple(run.vocabulary.spell(ids)) for ids in encoded if ids}
 
 
 def caption_split(
-    run: Run, decoder: Decoder, records: Records, split: str, seed: int = 0, quiet: bool = False
-) -> Captioned:
-    tokens, count, size = {}, len(records.captions[split]), run.config.evaluation.batch_size
-    with naming_damage(records), progress("caption", count, unit="image", shown=count > size and not quiet) as bar:
-        for number, batch in enumerate(in_order(records, split, decoder.branches, size)):
-            for image, output in zip(batch["id"].numpy(), decoder(batch, (seed, number)), strict=True):
+    run: Run,
+    decoder: Decoder,
+    records: Records,
+    split: str,
+    seed: int = 0,
+    quiet: bool = False,
+    with_boxes: bool = False,
+) -> CaptionedSplit:
+    records.require(split)
+    tokens, details = {}, {}
+    count, size = len(records.captions[split]), run.config.evaluation.batch_size
+    with (
+        report_damaged_shards(records),
+        progress("caption", count, unit="image", shown=count > size and not quiet) as bar,
+    ):
+        for number, batch in enumerate(in_order(records, split, decoder.branches, size, pictures=with_boxes)):
+            for row, (image, output) in enumerate(
+                zip(batch["id"].numpy(), decoder(batch, (seed, number)), strict=True)
+            ):
                 tokens[image.decode()] = output["tokens"].tolist()
+                if with_boxes:
+                    details[image.decode()] = output | {"boxes": batch["local/boxes"][row].numpy()}
             bar.update(len(batch["id"]))
-    return Captioned(run, records, split, tokens)
+    return CaptionedSplit(run, records, split, tokens, details)

@@ -7,29 +7,28 @@ from pathlib import Path
 from typing import Any
 
 import keras
-import numpy as np
 
-from hierattn.config.checks import check_discriminator_is_trained, needed_branches
-from hierattn.config.convert import differences
-from hierattn.config.schema import RELEASE, Config
+from hierattn import pretrained
+from hierattn.config.checks import check_discriminator_is_trained
+from hierattn.config.schema import Config
 from hierattn.console import say
-from hierattn.data.batches import CaptionedImages, in_order, naming_damage, regions_of
-from hierattn.data.prepare import plan, prepare
-from hierattn.data.records import Records
+from hierattn.datasets.stored_split import StoredSplit
 from hierattn.errors import UserError
+from hierattn.inference.export import export_captioner
 from hierattn.metrics.meteor import NO_JAVA, has_java
-from hierattn.metrics.scores import ONE_IMAGE
-from hierattn.models.build import build_captioner, build_discriminator
-from hierattn.models.discriminators import CoherenceDiscriminator
-from hierattn.models.fused.selection import captioner_form, discriminator_form
-from hierattn.pretrained import smolvlm
+from hierattn.metrics.scores import ONE_IMAGE, TITLES
+from hierattn.models.base import CaptionModel, Discriminator
+from hierattn.models.build import build_discriminator
+from hierattn.models.selection import flat_captioner, flat_discriminator
+from hierattn.records.batches import CaptionedImages, in_order, regions_of, report_damaged_shards
+from hierattn.records.folder import Records
+from hierattn.records.prepare import prepare
 from hierattn.runs import starting
-from hierattn.runs.directory import RunDirectory
-from hierattn.runs.restoring import dimensions, load_captioner, restore
+from hierattn.runs.data import check_data_is_unchanged, own_records, plan_new_run
+from hierattn.runs.restoring import dimensions, load_captioner, new_captioner, restore
 from hierattn.runs.resuming import existing_run
 from hierattn.runs.run import UNTRAINED, Run, is_run
-from hierattn.runtime import hushed, start_xla
-from hierattn.serving.export import export_captioner
+from hierattn.runtime import quiet_stderr, start_xla
 from hierattn.training.board import Board
 from hierattn.training.cluster import Cluster
 from hierattn.training.objectives.base import Setup
@@ -37,83 +36,104 @@ from hierattn.training.phase import Job, PhaseLoop
 from hierattn.training.validation import Validation
 
 
-def train(config: Config, folder: Path, reuse: Sequence[Path] = (), strict: bool = False) -> Run | None:
-    """Does whatever is left of the run in `folder`. Only the chief gets the run back."""
-    with hushed():
+def train(
+    config: Config, folder: Path, reuse: Sequence[Path] = (), strict: bool = False, check_data: bool = True
+) -> Run | None:
+    """Does whatever is left of the run in `folder`. Only the chief worker gets the run back.
+
+    Without `check_data`, a run that has begun reads only its records, and not the files that they were made from.
+    """
+    with quiet_stderr():
         cluster = Cluster(config)
     if config.runtime.xla:
         start_xla()
     others = [Run.read(other) for other in reuse]
     with contextlib.ExitStack() as stack:
-        began = cluster.is_chief and existing_run(folder, config)
-        if began:
-            if any("code.digest" in change for change in differences(Run.read(folder).config, config)):
-                say(f"Your code has changed since the run in {folder} began. To start afresh, choose another --out.")
-            stack.enter_context(RunDirectory(folder).exclusive())
+        run = existing_run(folder, config) if cluster.is_chief or is_run(folder) else None
+        if run and cluster.is_chief:
+            stack.enter_context(run.exclusive())
+            if check_data:
+                check_data_is_unchanged(run)
+        if cluster.any(cluster.is_chief and run is not None and run.is_finished):
+            say(f"{folder} is finished already.")
+            return run if cluster.is_chief else None
         if config.evaluation.test and config.evaluation.meteor and not has_java():
             say(NO_JAVA)
-        if not is_run(folder):
-            source = config.start_from and Run.read(Path(config.start_from))
-            check_discriminator_is_trained(config, bool(source and starting.lends_discriminator(source, config)))
-        earlier = [Run.read(folder)] if is_run(folder) else others
-        release = earlier[0].release if is_run(folder) else RELEASE
-        planned = plan(config.data, needed_branches(config), release, [run.fingerprint for run in earlier])
-        run = existing_run(folder, config, planned.fingerprint) if began else None
-        if cluster.any(run is not None and run.is_finished):
-            say(f"{folder} is finished already.")
-            return run
-        records = prepare(planned, strict)
+        records, split = (own_records(run), run.split) if run else _data_for_new_run(config, others, strict)
         records.check()
         if cluster.is_chief:
-            # Nothing is written until the data has proved usable.
-            run = run or starting.new_run(folder, config, records)
-            if not began:
-                stack.enter_context(RunDirectory(folder).exclusive())
-                existing_run(folder, config, planned.fingerprint)
+            if run is None:  # Nothing is written until the data has proved usable.
+                run = starting.new_run(folder, config, records)
+                stack.enter_context(run.exclusive())
+                if is_run(folder):
+                    raise UserError(f"another process has begun a run in {folder}; choose another --out")
+            run.save_split(split)
             dataclasses.replace(run, records=str(records.folder)).save()
             starting.reuse_phases(run, others)
         cluster.wait()
         run = Run.read(folder)
-        with naming_damage(records):
+        with report_damaged_shards(records):
             _run_phases(run, records, cluster)
     return run if cluster.is_chief else None
 
 
+def _data_for_new_run(config: Config, reuse: Sequence[Run], strict: bool) -> tuple[Records, StoredSplit]:
+    source = Run.read(Path(config.start_from)) if config.start_from else None
+    check_discriminator_is_trained(config, source is not None and starting.has_same_discriminator(source, config))
+    planned = plan_new_run(config, reuse)
+    return prepare(planned, strict), planned.split
+
+
+def _build_models(
+    run: Run, records: Records, images: CaptionedImages, cluster: Cluster
+) -> tuple[CaptionModel, Discriminator | None]:
+    """The captioner and any discriminator, as the first phase gets them."""
+    config, discriminator = run.config, None
+    keras.utils.set_random_seed(config.seed)  # This decides the first values of Keras's own layers.
+    with cluster.strategy.scope():
+        captioner = new_captioner(run, config.model, config.seed)
+        if config.uses_discriminator:
+            discriminator = build_discriminator(config.discriminator, dimensions(run), config.seed)
+    if config.model.word_prior:
+        captioner.start_at_frequencies(images.word_counts(len(run.vocabulary)))
+    needs_captioner = not run.is_done(next(iter(config.phases))) or not run.has_weights("captioner")
+    needs_discriminator = discriminator is not None and not run.has_weights("discriminator")
+    source = Run.read(Path(config.start_from)) if config.start_from and (needs_captioner or discriminator) else None
+    if source:
+        starting.load_with_larger_vocabulary(captioner, source.weights("captioner"))
+    if discriminator and needs_discriminator:
+        if source and starting.has_same_discriminator(source, config):
+            starting.load_with_larger_vocabulary(discriminator, source.weights("discriminator"))
+        else:
+            discriminator.adapt(map(regions_of, in_order(records, "train", discriminator.branches, 32).take(64)))
+    return captioner, discriminator
+
+
 def _run_phases(run: Run, records: Records, cluster: Cluster) -> None:
     config = run.config
-    images = CaptionedImages(records, "train", run.vocabulary, evenly=run.release == 1)
+    images = CaptionedImages(records, "train", run.vocabulary)
     say(run.vocabulary.report([caption for captions in records.captions["train"].values() for caption in captions]))
     if not images.counts.any():
         raise UserError("no training caption is left; lower text.min_count or raise text.max_words")
     if min(len(records.captions[split]) for split in ("val", "test")) == 1:
         say(ONE_IMAGE)
-    adversarial = any(phase.uses_discriminator for phase in config.phases.values())
-    keras.utils.set_random_seed(config.seed)  # For the first values of Keras's own layers.
-    with cluster.strategy.scope():
-        captioner = build_captioner(config.model, dimensions(run), config.seed)
-        discriminator = build_discriminator(config.discriminator, dimensions(run), config.seed) if adversarial else None
-    if config.model.word_prior:
-        captioner.start_at_frequencies(images.word_counts(len(run.vocabulary)))
-    if isinstance(discriminator, CoherenceDiscriminator) and discriminator.centers:
-        discriminator.adapt(map(regions_of, in_order(records, "train", discriminator.branches, 32).take(64)))
-    if config.start_from and not (run.is_done(next(iter(config.phases))) and not adversarial):
-        source = Run.read(Path(config.start_from))
-        starting.grow_into(captioner, source.weights("captioner"))
-        if discriminator and starting.lends_discriminator(source, config):
-            starting.grow_into(discriminator, source.weights("discriminator"))
+    captioner, discriminator = _build_models(run, records, images, cluster)
     board = Board(run.tensorboard if cluster.is_chief else None)
     fused, references = config.runtime.fused, list(records.captions["train"].values())
-    forms = captioner_form(captioner, fused), discriminator_form(discriminator, fused) if discriminator else None
-    job = Job(run, cluster, images, Validation(run, records, *forms), board)
+    flat = cluster.call(lambda: flat_captioner(captioner, fused, training=True))
+    flat_adversary = cluster.call(lambda: flat_discriminator(discriminator, fused)) if discriminator else None
+    job = Job(run, cluster, images, Validation(run, records, flat, flat_adversary), board)
     if run.is_adapted and cluster.is_chief and not run.test_report(UNTRAINED):
         _score_untrained(run, records, captioner)
     for name, phase in config.phases.items():
         if cluster.any(cluster.is_chief and not run.is_done(name)):
             vectors = images.mean_features(config.model.branches[0]) if phase.retrieval_weight else None
-            PhaseLoop(job, name, Setup(config, phase, *forms, run.vocabulary, references, run.release, vectors)).run()
+            PhaseLoop(job, name, Setup(config, phase, flat, flat_adversary, run.vocabulary, references, vectors)).run()
         cluster.wait()
         for role, network in (("captioner", captioner), ("discriminator", discriminator)):
-            if network and name in run.has_weights(role):  # The captioner's best, and the discriminator's last.
+            if network and name in run.has_weights(
+                role
+            ):  # A phase keeps the best captioner and the last discriminator.
                 restore(network, run.weights(role, name), run.folder)
         if cluster.is_chief and phase.trains_captioner:
             job.validation.draw(board, name, run.result(name)["step"], phase.uses_discriminator)
@@ -126,19 +146,20 @@ def _run_phases(run: Run, records: Records, cluster: Cluster) -> None:
 
 
 def _is_scored(run: Run, phase: str) -> bool:
-    """A reused phase may have been scored without METEOR, or by release 1, without self-retrieval."""
-    if not (report := run.test_report(phase)) or (run.release > 1 and "self_retrieval" not in report["scores"]):
+    """A reused phase may lack a score that this run wants, such as METEOR."""
+    if not (report := run.test_report(phase)) or set(report["scores"]) != set(TITLES):
         return False
     return report["scores"]["meteor"] is not None or not (run.config.evaluation.meteor and has_java())
 
 
-def _score_untrained(run: Run, records: Records, captioner: Any) -> None:
-    """As `caption smolvlm` would score, or the run that this one starts from."""
-    if run.config.evaluation.test:
-        if not run.config.start_from and run.config.model.prompt is None:
-            captioner.first_words = np.array(smolvlm.first_words())
-        _score_test(Validation(run, records, captioner_form(captioner), None), UNTRAINED)
-        captioner.first_words = np.array([])
+def _score_untrained(run: Run, records: Records, captioner: CaptionModel) -> None:
+    """Scores the run that this one starts from, or else the pretrained model as `caption` runs it."""
+    if not run.config.evaluation.test:
+        return
+    settings = run.config.model
+    if not run.config.start_from and settings.prompt == pretrained.find(settings.kind).default_prompt:
+        captioner = new_captioner(run, dataclasses.replace(settings, rank=0, prompt=None))
+    _score_test(Validation(run, records, flat_captioner(captioner), None), UNTRAINED)
 
 
 def _score_test(validation: Validation, phase: str) -> None:
@@ -150,14 +171,14 @@ def _score_test(validation: Validation, phase: str) -> None:
         "statistics": captioned.statistics(validation.training_captions),
         "unfinished": captioned.unfinished,
     }
-    if run.release == 1:
-        del report["scores"]["self_retrieval"]
     if captioned.unfinished:
         say(f"{len(captioned.unfinished):,} of {len(captioned.tokens):,} captions were cut off at the limit on length.")
     run.save_test(phase, captioned.results(), report)
 
 
 def _conclude(run: Run) -> None:
-    if not run.is_adapted:  # A fresh copy, since a distributed model would take its devices into the SavedModel.
+    if (
+        not run.is_adapted
+    ):  # It exports a fresh copy, since a distributed model would take its devices into the SavedModel.
         export_captioner(run, load_captioner(run))
     run.save_metrics({name: report["scores"] for name in run.scored_phases if (report := run.test_report(name))})

@@ -21,7 +21,7 @@ from hierattn.training.schedule import is_validation_due
 #: Metrics are fetched this many steps late at most, so that a GPU need not wait for Python.
 FETCH_EVERY = 10
 MAX_LOG_POINTS = 500
-#: Of the gradient with respect to the weights, and to the sampled captions' logits.
+#: The logged norms of the gradient, with respect to the weights and to the sampled captions' logits.
 GRADIENT_NORMS = ("gradient_norm", "logit_gradient_norm")
 
 
@@ -49,6 +49,8 @@ class Loop:
         """Trains from the last checkpoint to the end. Only the chief validates and writes."""
         cluster = self.cluster
         self.progress = self.checkpoint.restore()
+        if self.progress.step > self.steps:  # An upgraded run may count its epochs differently now.
+            self.steps = self.progress.step + 1
         cluster.wait()
         if self.progress.step:
             say(f"Resuming {self.name} at step {self.progress.step} of {self.steps}.")
@@ -96,7 +98,7 @@ class Loop:
             )
         progress.recent.append(metrics)
         if len(progress.recent) >= max(FETCH_EVERY, self.steps / MAX_LOG_POINTS) or progress.step == self.steps:
-            # Steps from an earlier release's checkpoint may lack a metric.
+            # The steps that come from a checkpoint may lack a metric, such as one that a user has added since.
             spans = {name: [step[name] for step in progress.recent if name in step] for name in metrics}
             means = {name: float(np.mean(span)) for name, span in spans.items()}
             means |= {f"{name}_deviation": float(np.std(spans[name])) for name in GRADIENT_NORMS if name in spans}

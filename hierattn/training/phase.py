@@ -10,10 +10,9 @@ import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from hierattn.config.checks import needed_branches
-from hierattn.data.batches import CaptionedImages
 from hierattn.models.base import Tensors
 from hierattn.models.weights import arrays, variables
+from hierattn.records.batches import CaptionedImages
 from hierattn.runs.checkpoints import Checkpoint
 from hierattn.runs.run import Run
 from hierattn.training.board import Board
@@ -59,15 +58,15 @@ class PhaseLoop(Loop):
         self.drawn = time.monotonic()
 
     def begin(self) -> Callable[[int], Tensors]:
-        takers = [self._taker(objective) for objective in self.turns]
-        return lambda step: {name: x for take in takers for name, x in take(step).items()}
+        updaters = [self._updater(objective) for objective in self.turns]
+        return lambda step: {name: x for update in updaters for name, x in update(step).items()}
 
-    def _taker(self, objective: str) -> Callable[[int], Tensors]:
-        """Takes one step's updates of an objective, from its own stream of batches."""
+    def _updater(self, objective: str) -> Callable[[int], Tensors]:
+        """A function that makes one step's updates of an objective, from its own stream of batches."""
         config, phase, turns = self.setup.config, self.phase, self.turns[objective]
         seed = zlib.crc32(f"{config.seed}/{self.name}/{objective}".encode()) + (phase.seed << 32)
         branches = (
-            needed_branches(config)
+            config.branches
             if phase.uses_discriminator or phase.objective_code or phase.reward_code
             else config.model.branches
         )
@@ -78,7 +77,7 @@ class PhaseLoop(Loop):
         )
         prefix = "" if objective == phase.objective else "discriminator_"
 
-        def take(step: int) -> Tensors:
+        def update(step: int) -> Tensors:
             rate = learning_rate(phase, step, self.steps, self.per_epoch)
             rate = config.discriminator.learning_rate if objective == "discriminator" else rate
             for turn in range(turns):
@@ -88,7 +87,7 @@ class PhaseLoop(Loop):
                 metrics = self.updates[objective](batch, seed, (step - 1) * turns + turn + 1, rate)
             return {prefix + name: value for name, value in metrics.items()}
 
-        return take
+        return update
 
     def validate(self) -> None:
         """The adjustment is in the weights that are validated and kept, and never in those that are trained."""

@@ -15,5 +15,5 @@ def learning_rate(phase: Phase, step: int, steps: int, per_epoch: float) -> floa
 
 
 def is_validation_due(step: int, steps: int, validations: int) -> bool:
-    """Evenly spaced, the last at the end."""
+    """Validations are evenly spaced, and the last comes at the phase's end."""
     return step * validations // steps > (step - 1) * validations // steps

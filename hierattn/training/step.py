@@ -4,21 +4,21 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from hierattn.config.schema import RELEASE
-from hierattn.data.batches import Batch
 from hierattn.errors import UserError
 from hierattn.models.base import Tensors
-from hierattn.models.fused.ops import arithmetic
+from hierattn.models.fused_ops import tracing_options
 from hierattn.models.ops import fold
+from hierattn.models.precision import Precision
 from hierattn.models.randomness import random_states, reseed
 from hierattn.models.weights import variables
-from hierattn.tokens import NULL
+from hierattn.records.batches import Batch
+from hierattn.text.tokens import NULL
 from hierattn.training.adam import Adam
 from hierattn.training.objectives.base import Setup, gradients
 from hierattn.training.objectives.build import build_objective
 
 
-def weigh(batch: Batch, release: int = RELEASE) -> Batch:
+def add_weights(batch: Batch) -> Batch:
     """Adds each caption's share of the batch, and another image's captions as mismatches."""
 
     def shares(present: tf.Tensor) -> tf.Tensor:
@@ -29,7 +29,7 @@ def weigh(batch: Batch, release: int = RELEASE) -> Batch:
     differs = tf.not_equal(batch["image"], tf.roll(batch["image"], 1, 0))[:, None]
     return batch | {
         "weight": shares(present),
-        "sample_weight": shares(present if release == 1 else present | tf.reduce_any(present, 1, keepdims=True)),
+        "sample_weight": shares(present | tf.reduce_any(present, 1, keepdims=True)),
         "other_captions": tf.roll(batch["captions"], 1, 0),
         "other_weight": shares(tf.roll(present, 1, 0) & differs),
     }
@@ -63,9 +63,9 @@ class Update:
 
     def _update(self, batch: Batch, seed: tf.Tensor, rate: tf.Tensor) -> Tensors:
         runtime, strategy = self.setup.config.runtime, self.strategy
-        with strategy.scope(), arithmetic(runtime.precision == "bfloat16", runtime.xla):
+        with strategy.scope(), tracing_options(Precision.named(runtime.precision), runtime.xla):
             reseed(self.random_states, seed)
-            found, metrics = strategy.run(self._replica, (weigh(batch, self.setup.release), fold(seed, 0)))
+            found, metrics = strategy.run(self._replica, (add_weights(batch), fold(seed, 0)))
             # One reduction for everything, so that workers cannot order theirs differently.
             weights = self.adam.weights
             pairs = [(found[name], weight) for name, weight in weights.items()]

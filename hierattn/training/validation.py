@@ -7,40 +7,39 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import tensorflow as tf
 
-from hierattn.config.checks import needed_branches
 from hierattn.config.schema import Phase
-from hierattn.data.batches import CaptionedImages, in_order, regions_of
-from hierattn.data.records import Records
-from hierattn.models.forms import CaptionerForm, DiscriminatorForm
+from hierattn.images.pixels import from_thumbnail
+from hierattn.inference.decoder import Decoder, by_word
+from hierattn.models.flat import FlatCaptioner, FlatDiscriminator
 from hierattn.models.rows import Grid
 from hierattn.plots.attention import attention_figures, co_attention
 from hierattn.plots.views import grid_side, grid_view
+from hierattn.records.batches import CaptionedImages, in_order, regions_of
+from hierattn.records.folder import Records
 from hierattn.runs.run import Run
-from hierattn.serving.decoder import Decoder, by_word
 from hierattn.training.board import Board
-from hierattn.training.evaluation import Captioned, caption_split, training_captions
+from hierattn.training.evaluation import CaptionedSplit, caption_split, training_captions
 from hierattn.training.objectives.base import Objective, Setup
 from hierattn.training.objectives.discriminator import DiscriminatorLoss
 from hierattn.training.objectives.mle import MaximumLikelihood
-from hierattn.training.step import weigh
-from hierattn.vision.images import from_thumbnail
+from hierattn.training.step import add_weights
 
 PICTURES, SAMPLES = 2, 8
 
 
 class Validation:
     def __init__(
-        self, run: Run, records: Records, captioner: CaptionerForm, discriminator: DiscriminatorForm | None
+        self, run: Run, records: Records, captioner: FlatCaptioner, discriminator: FlatDiscriminator | None
     ) -> None:
         self.run, self.records, self.captioner, self.discriminator = run, records, captioner, discriminator
         self.decoder = Decoder(run, captioner.model, run.decoding)
-        self.branches = needed_branches(run.config)
+        self.branches = run.config.branches
 
     @functools.cached_property
     def training_captions(self) -> set[tuple[str, ...]]:
         return training_captions(self.run, self.records)
 
-    def caption(self, split: str) -> Captioned:
+    def caption(self, split: str) -> CaptionedSplit:
         """Validation happens under the phase's progress bar, so it has none of its own."""
         return caption_split(self.run, self.decoder, self.records, split, quiet=split == "val")
 
@@ -61,10 +60,13 @@ class Validation:
     def _means(self, objective: Objective, branches: Sequence[str], seeded: bool) -> Callable[[], dict[str, float]]:
         """An objective's metrics on one caption of each image, always with the same random numbers."""
         images = CaptionedImages(self.records, "val", self.run.vocabulary, evenly=True)
-        most = 4 if self.run.is_adapted else self.run.config.evaluation.batch_size  # Its logits are 49,280 wide.
+        # A pretrained vocabulary is large, and its logits take much memory.
+        most = 4 if self.run.is_adapted else self.run.config.evaluation.batch_size
         size = max(2, min(most, images.images))
         batches = images.batches(branches, size, 1, 0).take(math.ceil(images.images / size))
-        loss = tf.function(lambda batch, seed: objective.loss(weigh(batch), seed if seeded else None), autograph=False)
+        loss = tf.function(
+            lambda batch, seed: objective.loss(add_weights(batch), seed if seeded else None), autograph=False
+        )
 
         def measure() -> dict[str, float]:
             metrics = [loss(batch, tf.constant([0, number], tf.int64)) for number, batch in enumerate(batches)]
@@ -85,7 +87,7 @@ class Validation:
         return self._means(DiscriminatorLoss(self._setup, training=False), self.branches, seeded=True)
 
     def loss(self) -> dict[str, float]:
-        """As maximum likelihood logs them in training, but with no dropout or label smoothing."""
+        """The metrics that maximum likelihood logs in training, but with no dropout or label smoothing."""
         return self._likelihood()
 
     def of_discriminator(self) -> dict[str, float]:
@@ -99,13 +101,13 @@ class Validation:
             photo = from_thumbnail(thumbnail)
             (words, attention), view = by_word(self.run.vocabulary, output), grid_view(self.run.encoders, photo)
             figures = attention_figures(photo, words, attention, batch["local/boxes"][row].numpy(), view)
-            if adversarial and self.discriminator and self.run.config.discriminator.kind == "co_attention":
+            if adversarial and self.discriminator:
                 memory = self.discriminator.encode({k: x[row : row + 1] for k, x in regions_of(batch).items()})
                 scores = self.discriminator.score(memory, tf.constant(output["tokens"][None]), Grid(1, 1))
-                weights = {name: x[0].numpy() for name, x in scores.attention.items()}
-                groups = self.run.vocabulary.group(output["tokens"].tolist())
-                weights["words"] = np.array([weights["words"][places].sum() for _, places in groups])
-                if grid_side(len(weights["regions"])):
+                if {"regions", "words"} <= set(scores.attention) and grid_side(scores.attention["regions"].shape[1]):
+                    weights = {name: x[0].numpy() for name, x in scores.attention.items()}
+                    groups = self.run.vocabulary.group(output["tokens"].tolist())
+                    weights["words"] = np.array([weights["words"][places].sum() for _, places in groups])
                     figures["co_attention"] = co_attention(
                         photo, words, weights, view, float(tf.sigmoid(scores.logit[0]))
                     )

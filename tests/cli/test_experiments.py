@@ -4,14 +4,14 @@ import pytest
 import tensorflow as tf
 from commands import SMALL, assert_same_weights, brief, here, load_config, weights
 
-from hierattn.config.yaml_files import EXPERIMENTS
+from hierattn.config.yaml_files import our_experiments
 from hierattn.training import experiment
 from hierattn.training.validation import Validation
 
 pytestmark = pytest.mark.slow
 
 METHODS = sorted(
-    (path.stem for path in EXPERIMENTS.glob("*.yaml") if not path.stem.startswith(("faster_rcnn", "finetune"))),
+    (name for name in our_experiments() if not name.startswith(("faster_rcnn", "finetune"))),
     key=lambda m: (len(load_config(m).phases), m),
 )
 #: These also draw their pictures, validate their discriminator and export.

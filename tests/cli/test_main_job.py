@@ -11,13 +11,13 @@ import pytest
 import tensorflow as tf
 from commands import REPOSITORY, here, refusal, snapshot
 
-from hierattn.data import scenes
-from hierattn.data.batches import in_order
-from hierattn.data.records import Records
+from hierattn.datasets import scenes
+from hierattn.inference.decoder import Decoder
+from hierattn.records.batches import in_order
+from hierattn.records.folder import Records
 from hierattn.runs.restoring import load_captioner
 from hierattn.runs.run import Run
-from hierattn.serving.decoder import Decoder
-from hierattn.training.evaluation import Captioned
+from hierattn.training.evaluation import CaptionedSplit
 
 SAME = ["hier_pg", "--set", "evaluation.meteor=false"]
 
@@ -87,7 +87,7 @@ def test_shuffled_features_at_least_halve_cider(tested):
             image.decode(): output["tokens"].tolist()
             for image, output in zip(batch["id"].numpy(), outputs, strict=True)
         }
-        return Captioned(run, records, "test", tokens).scores("standard", False)["cider"]
+        return CaptionedSplit(run, records, "test", tokens).scores("standard", False)["cider"]
 
     print(f"CIDEr {cider(0):.1f}, and {cider(1):.1f} with another image's features")
     assert cider(1) < cider(0) / 2
@@ -145,7 +145,7 @@ def test_the_saved_model_needs_only_tensorflow(demo, tested, tmp_path):
         [sys.executable, "-c", script, demo[0] / "saved_model"], cwd=tmp_path, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
-    stored = json.loads((demo[0] / "phases/policy_gradient/test_captions.json").read_text())
+    stored = json.loads((demo[0] / "phases" / Run.read(demo[0]).default_phase / "test_captions.json").read_text())
     assert json.loads(done.stdout) == [item["caption"] for item in stored[:5]]
 
 

@@ -7,6 +7,8 @@ import subprocess
 import pytest
 from commands import SMALL, brief, here
 
+from hierattn.runs.run import Run
+
 OTHER = os.environ.get("HIERATTN_OTHER_STACK")
 pytestmark = pytest.mark.skipif(not OTHER, reason="HIERATTN_OTHER_STACK is not set; .ci/run sets it")
 
@@ -17,8 +19,8 @@ def there(folder, *arguments):
     return done.stdout
 
 
-def last_scores(run):
-    return list(json.loads((run / "metrics.json").read_text()).values())[-1].items()
+def default_scores(run):
+    return Run.read(run).metrics()[Run.read(run).default_phase].items()
 
 
 def test_the_installed_command_trains_away_from_the_checkout_and_its_run_loads_here(tmp_path, capsys):
@@ -33,11 +35,11 @@ def test_the_installed_command_trains_away_from_the_checkout_and_its_run_loads_h
         *brief(mle=30, discriminator=2, scst=2),
     )
     assert here("evaluate", tmp_path / "run", "--json", "--no-meteor") == 0
-    assert json.loads(capsys.readouterr().out).items() >= last_scores(tmp_path / "run")
+    assert json.loads(capsys.readouterr().out).items() >= default_scores(tmp_path / "run")
 
 
 def test_a_run_from_here_loads_there(demo, tmp_path):
     scores = json.loads(there(tmp_path, "evaluate", demo[0], "--json", "--no-meteor", "--out", "results.json"))
-    assert [scores[name] for name, _ in last_scores(demo[0])] == pytest.approx(
-        [value for _, value in last_scores(demo[0])]
+    assert [scores[name] for name, _ in default_scores(demo[0])] == pytest.approx(
+        [value for _, value in default_scores(demo[0])]
     )

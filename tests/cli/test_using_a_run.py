@@ -10,9 +10,9 @@ from photos import folder_of
 from PIL import Image
 
 import hierattn
-from hierattn.data import scenes
-from hierattn.plots.page import page, page_entry
+from hierattn.datasets import scenes
 from hierattn.runs.run import Run
+from hierattn.server.page import page, page_entry
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +24,9 @@ def captioner(demo):
 def stored(demo):
     return {
         item["image_id"]: item["caption"]
-        for item in json.loads((demo[0] / "phases/policy_gradient/test_captions.json").read_text())
+        for item in json.loads(
+            (demo[0] / "phases" / Run.read(demo[0]).default_phase / "test_captions.json").read_text()
+        )
     }
 
 
@@ -133,7 +135,7 @@ def test_evaluate(demo, tmp_path, capsys, monkeypatch):
     assert json.loads(printed.out)["bleu_4"] > 70 and "200/200" in printed.err
     results = json.loads((tmp_path / "results.json").read_text())
     assert len(results) == 200 and isinstance(results[0]["image_id"], int)
-    assert "another encoder" in refusal(capsys, *command, "--set", "data.scenes=10", "data.global_encoder.grid=5")
+    assert "another encoder" in refusal(capsys, *command, "--set", "data.scenes=60", "data.global_encoder.grid=5")
 
 
 def test_the_export_takes_encoded_bytes_without_hierattn(demo, captioner, tmp_path):
@@ -165,7 +167,7 @@ def test_a_swapped_vocabulary_is_refused(demo, tmp_path, capsys):
 
 
 def test_fine_tuning_extends_the_vocabulary_and_notices_changed_data(demo, tmp_path, capsys):
-    root = folder_of(tmp_path / "mine", 12, lambda n: [f"Voilà {text}" for text in scenes.captions(n)])
+    root = folder_of(tmp_path / "mine", 12, lambda n: [f"Voilà {text}" for text in scenes.captions(n)], first=3000)
     command = [
         "train",
         "hier_mle",
@@ -181,8 +183,8 @@ def test_fine_tuning_extends_the_vocabulary_and_notices_changed_data(demo, tmp_p
     command += ["--set", *brief(mle=2), "phases.mle.learning_rate=1e-6", "evaluation.test=false"]
     assert here(*command) == 0
     assert Run.open(tmp_path / "run").vocabulary.words == [*Run.open(demo[0]).vocabulary.words, "voilà"]
-    old = weights(demo[0])["policy_gradient/captioner/output/w_out"]
+    old = weights(demo[0])[f"{Run.read(demo[0]).default_phase}/captioner/output/w_out"]
     np.testing.assert_allclose(weights(tmp_path / "run")["mle/captioner/output/w_out"][:, :-1], old, atol=1e-5)
     assert json.loads((tmp_path / "run/metrics.json").read_text()) == {}
-    scenes.draw(50).save(root / "images/1.png")
+    scenes.draw(50).save(root / "images/3001.png")
     assert "have changed since" in refusal(capsys, *command)

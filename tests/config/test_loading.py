@@ -1,15 +1,20 @@
 import dataclasses
+import json
 import re
 
 import pytest
 from commands import load_config
 
-from hierattn.config.convert import build, flatten
+from hierattn.config.loading import Request
 from hierattn.config.schema import Config
-from hierattn.config.yaml_files import EXPERIMENTS
+from hierattn.config.summary import main_settings, warnings_about
+from hierattn.config.trees import flatten
+from hierattn.config.validation import build
+from hierattn.config.yaml_files import EXPERIMENTS, our_data_sets, our_experiments
 from hierattn.errors import UserError
+from hierattn.runs.configuring import resolve
 
-METHODS = sorted(path.stem for path in EXPERIMENTS.glob("*.yaml") if not path.stem.startswith("faster_rcnn"))
+METHODS = [name for name in our_experiments() if not name.startswith("faster_rcnn")]
 
 
 def test_coco_has_the_papers_schedule_and_the_released_size():
@@ -38,18 +43,63 @@ def test_every_method_loads_on_every_data_set_and_survives_storage(data):
         assert build(Config, dataclasses.asdict(config)) == config
 
 
-def test_data_overrides_method_and_for_data_overrides_data_and_set_overrides_all(tmp_path):
-    path = tmp_path / "mine.yaml"
-    text = "\ufeffextends: hier_mle\r\nmodel: {units: 1, embedding: 1}\r\n"
-    text += "for_data: {scenes: {model: {units: 2, local_units: 2}}}"
-    path.write_text(text, encoding="utf-8")
-    config = load_config(str(path), settings=["model.local_units=3", "phases.mle.learning_rate=1e-5"])
-    assert (config.model.embedding, config.model.units, config.model.local_units) == (
-        load_config("hier_mle").model.embedding,
-        2,
-        3,
-    )
-    assert list(config.phases) == ["mle"] and config.phases["mle"].learning_rate == 1e-5
+def written(tmp_path, text, name="mine.yaml"):
+    (tmp_path / name).write_text(text, encoding="utf-8")
+    return str(tmp_path / name)
+
+
+def test_the_order_is_defaults_then_data_then_experiment_then_set(tmp_path):
+    data = "extends: custom\nmodel: {embedding: 2, units: 2, local_units: 2}"
+    text = "\ufeffextends: hier_mle\r\nmodel: {units: 3, local_units: 3}\r\n"
+    text += "defaults: {model: {objects: 1, embedding: 1, units: 1, local_units: 1}}"
+    request = Request(written(tmp_path, text), written(tmp_path, data, "set.yaml"), ".", ["model.local_units=4"])
+    config, layers = resolve(request)
+    model = config.model
+    assert (model.objects, model.embedding, model.units, model.local_units) == (1, 2, 3, 4)
+    assert ["model.units", "3", "mine.yaml"] in main_settings(config, layers)
+    assert ["phases.mle.epochs", "20", "custom.yaml"] in main_settings(config, layers)
+    assert ["phases.mle.learning_rate", "0.001", "the defaults in hier_mle.yaml"] in main_settings(config, layers)
+
+
+@pytest.mark.parametrize("data", our_data_sets())
+@pytest.mark.parametrize("parent", ["hier_pg", "hier_best", "gan1_scst_coatt", "control_pg", "finetune_scst"])
+def test_what_the_user_wrote_wins_over_every_file_of_ours(tmp_path, parent, data):
+    phases = {name: {"epochs": 3, "learning_rate": 0.125} for name in load_config(parent, data).phases}
+    own = {"extends": parent, "model": {"units": 1024}, "discriminator": {"learning_rate": 0.5}, "phases": phases}
+    config = load_config(written(tmp_path, json.dumps(own)), data)
+    assert (config.model.units, config.discriminator.learning_rate) == (1024, 0.5)
+    assert all((x.step_count(per_epoch=7), x.learning_rate) == (21, 0.125) for x in config.phases.values())
+
+
+def test_epochs_unset_an_earlier_steps_but_not_the_users_own_bound(tmp_path):
+    path = written(tmp_path, "extends: hier_mle\nphases: {mle: {steps: 5, max_steps: 25}}")
+    assert load_config(path, settings=["phases.mle.epochs=3"]).phases["mle"].step_count(10) == 25
+
+
+def test_an_experiment_that_overrides_the_users_data_file_says_so(tmp_path):
+    data = written(tmp_path, "extends: custom\ndata: {global_encoder: {kind: dinov2}}")
+    (warning,) = warnings_about(*resolve(Request("hier_best", data, ".")))
+    assert "hier_best.yaml overrides data.global_encoder.kind in mine.yaml" in warning
+
+
+@pytest.mark.parametrize("data", ["flickr8k", "flickr30k", "coco", "coco_small", "coco_tiny", "custom"])
+def test_the_best_recipe_has_its_own_encoder_on_all_photographs(data):
+    assert load_config("hier_best", data).data.global_encoder.kind == "siglip"
+
+
+def test_flickr8k_has_the_scale_that_the_manual_gives():
+    model, (mle, discriminator, policy) = (config := load_config("hier_pg", "flickr8k")).model, config.phases.values()
+    assert (model.units, mle.epochs, mle.learning_rate, discriminator.steps, policy.steps) == (256, 6, 4e-3, 1500, 300)
+    mle, scst = load_config("hier_best", "flickr8k").phases.values()
+    assert (mle.step_count(375), scst.step_count(375), scst.learning_rate) == (3750, 5250, 4e-4)
+
+
+@pytest.mark.parametrize("name", ["local_mle", "experiments/local_mle.yaml", "experiments/yan/local_mle.yaml"])
+def test_an_experiment_is_found_in_any_of_our_folders(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert load_config(name).model.kind == "local"
+    with pytest.raises(UserError, match="no experiment mine/local_mle.yaml"):
+        load_config("mine/local_mle.yaml")
 
 
 @pytest.mark.parametrize(
@@ -62,6 +112,14 @@ def test_data_overrides_method_and_for_data_overrides_data_and_set_overrides_all
         ("model.dropout=0,5", "must be a number"),
         ("model.gate=maybe", "true or false"),
         ("model=3", "must hold keys"),
+        ("model.units=true", "must be a number, not True"),
+        ("model.units=0", "model.units must be at least 1, not 0"),
+        ("model.dropout=.nan", "model.dropout must be at"),
+        ("model.output=deap", "did you mean deep"),
+        ("phases.mle.epoch=3", "did you mean phases.mle.epochs"),
+        ("phases.mle=3", "must hold keys"),
+        ("data.global_encoder.kind=resnet", "data.global_encoder.kind cannot be 'resnet'; did you mean resnet50"),
+        ("model.kind=smolvlm-3b", "no run or preset smolvlm-3b; did you mean smolvlm-"),
         ("seed", "key=value"),
         ("discriminator.kind=none", "needs a discriminator"),
         ("data.local_encoder.kind=none", "reads local features"),

@@ -9,11 +9,11 @@ from hierattn.decoding.beam import beam_search
 from hierattn.decoding.decode import decode, pad_steps
 from hierattn.decoding.describe import describe
 from hierattn.models.base import CaptionModel
-from hierattn.models.forms import CaptionerForm
+from hierattn.models.flat import FlatCaptioner
 from hierattn.models.rows import Grid
 from hierattn.models.weights import assign
 from hierattn.training.objectives.base import Setup
-from hierattn.training.step import weigh
+from hierattn.training.step import add_weights
 
 SEED = tf.constant([3, 4], tf.int64)
 
@@ -38,7 +38,7 @@ def bigram(**rows):
     table = np.full((5, 5), 0.2, np.float32)
     for word, row in rows.items():
         table[int(word[1:])] = row
-    return CaptionerForm(Bigram(table))
+    return FlatCaptioner(Bigram(table))
 
 
 def test_the_beam_escapes_a_greedy_trap():
@@ -119,7 +119,7 @@ def test_soft_gumbel_gradient_matches_finite_differences(kind):
     setup = Setup(
         Config(text=Text(max_words=3)), Phase("gumbel", temperature=2.0, feature_matching=1.0), model, discriminator
     )
-    batch = weigh(
+    batch = add_weights(
         tiny.regions(tiny.images(2)) | {"captions": tiny.tokens([(4, 2), (5, 6, 2)], 4)[:, None], "image": tf.range(2)}
     )
     step = tf.function(lambda: tiny.gradients("gumbel", setup, batch, SEED + 2), autograph=False)

@@ -12,12 +12,14 @@ from PIL import Image
 import hierattn
 from hierattn.config.loading import Request
 from hierattn.config.schema import Data, Detector, LocalEncoder
-from hierattn.data import scenes
-from hierattn.data.sources import read_source
+from hierattn.datasets import scenes
+from hierattn.datasets.sources import read_source
 from hierattn.errors import UserError
 from hierattn.runs.arrays import load_arrays
+from hierattn.runs.configuring import resolve_detector
 from hierattn.runs.detector import DetectorRun
 
+SCENES = load_config(None, settings=["data.scenes=60"]).data
 needs_packages = pytest.mark.skipif(
     not importlib.util.find_spec("tensorflow_addons"), reason="detector training needs Python 3.11 or older"
 )
@@ -32,7 +34,7 @@ def test_without_the_packages_it_says_which_python_to_use(monkeypatch, capsys):
 def test_decoupled_decay_shrinks_weights_as_the_papers_l2_term_would():
     import tensorflow_addons as tfa
 
-    from hierattn.detection.training import decoupled_decay
+    from hierattn.detection.stages import decoupled_decay
 
     ours, theirs, velocity = tf.Variable(1.0, dtype=tf.float64), 1.0, 0.0
     optimizer = tfa.optimizers.SGDW(decoupled_decay(1e-3, Detector()), 1e-3, 0.9)
@@ -55,11 +57,11 @@ def test_boxes_follow_the_caption_splits_and_the_flips():
     from hierattn.detection.evaluation import average_precision
 
     data = load_config(None, settings=["data.scenes=60"]).data
-    boxed = read_boxes(data, None)
-    assert {s: [i.path for i in found] for s, found in boxed.splits.items()} == {
+    annotated = read_boxes(data, read_source(data), None)
+    assert {s: [i.path for i in found] for s, found in annotated.splits.items()} == {
         s: [p.path for p in found] for s, found in read_source(data).splits.items()
     }
-    read, count = pictures(boxed.splits["train"][:1], list(boxed.categories), 64, flip_seed=1)
+    read, count = pictures(annotated.splits["train"][:1], list(annotated.categories), 64, flip_seed=1)
     batch = next(iter(batches(read, count, Detector(size=64, batch_size=16), 0, 0)))
     assert len({image.tobytes() for image in batch["images"].numpy()}) == 2
     for image, boxes in zip(batch["images"].numpy(), batch["boxes"].numpy(), strict=True):
@@ -81,8 +83,8 @@ def test_cached_maps_are_the_backbones_and_only_lost_ones_are_made_again(tmp_pat
     from hierattn.detection.faster_rcnn import small
 
     monkeypatch.setattr(batches, "CHUNK", 2)
-    boxed, backbone = read_boxes(load_config(None, settings=["data.scenes=60"]).data, None), small()[0]
-    read, count = batches.pictures(boxed.splits["train"][:5], list(boxed.categories), 64, None)
+    annotated, backbone = read_boxes(SCENES, read_source(SCENES), None), small()[0]
+    read, count = batches.pictures(annotated.splits["train"][:5], list(annotated.categories), 64, None)
     batches.cached_maps(read, count, backbone, tmp_path)
     (tmp_path / "1.safetensors").write_bytes((tmp_path / "1.safetensors").read_bytes()[:-8] + b"damaged!")
     cached = batches.cached_maps(read, count, backbone, tmp_path)
@@ -100,12 +102,12 @@ def test_cached_maps_are_the_backbones_and_only_lost_ones_are_made_again(tmp_pat
         ("detector.weights=vgg16.h5", "caffe"),
     ],
 )
-def test_the_normalization_follows_the_weights_and_none_stored_is_caffes(tmp_path, setting, expected):
-    run, config = DetectorRun(tmp_path), Request("faster_rcnn_small", "coco", "coco", [setting]).detector_config()
+def test_the_normalization_follows_the_weights_and_version_1_without_one_is_caffes(tmp_path, setting, expected):
+    run, config = DetectorRun(tmp_path), resolve_detector(Request("faster_rcnn_small", "coco", "coco", [setting]))
     run.save(config, {}, "")
     stored = json.loads((tmp_path / "detector.json").read_text())
     assert stored.pop("normalization") == run.normalization(config) == expected
-    (tmp_path / "detector.json").write_text(json.dumps(stored))
+    (tmp_path / "detector.json").write_text(json.dumps(stored | {"format_version": 1}))
     assert run.normalization(config) == "caffe"
 
 
@@ -114,7 +116,7 @@ def test_the_normalization_follows_the_weights_and_none_stored_is_caffes(tmp_pat
 def test_a_frozen_vgg16_from_an_h5_file_resumes_and_keeps_its_convolutions(tmp_path, monkeypatch):
     import keras
 
-    from hierattn.config.detector_graph import refuse_unsafe_detector
+    from hierattn.encoders.detector_safety import refuse_unsafe_detector
 
     whole, out = keras.applications.VGG16(weights=None), tmp_path / "run"
     whole.save_weights(tmp_path / "vgg16.h5")
@@ -154,7 +156,7 @@ def test_a_damaged_box_file_is_refused_with_the_place_and_the_cause(tmp_path, ol
     }
     (path := tmp_path / "boxes.json").write_text(json.dumps(content).replace(old, new))
     with pytest.raises(UserError, match=cause):
-        read_boxes(load_config(None, settings=["data.scenes=60"]).data, str(path))
+        read_boxes(SCENES, read_source(SCENES), str(path))
 
 
 @needs_packages

@@ -10,7 +10,7 @@ import tensorflow as tf
 from commands import REPOSITORY, SMALL, assert_same_weights, brief, here, refusal, stop_at, weights
 
 import hierattn
-from hierattn.data import scenes
+from hierattn.datasets import scenes
 from hierattn.runs.run import Run
 
 pytestmark = pytest.mark.slow

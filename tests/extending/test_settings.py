@@ -6,10 +6,10 @@ import pytest
 from commands import load_config
 
 from hierattn import UserError
-from hierattn.config import extensions
 from hierattn.config.loading import Request
-from hierattn.runs.lineage import lineage
-from hierattn.runs.resuming import config_for
+from hierattn.config.trees import is_outside
+from hierattn.runs.configuring import resolve
+from hierattn.runs.reuse import phase_digest
 
 MODULE = """
 from typing import Literal
@@ -66,11 +66,11 @@ def test_modules_of_one_name_stay_apart_and_shadow_nothing(tmp_path):
     assert hasattr(sys.modules["json"], "dumps")
 
 
-def test_lineage_follows_the_code_and_not_its_place(tmp_path):
+def test_a_phases_digest_follows_the_code_and_not_its_place(tmp_path):
     here, there, edited = (experiment(tmp_path / name) for name in ("here", "there", "edited"))
     with (tmp_path / "edited/own.py").open("a") as module:
         module.write("Model.extra = 1\n")
-    digests = [lineage(load_config(path), None, "mle") for path in (here, there, edited)]
+    digests = [phase_digest(load_config(path), "mle") for path in (here, there, edited)]
     assert digests[0] == digests[1] != digests[2]
 
 
@@ -80,5 +80,5 @@ def test_a_data_file_runs_no_code_without_trust(tmp_path):
     with pytest.raises(UserError, match="theirs:It.*--trust-code"):
         load_config("hier_mle", str(tmp_path / "data.yaml"))
     assert not (tmp_path / "ran").exists()
-    config = config_for(Request("hier_mle", str(tmp_path / "data.yaml"), trust_code=True))
-    assert extensions.is_outside(config.data.global_encoder.kind) and (tmp_path / "ran").exists()
+    config = resolve(Request("hier_mle", str(tmp_path / "data.yaml"), trust_code=True)).config
+    assert is_outside(config.data.global_encoder.kind) and (tmp_path / "ran").exists()

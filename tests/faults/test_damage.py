@@ -16,14 +16,15 @@ from PIL import Image
 
 import hierattn
 from hierattn import files
-from hierattn.config.detector_graph import refuse_unsafe_detector
 from hierattn.config.schema import Data, GlobalEncoder, LocalEncoder
-from hierattn.data import scenes
+from hierattn.datasets import scenes
+from hierattn.encoders import extractor
+from hierattn.encoders.detector_safety import refuse_unsafe_detector
+from hierattn.images.pixels import load_image
+from hierattn.inference.export import decode_picture
 from hierattn.metrics import bootstrap, meteor
 from hierattn.runs.arrays import load_arrays
-from hierattn.serving.export import decode_picture
-from hierattn.vision import extractor
-from hierattn.vision.images import load_image
+from hierattn.runs.run import Run
 
 
 @pytest.fixture
@@ -97,7 +98,7 @@ def test_a_wrong_type_anywhere_in_the_description_is_one_line(run, capsys):
 
 @pytest.mark.parametrize("harm", ["deleted", "truncated", "zeroed"])
 def test_lost_weights_are_named(run, harm, capsys):
-    path = run / "phases/policy_gradient/captioner.safetensors"
+    path = run / "phases" / Run.read(run).default_phase / "captioner.safetensors"
     half = path.read_bytes()[: path.stat().st_size // 2]
     path.write_bytes(half + bytes(path.stat().st_size - len(half)) * (harm == "zeroed"))
     if harm == "deleted":

@@ -10,7 +10,7 @@ from hierattn.config.schema import Config, Decoding, Phase, Text
 from hierattn.decoding.describe import describe
 from hierattn.models.rows import Grid, Tiles
 from hierattn.training.objectives.base import Setup
-from hierattn.training.step import weigh
+from hierattn.training.step import add_weights
 
 MODELS = {
     "hierarchical": tiny.settings(),
@@ -51,7 +51,7 @@ def test_loss_and_the_gradient_of_each_weight(name, fused):
         "captions": tf.reshape(tiny.tokens(CAPTIONS, limit), [3, 2, limit]),
         "image": tf.range(3),
     }
-    gradients, figures = tiny.gradients("mle", setup, weigh(batch), None)
+    gradients, figures = tiny.gradients("mle", setup, add_weights(batch), None)
     w, random = tiny.weights(model), np.random.default_rng(0)
     assert gradients.keys() == w.keys()
     assert figures["loss"].numpy() == pytest.approx(loss(w), rel=1e-5)
@@ -103,7 +103,7 @@ def test_an_image_without_objects_trains_and_decodes(fused):
     model, regions = tiny.captioner(tiny.settings(projection=3), fused=fused), tiny.regions(PICTURES)
     regions["local"] *= [[[1.0]], [[0.0]], [[1.0]]]
     batch = regions | {"captions": tiny.tokens([(4, 2)] * 3, 21)[:, None], "image": tf.range(3)}
-    gradients, _ = tiny.gradients("mle", Setup(Config(), Phase(), model), weigh(batch), None)
+    gradients, _ = tiny.gradients("mle", Setup(Config(), Phase(), model), add_weights(batch), None)
     assert all(np.isfinite(gradient).all() for gradient in gradients.values())
     output = describe(model, regions, Decoding())
     assert not output["local_attention"][1].numpy().any() and np.isfinite(output["global_attention"]).all()

@@ -1,4 +1,4 @@
-"""The fused forms equal the plain ones, and never stand in for a model that has been changed."""
+"""The fused implementations equal the Keras models, and never stand in for a model that has been changed."""
 
 import numpy as np
 import pytest
@@ -6,21 +6,18 @@ import tensorflow as tf
 import tiny
 
 from hierattn import layers, models
-from hierattn.config.schema import Config, Discriminator, Phase, Text
-from hierattn.models.forms import CaptionerForm
-from hierattn.models.fused import selection
+from hierattn.config.schema import DOGNIN_KINDS, YAN_KINDS, Config, Discriminator, Phase, Text
+from hierattn.models import selection
+from hierattn.models.base import Dimensions
+from hierattn.models.build import build_captioner, build_discriminator
+from hierattn.models.flat import FlatCaptioner, FlatDiscriminator
 from hierattn.models.weights import assign
 from hierattn.training.objectives.base import Setup
-from hierattn.training.step import weigh
+from hierattn.training.step import add_weights
 
-SIZES = {"words": 9, "widths": tiny.WIDTHS, "embedding": 4, "units": 5, "local_units": 7, "dropout": 0.0}
+SIZES = {"words": 9, "widths": tiny.WIDTHS, "embedding": 4, "units": 5, "local_units": 7}
 CAPTIONS = tf.reshape(tiny.tokens([(4, 5, 2), (8, 3, 3, 7, 2), (2,), ()], 5), [2, 2, 5])
-BATCH = weigh(tiny.regions(tiny.images(2)) | {"captions": CAPTIONS, "image": tf.range(2)})
-
-
-def test_the_fused_forms_were_tested_against_these_very_files():
-    """If the other tests here pass after your edit, put the new digests in `selection.TESTED`."""
-    assert {module: selection.source_digest(module) for module in selection.TESTED} == selection.TESTED
+BATCH = add_weights(tiny.regions(tiny.images(2)) | {"captions": CAPTIONS, "image": tf.range(2)})
 
 
 @pytest.mark.parametrize(
@@ -58,42 +55,74 @@ def halved(self, keys, query):
     return self.score(tf.tanh(keys[:, None] + self.query(query)[:, :, None]))[..., 0] / 2
 
 
-def edited(how, monkeypatch):
-    model = models.HierarchicalCaptioner(**SIZES)
+def cell_without_forget_bias(self, inputs, hidden, cell):
+    i, g, f, o = self.gates(inputs, hidden)
+    cell = tf.sigmoid(f) * cell + tf.sigmoid(i) * tf.tanh(g)
+    return tf.sigmoid(o) * tf.tanh(cell), cell
+
+
+def output_with_one_dropout(self, inputs, training=False):
+    mixed = tf.tanh(self.hidden(inputs["hidden"]) + self.context(inputs["context"]) + inputs["word"])
+    return self.logits(self.dropout(mixed, training=training))
+
+
+def changed(how, monkeypatch, **settings):
+    model = models.HierarchicalCaptioner(**SIZES, **settings)
     if how == "subclass":
         return type("Mine", (models.HierarchicalCaptioner,), {})(**SIZES)
     if how == "replaced layer":
         model.global_branch.attention = layers.TanhAttention(3)
-    elif how == "removed layer":
-        model.local_branch.gate = None
     elif how == "patched layer":
         model.global_branch.attention.scores = halved.__get__(model.global_branch.attention)
     elif how == "patched class":
         monkeypatch.setattr(layers.ReluAttention, "scores", halved)
-    elif how == "edited file":
-        monkeypatch.setitem(selection.TESTED, "hierattn.layers.attention", "as it was")
-        monkeypatch.setattr(selection, "_is_edited", selection._is_edited.__wrapped__)
+    elif how == "edited cell":
+        monkeypatch.setattr(layers.LSTMCell, "call", cell_without_forget_bias)
+    elif how == "moved dropout":
+        monkeypatch.setattr(layers.DeepOutput, "call", output_with_one_dropout)
+    elif how == "stopped gradient":
+        monkeypatch.setattr(layers.ReluAttention, "keys", lambda self, x: tf.stop_gradient(self.key(x)))
+    elif how == "edited penalty":
+        monkeypatch.setattr(models.HierarchicalCaptioner, "penalty", lambda *_: 0.0)
     return model
 
 
-@pytest.mark.parametrize(
-    "how", ["subclass", "replaced layer", "removed layer", "patched layer", "patched class", "edited file"]
-)
-def test_a_changed_model_gets_the_plain_form(how, monkeypatch):
-    assert type(selection.captioner_form(edited("not", monkeypatch))) is not CaptionerForm
-    assert type(selection.captioner_form(edited(how, monkeypatch))) is CaptionerForm
+@pytest.mark.parametrize("kind", [*YAN_KINDS, *DOGNIN_KINDS])
+def test_each_of_our_captioners_gets_its_fused_form(kind):
+    model = build_captioner(tiny.settings(kind, dropout=0.5), Dimensions(9, tiny.WIDTHS))
+    for training in (False, True):
+        assert type(selection.flat_captioner(model, training=training)) is model.fused_class
+
+
+@pytest.mark.parametrize("kind", ["sentence", "global_coherence", "global_local_coherence", "co_attention"])
+def test_each_of_our_discriminators_gets_its_fused_form_until_it_is_edited(kind, monkeypatch):
+    model = build_discriminator(Discriminator(kind, 4), Dimensions(9, tiny.WIDTHS))
+    assert type(selection.flat_discriminator(model)) is model.fused_class
+    monkeypatch.setattr(layers.LSTMCell, "call", cell_without_forget_bias)
+    assert type(selection.flat_discriminator(model)) is FlatDiscriminator
+
+
+@pytest.mark.parametrize("how", ["subclass", "replaced layer", "patched layer", "patched class", "edited cell"])
+def test_a_changed_model_decodes_in_the_plain_form(how, monkeypatch):
+    assert type(selection.flat_captioner(changed(how, monkeypatch))) is FlatCaptioner
+
+
+@pytest.mark.parametrize("how", ["edited cell", "moved dropout", "stopped gradient", "edited penalty"])
+def test_a_changed_model_trains_in_the_plain_form(how, monkeypatch, capsys):
+    assert type(selection.flat_captioner(changed(how, monkeypatch), training=True)) is FlatCaptioner
+    assert "HierarchicalCaptioner has been changed" in capsys.readouterr().err
 
 
 def test_an_edited_attention_gets_its_true_gradient(monkeypatch):
-    form = selection.captioner_form(edited("patched class", monkeypatch))
-    tiny.scrambled(form.model, 0)
-    setup = Setup(Config(text=Text(max_words=4)), Phase(), form)
+    flat = selection.flat_captioner(changed("patched class", monkeypatch, dropout=0.0), training=True)
+    tiny.scrambled(flat.model, 0)
+    setup = Setup(Config(text=Text(max_words=4)), Phase(), flat)
     gradient = tiny.gradients("mle", setup, BATCH, None)[0]["local/attention/w_a"].numpy()
 
     def loss(w):
-        assign(form.model, {name: value.astype(np.float32) for name, value in w.items()})
+        assign(flat.model, {name: value.astype(np.float32) for name, value in w.items()})
         return float(tiny.gradients("mle", setup, BATCH, None)[1]["loss"])
 
     size = np.linalg.norm(gradient)
-    slope = tiny.slope(loss, tiny.weights(form), {"local/attention/w_a": gradient / size}, 2e-2)
+    slope = tiny.slope(loss, tiny.weights(flat), {"local/attention/w_a": gradient / size}, 2e-2)
     assert slope == pytest.approx(size, rel=0.02)

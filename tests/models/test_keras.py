@@ -9,7 +9,7 @@ import tiny
 import hierattn
 from hierattn import models
 from hierattn.config.schema import Config, Phase, Runtime, Text
-from hierattn.models.fused.selection import captioner_form
+from hierattn.models.selection import flat_captioner
 from hierattn.models.weights import arrays, variables
 from hierattn.training.objectives.base import Setup
 from hierattn.training.step import Update
@@ -33,7 +33,7 @@ class WithDense(models.HierarchicalCaptioner):
 
 def update_once(model, number=1, rate=0.01):
     config = Config(text=Text(max_words=4), runtime=Runtime(xla=False))
-    update = Update(Setup(config, Phase(), captioner_form(model)), "mle")
+    update = Update(Setup(config, Phase(), flat_captioner(model)), "mle")
     return lambda number=number: update(REGIONS | {"captions": TOKENS[:, None], "image": tf.range(4)}, 0, number, rate)
 
 

@@ -12,12 +12,12 @@ from hierattn.benchmark.baseline import PlainGenerator
 from hierattn.config.schema import Config, Decoding, Phase, Runtime
 from hierattn.decoding.describe import describe
 from hierattn.models.build import build_captioner
-from hierattn.models.fused.ops import arithmetic
-from hierattn.models.fused.selection import captioner_form
+from hierattn.models.flat import FlatCaptioner
+from hierattn.models.fused_ops import tracing_options
 from hierattn.models.weights import arrays, assign
-from hierattn.runs import original
+from hierattn.models.yan.convert import convert, read_checkpoint, sizes_of
 from hierattn.training.objectives.base import Setup
-from hierattn.training.step import Update, weigh
+from hierattn.training.step import Update, add_weights
 
 PARITY = Path(__file__).parents[1] / "parity"
 EXPECTED = dict(np.load(PARITY / "expected.npz"))
@@ -30,11 +30,11 @@ def assert_close(ours, theirs, name=""):
 
 
 def load(xla=False, fused=True):
-    weights = original.convert(original.read_checkpoint(str(PARITY / "model")))
-    settings, dimensions = original.sizes_of(weights)
+    weights = convert(read_checkpoint(str(PARITY / "model")))
+    settings, dimensions = sizes_of(weights)
     model = build_captioner(dataclasses.replace(settings, dropout=0.0), dimensions)
     assign(model, weights)
-    return Setup(Config(runtime=Runtime(xla=xla)), Phase(), captioner_form(model, fused))
+    return Setup(Config(runtime=Runtime(xla=xla)), Phase(), (model.fused_class if fused else FlatCaptioner)(model))
 
 
 def batch(copies=1):
@@ -60,10 +60,10 @@ def test_loss_and_every_gradient(copies, xla, projected, monkeypatch):
             return memory._replace(values=memory.features @ kernel) if projected else memory
 
         monkeypatch.setattr(branch, "specialize", specialize)
-    with arithmetic(xla=xla):
-        gradients, figures = tf.function(lambda b: tiny.gradients("mle", setup, weigh(b), None))(batch(copies))
+    with tracing_options(xla=xla):
+        gradients, figures = tf.function(lambda b: tiny.gradients("mle", setup, add_weights(b), None))(batch(copies))
     assert_close(figures["loss"].numpy(), EXPECTED["loss"])
-    theirs = original.convert({name[5:]: value for name, value in EXPECTED.items() if name.startswith("grad/")})
+    theirs = convert({name[5:]: value for name, value in EXPECTED.items() if name.startswith("grad/")})
     assert set(theirs) == set(gradients)
     for name, gradient in gradients.items():
         assert_close(gradient.numpy(), theirs[name], name)
@@ -79,7 +79,7 @@ def test_five_adam_steps(fused):
 @pytest.mark.parametrize("fused", [False, True])
 def test_greedy_tokens_attention_and_gates(fused):
     model = load(fused=fused).captioner
-    with arithmetic(xla=True):
+    with tracing_options(xla=True):
         ours = tf.function(lambda regions: describe(model, regions, Decoding()))(REGIONS)
     for row, tokens in enumerate(EXPECTED["greedy_tokens"]):
         length = list(tokens).index(2) + 1

@@ -1,6 +1,6 @@
-"""Writes the archive of what a release stores. Run it with a checkout of that release, never with today's code:
+"""Writes the archive of what a release stores. Give it a checkout of that release, never today's code:
 
-python tests/released/write_fixture.py CHECKOUT tests/released/release_1.tar.xz
+python tests/released/write_fixture.py CHECKOUT tests/released/COMMIT.tar.xz
 """
 
 import csv
@@ -28,7 +28,7 @@ def steps(**counts):
 
 
 LEARN = [*steps(mle=60), "phases.mle.learning_rate=0.05"]
-COMMANDS = {
+FIRST = {
     "hier_pg": ["train", "hier_pg", *SCENES, *LEARN, *steps(discriminator=4, policy_gradient=4)],
     "global_sentence": ["train", "hier_pg_sentence", *SCENES, "model.kind=global", *LEARN,
                         *steps(discriminator=2, policy_gradient=2)],
@@ -40,8 +40,24 @@ COMMANDS = {
     "own_photos": ["train", "hier_best", *OWN, *steps(mle=12, scst=2)],
     "detector": DETECTOR,
 }  # fmt: skip
-#: Copies of those runs that got SIGTERM in the given phase's given step.
-STOPPED = {"hier_pg": ("policy_gradient", 2), "own_photos": ("mle", 3), "detector": ("detector", 2)}
+LOOSE = ["--data", "custom", "--root", "loose", "--set", "evaluation.meteor=false"]
+TOY = ["data.global_encoder.kind=toy", "data.local_encoder.kind=toy"]
+SECOND = {
+    "hier_pg": FIRST["hier_pg"],
+    "own_experiment": ["train", "mine.yaml", *LOOSE, *TOY, *SMALL[3:], "phases.mle.validations=2"],
+    "finetune": ["train", "finetune", *LOOSE, "phases.mle={steps: 40, learning_rate: 0.02, validations: 2}"],
+}
+COMMANDS = {"fd1f591": FIRST, "1dafe1d": SECOND}
+#: Each of these runs has a copy that got SIGTERM in the given step of the given phase.
+STOPPED = {
+    "hier_pg": ("policy_gradient", 2),
+    "own_photos": ("mle", 3),
+    "own_experiment": ("mle", 3),
+    "finetune": ("mle", 30),
+    "detector": ("detector", 2),
+}
+#: 1dafe1d lets the data file override these epochs.
+OWN_EXPERIMENT = "extends: global_mle\nphases: {mle: {epochs: 3, learning_rate: 0.05}}\n"
 
 
 def own_photos(root):
@@ -58,6 +74,16 @@ def own_photos(root):
         csv.writer(stream).writerows(rows)
 
 
+def loose_photos(root):
+    """No split is given, so the release draws one."""
+    from hierattn.data import scenes
+
+    root.mkdir()
+    for number in range(30):
+        scenes.draw(number).save(root / f"{number}.png")
+    (root / "captions.json").write_text(json.dumps({f"{n}.png": scenes.captions(n)[:2] for n in range(30)}))
+
+
 def stop_at(label, step):
     from tqdm import tqdm
 
@@ -65,7 +91,7 @@ def stop_at(label, step):
 
     def counting(bar, n=1):
         update(bar, n)
-        if bar.desc == label and bar.n == step:
+        if getattr(bar, "desc", None) == label and bar.n == step:
             tqdm.update = update
             signal.raise_signal(signal.SIGTERM)
 
@@ -78,24 +104,34 @@ def main(checkout, archive):
     work.mkdir()
     os.chdir(work)
     os.environ["HIERATTN_CACHE"] = str(work / "cache")
-    sys.path.insert(0, str(checkout))
-    import hierattn
-    from hierattn.cli.main import main as command
+    sys.path[:0] = [str(checkout), str(checkout / "tests")]
     from hierattn.data import scenes
 
+    import hierattn
+    from hierattn.cli.main import main as command
+
     assert Path(hierattn.__file__).is_relative_to(checkout)
-    own_photos(work / "photos")
+    commands = COMMANDS[archive.name.removesuffix(".tar.xz")]
+    if "own_photos" in commands:
+        own_photos(work / "photos")
+    if "finetune" in commands:
+        import tiny_smolvlm
+
+        loose_photos(work / "loose")
+        (work / "mine.yaml").write_text(OWN_EXPERIMENT)
+        tiny_smolvlm.write(work / "models")
+        os.environ |= {"HIERATTN_MODELS": str(work / "models"), "HIERATTN_PRECISION": "float32"}
     expected = {}
-    for name, arguments in COMMANDS.items():
+    for name, arguments in commands.items():
         assert command([*arguments, "--out", name]) == 0
         expected[name] = {"command": arguments}
         if name != "detector":
             captioner, pictures = hierattn.Captioner.load(name), [scenes.draw(n) for n in range(100, 104)]
             expected[name]["captions"] = captioner.caption(pictures)
             expected[name]["beam_captions"] = captioner.caption(pictures, beam=2)
-    for name, place in STOPPED.items():
-        stop_at(*place)
-        assert command([*COMMANDS[name], "--out", f"{name}_stopped"]) == 128 + signal.SIGTERM
+    for name in STOPPED.keys() & commands.keys():
+        stop_at(*STOPPED[name])
+        assert command([*commands[name], "--out", f"{name}_stopped"]) == 128 + signal.SIGTERM
     (work / "expected.json").write_text(json.dumps(expected, indent=1))
 
     def wanted(member):  # TensorBoard's files are large, are never read back, and carry the computer's name.

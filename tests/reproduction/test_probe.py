@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 
 from hierattn.models import Scores
-from hierattn.models.fused.discriminators import FusedCoherence
+from hierattn.models.discriminators.fused import FusedCoherence
 from hierattn.models.ops import caption_lengths
 from hierattn.reproduction import probe
 from hierattn.runs.run import Run

@@ -8,14 +8,14 @@ import pytest
 from commands import SMALL, brief, here, load_config
 from photos import folder_of
 
-from hierattn.config.yaml_files import EXPERIMENTS
+from hierattn.config.yaml_files import our_experiments
 from hierattn.metrics import bootstrap
 from hierattn.metrics.scores import score
 from hierattn.reproduction import report
 from hierattn.reproduction.diagnostics import resampled_gradients
-from hierattn.reproduction.plan import Planned, plan_runs
+from hierattn.reproduction.plan import PlannedRun, plan_runs
 from hierattn.reproduction.tables import TABLES, Claim, Row, Table
-from hierattn.runs.lineage import lineage
+from hierattn.runs.reuse import phase_digest
 from hierattn.runs.run import Run
 
 
@@ -91,7 +91,7 @@ def test_the_controls_share_their_start_and_their_budget():
     runs = plan_runs([TABLES["yan_controls"]], "flickr8k", "photos", [], 1, Path("out"))
     later = [run.config for run in runs if len(run.config.phases) > 1]
     (start,) = (run.config for run in runs if run.experiment == "control_hier_linear")
-    assert len(later) == 6 and {lineage(config, None, "mle") for config in later} == {lineage(start, None, "mle")}
+    assert len(later) == 6 and {phase_digest(config, "mle") for config in later} == {phase_digest(start, "mle")}
     last = [list(config.phases.values())[-1] for config in later]
     assert len({(x.steps, x.batch_size, x.captions_per_image, x.learning_rate, x.schedule) for x in last}) == 1
 
@@ -100,7 +100,7 @@ def test_a_row_with_a_temperature_is_sampled(demo, tmp_path):
     run = Run.open(shutil.copytree(demo[0], tmp_path / "run"))
     hot = Row("Hot", "hier_pg", temperature=3)
     table = Table("", ("cider",), [hot], [Claim("", hot.name, "hier_pg")])
-    report.write_report({"own": table}, [Planned("hier_pg", 0, run.folder, [], run.config)], tmp_path)
+    report.write_report({"own": table}, [PlannedRun("hier_pg", 0, run.folder, [], run.config)], tmp_path)
     found = json.loads((tmp_path / "own.json").read_text())
     greedy = run.test_report("policy_gradient")["scores"]["cider"]
     (sampled,), (claim,) = found["rows"][0]["cider_by_seed"], found["claims"]
@@ -114,7 +114,7 @@ def test_a_dry_run_names_every_experiment_and_writes_nothing(tmp_path, capsys, m
     output = capsys.readouterr().out
     assert "control_" not in output and here("reproduce", "yan_controls", *command) == 0
     output += capsys.readouterr().out
-    unlisted = {path.stem for path in EXPERIMENTS.glob("*.yaml") if f"/{path.name}" not in output}
+    unlisted = {name for name in our_experiments() if f"/{name}.yaml" not in output}
     assert unlisted == {"faster_rcnn", "faster_rcnn_small", "hier_best", "finetune", "finetune_scst"}
     assert "About" in output and [path.name for path in tmp_path.iterdir()] == ["photos"]
 

@@ -4,10 +4,10 @@ import tensorflow as tf
 import tiny
 
 from hierattn.config.schema import Phase, Text
-from hierattn.data.vocabulary import Vocabulary
 from hierattn.models.rows import Grid
 from hierattn.rewards import retrieval
 from hierattn.rewards.build import build_reward
+from hierattn.text.vocabulary import Vocabulary
 
 COLOURS, ANIMALS = ("red", "blue", "green"), ("dog", "cat", "bird", "fish")
 REFERENCES = [[f"a {colour} {animal}", f"the {animal} is {colour}"] for colour in COLOURS for animal in ANIMALS]

@@ -11,12 +11,12 @@ from hierattn.decoding import sampling
 from hierattn.decoding.decode import decode
 from hierattn.decoding.describe import describe
 from hierattn.decoding.rollouts import rollout_values
-from hierattn.models.fused.ops import arithmetic
+from hierattn.models.fused_ops import tracing_options
 from hierattn.models.rows import Grid
 from hierattn.models.weights import arrays, assign
 from hierattn.rewards.discriminator import DiscriminatorReward
 from hierattn.training.objectives.base import Setup
-from hierattn.training.step import weigh
+from hierattn.training.step import add_weights
 
 pytestmark = pytest.mark.slow
 
@@ -55,7 +55,7 @@ def test_rollout_values(model_kind, kind, fused):
         score = reward._completion_scorer(reward.encode(regions, tf.range(2)), tokens)
         return rollout_values(model, memory, sample, rows.image, score, count=4000, limit=LIMIT, chunk=3500, seed=SEED)
 
-    with arithmetic(xla=True):
+    with tracing_options(xla=True):
         values = estimate().numpy()
     for row, caption in enumerate(given):
         p, d = (
@@ -88,7 +88,7 @@ def test_mean_gradient_is_that_of_the_expected_reward(model_kind, kind, phase):
     )  # Rewards that differ more.
     rewards = [verdicts(discriminator, kind, picture) for picture in PICTURES]
     rewards = np.log(rewards) if phase.objective == "scst" else rewards
-    batch = weigh(tiny.regions(PICTURES) | {"captions": tf.fill([2, 2000, LIMIT], 2), "image": tf.range(2)})
+    batch = add_weights(tiny.regions(PICTURES) | {"captions": tf.fill([2, 2000, LIMIT], 2), "image": tf.range(2)})
     setup = Setup(CONFIG, phase, model, discriminator)
     step = tf.function(lambda seed: tiny.gradients(phase.objective, setup, batch, seed)[0], autograph=False)
     draws = [{name: g.numpy() for name, g in step(SEED + n).items()} for n in range(16)]
@@ -127,7 +127,7 @@ def test_three_part_discriminator_loss():
     real = [(3, 4, 2), (4, 2)]
     captions = tf.tile(tiny.tokens(real, LIMIT)[:, None], [1, 3000, 1])
     config = Config(text=CONFIG.text, discriminator=Discriminator(kind, mismatched=True))
-    batch = weigh(tiny.regions(PICTURES) | {"captions": captions, "image": tf.range(2)})
+    batch = add_weights(tiny.regions(PICTURES) | {"captions": captions, "image": tf.range(2)})
     figures = tiny.gradients("discriminator", Setup(config, Phase(), model, discriminator), batch, SEED)[1]
     exact = 0
     for image, picture in enumerate(PICTURES):

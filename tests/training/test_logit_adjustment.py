@@ -6,7 +6,7 @@ from commands import SMALL, brief, here
 
 from hierattn.config.schema import Phase
 from hierattn.errors import Stopped
-from hierattn.runs.restoring import own_records
+from hierattn.runs.data import own_records
 from hierattn.runs.run import Run
 from hierattn.training import experiment
 from hierattn.training.phase import PhaseLoop

@@ -5,16 +5,17 @@ import tensorflow as tf
 import tiny
 
 from hierattn.config.schema import Config, Discriminator, Phase, Text
-from hierattn.models.build import Dimensions, build_discriminator
-from hierattn.models.fused.selection import discriminator_form
+from hierattn.models.base import Dimensions
+from hierattn.models.build import build_discriminator
 from hierattn.models.ops import fold
+from hierattn.models.selection import flat_discriminator
 from hierattn.models.weights import arrays, variables
 from hierattn.training.objectives.base import Setup
-from hierattn.training.step import weigh
+from hierattn.training.step import add_weights
 
 SEED = tf.constant([1, 2], tf.int64)
 CAPTIONS = tf.reshape(tiny.tokens([(4, 5, 2), (8, 3, 7, 2), (3, 2), (6, 2)], 4), [2, 2, 4])
-BATCH = weigh(tiny.regions(tiny.images(2)) | {"captions": CAPTIONS, "image": tf.range(2)})
+BATCH = add_weights(tiny.regions(tiny.images(2)) | {"captions": CAPTIONS, "image": tf.range(2)})
 
 
 def gradient(objective, seed=SEED, **settings):
@@ -41,9 +42,9 @@ def test_a_centred_discriminator_stores_each_branchs_mean_and_scale():
     means = [np.array([picture[name].mean(0) for picture in pictures]) for name in tiny.WIDTHS]
     expected = np.hstack([(x - x.mean(0)) / x.var(0).mean() ** 0.5 for x in means]) @ arrays(model)["image/w"]
     for fused in (False, True):
-        form = discriminator_form(model, fused)
-        assert ("fused" in type(form).__module__) == fused
-        np.testing.assert_allclose(form.encode(tiny.regions(pictures))["image"], expected, atol=1e-4)
+        flat = flat_discriminator(model, fused)
+        assert ("fused" in type(flat).__module__) == fused
+        np.testing.assert_allclose(flat.encode(tiny.regions(pictures))["image"], expected, atol=1e-4)
     assert len(arrays(model)) - len(variables(model, trainable=True)) == 4
 
 

@@ -7,15 +7,15 @@ from hierattn.benchmark import cases
 from hierattn.config.schema import Config, Phase, Runtime, Text
 from hierattn.decoding.decode import decode
 from hierattn.decoding.sampling import greedy
-from hierattn.models.build import Dimensions
-from hierattn.models.fused.ops import LoopKernel
+from hierattn.models.base import Dimensions
+from hierattn.models.fused_ops import LoopKernel
 from hierattn.models.ops import fold
 from hierattn.models.rows import Grid
 from hierattn.models.weights import variables
 from hierattn.training.objectives import base, gumbel
 from hierattn.training.objectives.base import Setup
 from hierattn.training.schedule import learning_rate
-from hierattn.training.step import Update, weigh
+from hierattn.training.step import Update, add_weights
 
 
 def batch_of(length):
@@ -61,8 +61,8 @@ def test_the_logged_norm_is_that_of_the_gradient_at_every_steps_logits(objective
     update, seen = Update(setup, objective), []
     with monkeypatch.context() as patch, tf.GradientTape() as tape:
         for module in (base, gumbel):
-            patch.setattr(module, "metered", lambda logits: seen.append(logits) or logits)
-        loss = update.objective.loss(weigh(batch_of(3)), fold(tf.constant([5, 1], tf.int64), 0))["loss"]
+            patch.setattr(module, "with_gradient_norm", lambda logits: seen.append(logits) or logits)
+        loss = update.objective.loss(add_weights(batch_of(3)), fold(tf.constant([5, 1], tf.int64), 0))["loss"]
     expected = float(tf.linalg.global_norm(tape.gradient(loss, seen)))
     assert expected > 0 and float(update(batch_of(3), 5, 1, 0.0)["logit_gradient_norm"]) == pytest.approx(
         expected, 1e-4
@@ -82,7 +82,7 @@ def test_feature_dropout_drops_its_share_and_rescales_the_rest(monkeypatch):
     monkeypatch.setattr(model, "encode", lambda regions, training: seen.update(regions) or encode(regions))
     batch = batch_of(3) | {branch: tf.ones([2, 200, width]) for branch, width in tiny.WIDTHS.items()}
     setup = Setup(Config(text=Text(max_words=7)), Phase(feature_dropout=0.2), model)
-    tiny.gradients("mle", setup, weigh(batch), tf.constant([0, 1], tf.int64))
+    tiny.gradients("mle", setup, add_weights(batch), tf.constant([0, 1], tf.int64))
     for branch in tiny.WIDTHS:
         assert set(np.unique(seen[branch])) == {0, 1.25}
         assert np.mean(seen[branch] == 0) == pytest.approx(0.2, abs=0.03)

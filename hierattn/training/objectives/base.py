@@ -10,24 +10,24 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from hierattn.config.schema import RELEASE, Config, Phase
-from hierattn.data.batches import Batch, regions_of
-from hierattn.data.vocabulary import Vocabulary
+from hierattn.config.schema import Config, Phase
 from hierattn.decoding.decode import Decoded, decode, pad_steps
 from hierattn.decoding.sampling import sampler
 from hierattn.models.base import Memory, Tensors
-from hierattn.models.forms import CaptionerForm, DiscriminatorForm
+from hierattn.models.flat import FlatCaptioner, FlatDiscriminator
 from hierattn.models.ops import sizes
 from hierattn.models.rows import Grid
 from hierattn.models.weights import variables
+from hierattn.records.batches import Batch, regions_of
 from hierattn.rewards.base import Reward
 from hierattn.rewards.build import build_reward
-from hierattn.tokens import NULL, UNKNOWN
+from hierattn.text.tokens import NULL, UNKNOWN
+from hierattn.text.vocabulary import Vocabulary
 
 #: Each replica runs in a thread of its own, and has its own tape.
 _TAPE: contextvars.ContextVar[tf.GradientTape | None] = contextvars.ContextVar("tape", default=None)
 #: A scalar whose gradient collects the squares of the logits' gradients.
-_METER: contextvars.ContextVar[tf.Tensor | None] = contextvars.ContextVar("meter", default=None)
+_NORM_TRACKER: contextvars.ContextVar[tf.Tensor | None] = contextvars.ContextVar("tracker", default=None)
 
 
 @dataclass(frozen=True)
@@ -36,12 +36,11 @@ class Setup:
 
     config: Config
     phase: Phase
-    captioner: CaptionerForm
-    adversary: DiscriminatorForm | None = None
+    captioner: FlatCaptioner
+    adversary: FlatDiscriminator | None = None
     vocabulary: Vocabulary | None = None
     references: Sequence[Sequence[str]] = ()
-    release: int = RELEASE
-    image_vectors: np.ndarray | None = None  # Of the training images, for the retrieval reward.
+    image_vectors: np.ndarray | None = None  # The retrieval reward compares captions with these.
 
     @property
     def limit(self) -> int:
@@ -49,7 +48,7 @@ class Setup:
         return self.config.text.max_words + 1 if self.vocabulary is None else self.vocabulary.limit
 
     @property
-    def discriminator(self) -> DiscriminatorForm:
+    def discriminator(self) -> FlatDiscriminator:
         assert self.adversary is not None, "the configuration checks let this through"
         return self.adversary
 
@@ -80,16 +79,16 @@ class Objective:
 
     def log_probabilities(self, batch: Batch, tokens: tf.Tensor, seed: tf.Tensor | None = None) -> tf.Tensor:
         """`[B, S, T]`: of each of `tokens` given those before it, and 0 on padding. A seed turns dropout on."""
-        form = self._setup.captioner
-        logits, index, _ = form.teacher_force(form.encode(regions_of(batch), seed is not None), tokens, seed)
+        captioner = self._setup.captioner
+        logits, index, _ = captioner.teacher_force(captioner.encode(regions_of(batch), seed is not None), tokens, seed)
         errors = tf.nn.sparse_softmax_cross_entropy_with_logits(tf.gather(tf.reshape(tokens, [-1]), index), logits)
         return tf.reshape(tf.scatter_nd(index[:, None], -errors, [tf.size(tokens)]), sizes(tokens))
 
     def sample(self, batch: Batch, seed: tf.Tensor) -> tf.Tensor:
         """`[B, S, T]`: a sampled caption for each of the batch's slots."""
-        form, rows = self._setup.captioner, Grid(*sizes(batch["weight"]))
+        captioner, rows = self._setup.captioner, Grid(*sizes(batch["weight"]))
         with no_gradient():
-            memory = form.specialize(form.encode(regions_of(batch)), 12 * rows.sequences)
+            memory = captioner.specialize(captioner.encode(regions_of(batch)), 12 * rows.sequences)
             return rows.group(pad_steps(draw_captions(self._setup, memory, rows, seed).tokens, self._setup.limit))
 
     def rewards(self, batch: Batch, tokens: tf.Tensor) -> tf.Tensor:
@@ -103,34 +102,34 @@ class Objective:
 
 
 def gradients(objective: Objective, batch: Batch, seed: tf.Tensor) -> tuple[Tensors, Tensors]:
-    """By the name of each trainable weight; and the metrics. The layers' regularisers join the loss."""
-    weights, meter = variables(objective.model, trainable=True), tf.zeros([])
+    """Returns each trainable weight's gradient by its name, and the metrics. The layers' regularisers join the loss."""
+    weights, tracker = variables(objective.model, trainable=True), tf.zeros([])
     with tf.GradientTape() as tape:
-        tape.watch(meter)
-        tokens = _TAPE.set(tape), _METER.set(meter)
+        tape.watch(tracker)
+        tokens = _TAPE.set(tape), _NORM_TRACKER.set(tracker)
         try:
             metrics = objective.loss(batch, seed)
         finally:
             _TAPE.reset(tokens[0])
-            _METER.reset(tokens[1])
+            _NORM_TRACKER.reset(tokens[1])
         if penalties := objective.model.losses:
             metrics["loss"] += tf.add_n(penalties) / tf.distribute.get_strategy().num_replicas_in_sync
-    found, squares = tape.gradient(metrics["loss"], (weights, meter))
+    found, squares = tape.gradient(metrics["loss"], (weights, tracker))
     if squares is not None:  # Squares add up over replicas.
         metrics["logit_gradient_squares"] = squares
     dense = {name: tf.zeros_like(weights[name]) if g is None else tf.convert_to_tensor(g) for name, g in found.items()}
     return dense, metrics
 
 
-def metered(logits: tf.Tensor) -> tf.Tensor:
+def with_gradient_norm(logits: tf.Tensor) -> tf.Tensor:
     """The same logits, whose gradient then counts towards the logged `logit_gradient_norm`."""
 
     @tf.custom_gradient
-    def identity(x: tf.Tensor, meter: tf.Tensor):  # type: ignore[no-untyped-def]
+    def identity(x: tf.Tensor, tracker: tf.Tensor):  # type: ignore[no-untyped-def]
         return tf.identity(x), lambda upstream: (upstream, 2 * tf.nn.l2_loss(upstream))
 
-    meter = _METER.get()
-    return logits if meter is None else identity(logits, meter)
+    tracker = _NORM_TRACKER.get()
+    return logits if tracker is None else identity(logits, tracker)
 
 
 def no_gradient() -> contextlib.AbstractContextManager[None]:
@@ -144,7 +143,7 @@ def draw_captions(setup: Setup, memory: Memory, rows: Grid, seed: tf.Tensor, kee
 
 
 def real_captions(setup: Setup, captions: tf.Tensor) -> tf.Tensor:
-    """Without UNKNOWN, which is never generated and would give real captions away."""
+    """The batch's captions without UNKNOWN, which is never generated and would give real captions away."""
     if not setup.config.text.unknown:
         return captions
     captions = tf.where(tf.equal(captions, UNKNOWN), NULL, captions)
@@ -155,13 +154,18 @@ def reinforce(setup: Setup, memory: Memory, tokens: tf.Tensor, values: tf.Tensor
     """`-sum_t values_t log p(y_t)` under the distribution that was sampled from. Both are `[rows, T]`."""
     logits, index, _ = setup.captioner.teacher_force(memory, rows.group(tokens))
     targets, values = (tf.gather(tf.reshape(x, [-1]), index) for x in (tokens, values))
-    errors = tf.nn.sparse_softmax_cross_entropy_with_logits(targets, metered(logits) + setup.captioner.banned)
+    errors = tf.nn.sparse_softmax_cross_entropy_with_logits(
+        targets, with_gradient_norm(logits) + setup.captioner.banned
+    )
     chosen = tf.cast(index % setup.limit + 1 < setup.limit, tf.float32)  # An END forced by the limit had probability 1.
     return tf.reduce_sum(errors * chosen * tf.stop_gradient(values))
 
 
 def mean_of_others(values: tf.Tensor) -> tf.Tensor:
-    """Along the last axis. A baseline that leaves out its own sample keeps the gradient unbiased."""
+    """The mean of the other values along the last axis.
+
+    A baseline that leaves out its own sample keeps the gradient unbiased.
+    """
     others = tf.cast(tf.maximum(tf.shape(values)[-1] - 1, 1), tf.float32)
     return (tf.reduce_sum(values, -1, keepdims=True) - values) / others
 

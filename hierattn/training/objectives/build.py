@@ -1,6 +1,7 @@
 """From an objective's name to the objective."""
 
-from hierattn.config import extensions
+from hierattn import extensions
+from hierattn.config.trees import is_outside
 from hierattn.training.objectives.base import Objective, Setup
 from hierattn.training.objectives.discriminator import DiscriminatorLoss
 from hierattn.training.objectives.gumbel import Gumbel
@@ -18,7 +19,7 @@ OBJECTIVES: dict[str, type[Objective]] = {
 
 
 def build_objective(setup: Setup, name: str) -> Objective:
-    if extensions.is_outside(name):
+    if is_outside(name):
         return extensions.construct(name, setup.phase.objective_code, Objective, setup=setup)
     objective = OBJECTIVES[name](setup)
     return WithLikelihood(setup, objective) if setup.phase.mle_weight and name != "discriminator" else objective

@@ -2,10 +2,10 @@
 
 import tensorflow as tf
 
-from hierattn.data.batches import Batch, regions_of
 from hierattn.models.base import Tensors
 from hierattn.models.ops import sizes
 from hierattn.models.rows import Grid
+from hierattn.records.batches import Batch, regions_of
 from hierattn.training.objectives.base import (
     Objective,
     Setup,

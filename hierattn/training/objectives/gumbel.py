@@ -2,19 +2,19 @@
 
 import tensorflow as tf
 
-from hierattn.data.batches import Batch, regions_of
 from hierattn.decoding.gumbel import gumbel_captions
 from hierattn.errors import UserError
 from hierattn.models.base import Tensors
-from hierattn.models.fused.ops import ARITHMETIC, arithmetic
+from hierattn.models.fused_ops import OPTIONS, tracing_options
 from hierattn.models.ops import sizes
 from hierattn.models.rows import Grid
+from hierattn.records.batches import Batch, regions_of
 from hierattn.training.objectives.base import (
     Objective,
-    metered,
     no_gradient,
     real_captions,
     weighted_means,
+    with_gradient_norm,
 )
 
 
@@ -27,7 +27,7 @@ class Gumbel(Objective):
             seen = discriminator.encode(regions)
             real = discriminator.score(seen, rows.flatten(real_captions(setup, batch["captions"])), rows)
         # XLA's attention is made for a gradient by hand, which this loop does not have.
-        with arithmetic(ARITHMETIC.bfloat16, xla=False):
+        with tracing_options(OPTIONS.precision, xla=False):
             words, lengths = gumbel_captions(
                 model,
                 model.encode(regions),
@@ -36,13 +36,13 @@ class Gumbel(Objective):
                 setup.limit,
                 phase.temperature,
                 phase.straight_through,
-                metered,
+                with_gradient_norm,
             )
             fake = discriminator.score(seen, words, rows, lengths)
         metrics = {"reward": tf.math.log_sigmoid(fake.logit), "length": lengths - 1}
         loss = -tf.reduce_sum(metrics["reward"] * weight)
         means = weighted_means(metrics, weight)
-        if phase.feature_matching:  # Of the samples that have a real caption beside them.
+        if phase.feature_matching:  # Only the samples that have a real caption beside them count.
             if not real.embeddings:
                 raise UserError("feature_matching needs a discriminator whose Scores have embeddings")
             pairs = zip(real.embeddings, fake.embeddings, strict=True)

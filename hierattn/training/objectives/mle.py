@@ -2,9 +2,9 @@
 
 import tensorflow as tf
 
-from hierattn.data.batches import Batch, regions_of
 from hierattn.models.base import Tensors
 from hierattn.models.ops import dropout, fold
+from hierattn.records.batches import Batch, regions_of
 from hierattn.training.objectives.base import Objective, Setup
 
 

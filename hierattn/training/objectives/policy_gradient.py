@@ -2,12 +2,12 @@
 
 import tensorflow as tf
 
-from hierattn.data.batches import Batch, regions_of
 from hierattn.decoding.decode import pad_steps
 from hierattn.decoding.rollouts import rollout_values
 from hierattn.models.base import Tensors
 from hierattn.models.ops import caption_lengths, fold, sizes
 from hierattn.models.rows import Grid
+from hierattn.records.batches import Batch, regions_of
 from hierattn.training.objectives.base import (
     Objective,
     draw_captions,
@@ -25,7 +25,8 @@ class PolicyGradient(Objective):
         setup, regions = self._setup, regions_of(batch)
         model, phase, limit = setup.captioner, setup.phase, setup.limit
         rows, weight = Grid(*sizes(batch["weight"])), tf.reshape(batch["sample_weight"], [-1])
-        rollouts = 1 if phase.reward == "constant" and not phase.added_rewards else phase.rollouts  # One is then exact.
+        # A constant reward needs only one roll-out.
+        rollouts = 1 if phase.reward == "constant" and not phase.added_rewards else phase.rollouts
         memory = model.encode(regions)
         with no_gradient():
             specialized = model.specialize(memory, 60 * rollouts * rows.sequences)

@@ -2,12 +2,12 @@
 
 import tensorflow as tf
 
-from hierattn.data.batches import Batch, regions_of
 from hierattn.decoding.decode import decode, pad_steps
 from hierattn.decoding.sampling import greedy, sampler
 from hierattn.models.base import Tensors
 from hierattn.models.ops import caption_lengths, sizes
 from hierattn.models.rows import Grid
+from hierattn.records.batches import Batch, regions_of
 from hierattn.training.objectives.base import (
     Objective,
     mean_of_others,

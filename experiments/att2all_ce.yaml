@@ -1,4 +1,0 @@
-# Dognin et al., Table 1 "Att2All, CE".
-#   python tools/train.py experiments/att2all_ce.yaml
-extends: context_ce
-model: {kind: att2all}

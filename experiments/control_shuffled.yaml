@@ -1,4 +1,0 @@
-# yan_controls: the capacity control, a hierarchical captioner that is given another image's objects.
-#   python tools/train.py experiments/control_shuffled.yaml --data flickr8k --root DIR
-extends: control_hier_linear
-model: {shuffle_objects: true}

@@ -1,5 +1,0 @@
-# Dognin et al., Table 2, GAN 2: SCST on log D + 5 x CIDEr, with the co-attention discriminator.
-#   python tools/train.py experiments/gan2_scst_coatt_cider.yaml
-extends: gan1_scst_coatt
-phases:
-  scst: {cider_weight: 5}

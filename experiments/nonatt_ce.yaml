@@ -1,4 +1,0 @@
-# Dognin et al., Table 2, CE*: the non-attentional captioner.
-#   python tools/train.py experiments/nonatt_ce.yaml
-extends: context_ce
-model: {kind: non_attentional}

@@ -1,4 +1,0 @@
-# Dognin et al., Table 1 "Sentinel, CE".
-#   python tools/train.py experiments/sentinel_ce.yaml
-extends: context_ce
-model: {kind: sentinel}

@@ -1,1 +1,0 @@
-"""Caption files, vocabularies, TFRecords and batches."""

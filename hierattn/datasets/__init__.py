@@ -1,0 +1,1 @@
+"""Captions joined to their images, and divided into splits."""

@@ -1,0 +1,1 @@
+"""The frozen networks that turn an image's pixels into regions."""

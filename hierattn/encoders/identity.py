@@ -1,0 +1,78 @@
+"""An encoder's identity is all that decides its features. Records and runs store it, and compare it."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from hierattn import files, pretrained
+from hierattn.config.schema import BRANCHES, Data, GlobalEncoder
+from hierattn.encoders import detr, dinov2, resnet
+from hierattn.encoders.settings import EncoderSettings, preprocessing_version, specs, supports_bfloat16
+from hierattn.errors import UserError
+from hierattn.models.siglip.presets import SIGLIP_BASE
+
+
+def identities(data: Data, branches: Collection[str] = BRANCHES) -> dict[str, dict[str, Any]]:
+    result = {}
+    for branch, spec in specs(data, branches).items():
+        identity = _kind_and_weights(spec, branch)
+        if data.precision == "bfloat16" and supports_bfloat16(spec):
+            identity["precision"] = data.precision
+        if (version := preprocessing_version(spec)) > 1:
+            identity["preprocessing"] = version
+        if spec.code:
+            identity |= spec.code.settings | {"code": spec.code.digest}
+        result[branch] = identity
+    return result
+
+
+def _kind_and_weights(spec: EncoderSettings, branch: str) -> dict[str, Any]:
+    of_captioner = isinstance(spec, GlobalEncoder) and spec.belongs_to_captioner
+    if spec.weights and (of_captioner or spec.kind == "fc6"):
+        raise UserError(f"{spec.kind} is several files, so name a local copy with HIERATTN_MODELS, not with weights")
+    if of_captioner:
+        return pretrained.find(spec.kind).identity()
+    if spec.kind == "imported":
+        return {"kind": spec.kind, "name": Path(spec.features or "").name}
+    if spec.kind == "detector" and not spec.weights:
+        raise UserError(
+            "the local features come from a trained detector: run train_detector, and pass its run with --set "
+            "data.local_encoder.weights=RUN; or use the pretrained DETR, with --set data.local_encoder.kind=detr"
+        )
+    identity: dict[str, Any] = {"kind": spec.kind}
+    if isinstance(spec, GlobalEncoder):
+        identity["grid"] = spec.grid
+    else:
+        identity["objects"] = spec.objects
+        if spec.kind in ("detr", "fc6"):
+            identity["size"] = spec.size
+    if spec.weights:
+        path = Path(spec.weights)
+        parts = [path] if path.is_file() else sorted(path.glob("**/variables/variables.data-*"))
+        if not parts:
+            raise UserError(f"data.{branch}_encoder.weights: there are no weights at {path}")
+        identity["weights"] = files.digest([files.file_digest(part) for part in parts])
+    return identity
+
+
+def same_encoders(ours: dict[str, dict[str, Any]], theirs: dict[str, dict[str, Any]]) -> bool:
+    """A local copy of the published weights counts as the same encoder."""
+    published = {
+        "resnet50": resnet.REPOSITORY,
+        "detr": detr.REPOSITORY,
+        "dinov2": dinov2.REPOSITORY,
+        "siglip": SIGLIP_BASE,
+    }
+
+    def in_full(identity: dict[str, Any]) -> dict[str, Any]:
+        source = published.get(identity["kind"])
+        return ({"weights": files.digest([source.digest])} if source else {}) | identity
+
+    return ours.keys() == theirs.keys() and all(in_full(ours[name]) == in_full(theirs[name]) for name in ours)
+
+
+def describe_encoders(encoders: dict[str, dict[str, Any]]) -> str:
+    return "; ".join(
+        " ".join([branch, identity["kind"], *(f"{key}={value}" for key, value in identity.items() if key != "kind")])
+        for branch, identity in encoders.items()
+    )

@@ -1,0 +1,77 @@
+"""Where a pretrained model's files come from: a pinned revision on huggingface.co, or a folder."""
+
+import logging
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+from hierattn import files
+from hierattn.errors import DownloadError, UserError
+
+WEIGHTS = "model.safetensors"
+Weights = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class ModelFolder:
+    path: Path
+
+    def file(self, name: str) -> Path:
+        if not (self.path / name).is_file():
+            raise UserError(f"{self.path} lacks {name}")
+        return self.path / name
+
+    def weights_digest(self) -> str:
+        path = self.file(WEIGHTS)
+        return files.content_digests([path]).get(path) or files.file_digest(path)
+
+    def identity(self) -> dict[str, str]:
+        return {"weights": self.weights_digest()}
+
+
+@dataclass(frozen=True)
+class Repository:
+    """A computer that is offline reads it from the folder that HIERATTN_MODELS names."""
+
+    name: str
+    revision: str
+    digest: str  # The first 16 hex digits of the SHA-256 of its weights.
+    needed: tuple[str, ...] = (WEIGHTS,)
+
+    def local_copy(self) -> ModelFolder | None:
+        folder = os.environ.get("HIERATTN_MODELS")
+        return ModelFolder(path) if folder and (path := Path(folder).expanduser() / self.name).is_dir() else None
+
+    def file(self, name: str) -> Path:
+        if local := self.local_copy():
+            return local.file(name)
+        import huggingface_hub
+
+        logging.getLogger("huggingface_hub").setLevel(logging.ERROR)  # It logs each retry, and advice about tokens.
+        try:
+            return Path(huggingface_hub.hf_hub_download(self.name, name, revision=self.revision))
+        except Exception as error:
+            raise DownloadError(
+                f"cannot download {self.name} ({type(error).__name__}). On another computer, fetch "
+                f"{', '.join(self.needed)} from https://huggingface.co/{self.name}/tree/{self.revision}; put them in "
+                f"DIR/{self.name}/ and set the environment variable HIERATTN_MODELS=DIR"
+            ) from error
+
+    def identity(self) -> dict[str, str]:
+        """The revision, unless a local copy holds other weights."""
+        local = self.local_copy()
+        return local.identity() if local and local.weights_digest() != self.digest else {"revision": self.revision}
+
+
+def pretrained_weights(repository: Repository, local_file: str | None = None) -> Weights:
+    if local_file is None:
+        if "revision" not in repository.identity():
+            raise UserError(f"{repository.file(WEIGHTS)} is not the file of revision {repository.revision}")
+        local_file = str(repository.file(WEIGHTS))
+    try:
+        return safetensors.numpy.load_file(Path(local_file))
+    except (OSError, safetensors.SafetensorError) as error:
+        raise UserError(f"cannot read {local_file} as safetensors weights: {error}") from None

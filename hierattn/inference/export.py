@@ -1,0 +1,110 @@
+"""A captioner's SavedModels, which load with TensorFlow alone."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import tensorflow as tf
+
+from hierattn.config.schema import Decoding
+from hierattn.decoding.decode import pad_steps
+from hierattn.decoding.describe import describe
+from hierattn.models.base import CaptionModel, Tensors
+from hierattn.models.encoder import Encoder
+from hierattn.models.flat import FlatCaptioner
+from hierattn.models.saved_models import save
+from hierattn.models.selection import flat_captioner
+from hierattn.models.weights import plain_variable
+from hierattn.runs.run import Run
+from hierattn.text.vocabulary import UNSPACED, Vocabulary
+
+
+def _spell(vocabulary: Vocabulary, tokens: tf.Tensor) -> tf.Tensor:
+    """What `vocabulary.decode` does, inside the graph."""
+    text = tf.strings.reduce_join(tf.gather(vocabulary.pieces, tokens), 1)
+    if vocabulary.tokens_are_words:
+        return tf.strings.regex_replace(tf.strings.strip(text), f" ?([{UNSPACED}]) ?", r"\1")
+    text = tf.strings.unicode_transcode(text, "UTF-8", "UTF-8", errors="ignore")
+    return tf.strings.strip(tf.strings.regex_replace(text, r"[\s\v\x1c-\x1f\x85\pZ]+", " "))
+
+
+def _outputs(run: Run, model: FlatCaptioner, regions: Tensors, settings: Decoding) -> Tensors:
+    found = describe(model, regions, settings)
+    outputs = {name: pad_steps(x, settings.max_steps) for name, x in found.items() if not name.endswith("_gate")}
+    return outputs | {"caption": _spell(run.vocabulary, outputs["tokens"])}
+
+
+def _from_features(run: Run, model: FlatCaptioner) -> Callable[..., Tensors]:
+    greedy = Decoding(max_steps=run.decoding.max_steps)
+
+    def from_features(*features: tf.Tensor) -> Tensors:
+        given = dict(zip(model.branches, features, strict=True))
+        if not model.model.accepts_padding:
+            return _outputs(run, model, given, greedy)
+        # One region of padding changes nothing, and lets a caller with no detections pass no regions.
+        outputs = _outputs(run, model, {b: tf.pad(x, [[0, 0], [0, 1], [0, 0]]) for b, x in given.items()}, greedy)
+        counts = {f"{branch}_attention": tf.shape(x)[1] for branch, x in given.items()}
+        return {name: x[..., : counts[name]] if name in counts else x for name, x in outputs.items()}
+
+    inputs = [tf.TensorSpec([None, None, run.widths[b]], tf.float32, f"{b}_features") for b in model.branches]
+    return tf.function(from_features, input_signature=inputs, autograph=False)
+
+
+def decode_picture(encoded: tf.Tensor) -> tf.Tensor:
+    """JPEG or PNG bytes as RGB, with transparency on white like `load_image`."""
+
+    def jpeg() -> tf.Tensor:
+        return tf.io.decode_jpeg(encoded, 3, dct_method="INTEGER_ACCURATE")  # Pillow uses this method.
+
+    def png() -> tf.Tensor:
+        colours, alpha = tf.split(tf.cast(tf.io.decode_png(encoded, 4), tf.float32), [3, 1], 2)
+        # Where a file has no alpha, TensorFlow fills in the largest value of its bit depth: 3, say, for 255.
+        depth = tf.cast(tf.io.decode_raw(tf.strings.substr(encoded, 24, 1), tf.uint8)[0], tf.float32)
+        alpha = tf.where(tf.reduce_all(tf.equal(alpha, tf.round(2**depth) - 1)), 255.0, alpha)
+        return tf.cast(tf.round(255 + (colours - 255) * alpha / 255), tf.uint8)
+
+    return tf.ensure_shape(tf.cond(tf.io.is_jpeg(encoded), jpeg, png), [None, None, 3])
+
+
+def _from_pictures(
+    run: Run, model: FlatCaptioner, encoders: Mapping[str, Encoder], settings: Decoding
+) -> Callable[..., Tensors]:
+    def encode(encoded: tf.Tensor) -> Tensors:
+        pixels, regions = decode_picture(encoded), {}
+        for branch, encoder in encoders.items():
+            found = encoder.call(encoder.preprocess(pixels)[None])
+            regions[branch] = tf.cast(
+                tf.cast(found["features"][0], tf.float16), tf.float32
+            )  # The records hold float16 too.
+            if "boxes" in found:
+                regions["boxes"] = found["boxes"][0, : run.config.model.objects]
+        return regions
+
+    def from_pictures(images: tf.Tensor) -> Tensors:
+        signature = {branch: tf.TensorSpec(encoder.feature_shape) for branch, encoder in encoders.items()}
+        signature |= {"boxes": tf.TensorSpec([None, 4])} if "local" in encoders else {}
+        regions = tf.map_fn(encode, images, fn_output_signature=signature, parallel_iterations=1)
+        boxes = {"boxes": regions.pop("boxes")} if "local" in encoders else {}
+        return _outputs(run, model, regions, settings) | boxes
+
+    return tf.function(from_pictures, input_signature=[tf.TensorSpec([None], tf.string, "images")], autograph=False)
+
+
+def _weights(model: CaptionModel) -> list[tf.Variable]:
+    return [plain_variable(weight) for weight in model.weights]
+
+
+def export_captioner(run: Run, model: CaptionModel) -> None:
+    flat = flat_captioner(model, run.config.runtime.fused)
+    save(run.saved_model, _weights(model), {"from_features": _from_features(run, flat)})
+
+
+def export_with_encoders(
+    run: Run, model: CaptionModel, encoders: Mapping[str, Encoder], settings: Decoding, folder: Path
+) -> None:
+    weights = [*_weights(model), *(weight for encoder in encoders.values() for weight in encoder.stored())]
+    flat = flat_captioner(model, run.config.runtime.fused)
+    signatures = {
+        "serving_default": _from_pictures(run, flat, encoders, settings),
+        "from_features": _from_features(run, flat),
+    }
+    save(folder, weights, signatures)

@@ -1,0 +1,1 @@
+"""Both papers' discriminators. `model.py` has the equations, and `fused.py` computes them faster."""

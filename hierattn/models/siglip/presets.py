@@ -1,0 +1,7 @@
+"""The published checkpoint."""
+
+from hierattn.hub import Repository
+
+SIGLIP_BASE = Repository(
+    "google/siglip-base-patch16-224", "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed", "2c63cb7d1f2e95ba"
+)

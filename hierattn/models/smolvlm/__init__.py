@@ -1,0 +1,1 @@
+"""Hugging Face's SmolVLM (Apache-2.0), a pretrained captioner."""

@@ -1,0 +1,1 @@
+"""TFRecords of regions and captions, and batches from them."""

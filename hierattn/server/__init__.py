@@ -1,0 +1,1 @@
+"""The HTTP service, and the web page that shows attention."""

@@ -1,0 +1,1 @@
+"""Cleaning, tokenisers and vocabularies."""

@@ -1,1 +1,0 @@
-"""Pixels in, regions out."""

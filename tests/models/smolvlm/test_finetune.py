@@ -1,0 +1,119 @@
+"""`smolvlm` and finetune.yaml, as a user runs them, on the tiny model."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import tensorflow as tf
+import tiny_smolvlm
+from commands import assert_same_weights, here, load_config, refusal, stop_at, weights
+from photos import folder_of
+
+import hierattn
+from hierattn.datasets import scenes
+from hierattn.models.smolvlm.presets import PRESETS
+from hierattn.runs.run import Run
+from hierattn.training.validation import Validation
+
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("tiny_model")]
+
+STYLE = "A red circle, Süß!"
+QUICK = ["evaluation.meteor=false", "phases.mle.validations=1"]
+
+
+def command(root, out, *settings, experiment="finetune"):
+    return ["train", experiment, "--data", "custom", "--root", root, "--out", out, "--set", *QUICK, *settings]
+
+
+@pytest.fixture(scope="module")
+def photos(tmp_path_factory):
+    return folder_of(tmp_path_factory.mktemp("style"), 50, lambda number: [STYLE])
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    monkeypatch.setattr(Validation, "draw", lambda *_: None)
+
+
+def test_fifty_photographs_teach_it_their_style(photos, tmp_path, capsys):
+    run, picture = tmp_path / "run", photos / "images/0.png"
+    assert here(*command(photos, run)) == 0
+    assert "before training" in (output := capsys.readouterr().out) and STYLE in output
+    assert not (run / "saved_model").exists() and list(json.loads((run / "metrics.json").read_text())) == ["mle"]
+    assert all(name.endswith(("/a", "/b")) for name in weights(run))
+    assert here("caption", run, picture, "--json") == 0
+    (found,) = json.loads(capsys.readouterr().out)
+    assert found["caption"] == STYLE and 0.3 < found["confidence"] <= 1
+    assert here("evaluate", run, "--json", "--no-meteor") == 0
+    assert json.loads(capsys.readouterr().out)["bleu_4"] == Run.open(run).metrics()["mle"]["bleu_4"] > 80
+    assert here("export", run) == 0
+    exported = tf.saved_model.load(str(run / "export")).signatures["serving_default"]
+    assert exported(images=tf.constant([picture.read_bytes()]))["caption"][0].numpy().decode() == STYLE
+    further = command(
+        photos, tmp_path / "further", "phases.mle={steps: 1, learning_rate: 1.0e-9}", "evaluation.test=false"
+    )
+    assert here(*further, "--start-from", run) == 0
+    assert hierattn.Captioner.load(tmp_path / "further").caption(picture) == STYLE
+
+
+@pytest.mark.parametrize(("images", "steps"), [(50, 100), (200, 160), (5000, 1500)])
+def test_the_schedule_follows_the_number_of_images(images, steps):
+    phase = load_config("finetune", "custom", ".").phases["mle"]
+    assert phase.step_count(0.8 * images / phase.batch_size) == steps
+
+
+@pytest.mark.exhaustive
+@pytest.mark.optimized
+def test_five_thousand_photographs_need_no_other_setting(tmp_path, undrawn):
+    random = np.random.default_rng(0)
+    for number in range(5000):
+        (tmp_path / f"{number}.ppm").write_bytes(b"P6 2 2 255 " + random.bytes(12))
+    (tmp_path / "captions.json").write_text(json.dumps({f"{number}.ppm": "A red circle." for number in range(5000)}))
+    assert here(*command(tmp_path, tmp_path / "run", "evaluation.test=false")) == 0
+    assert Run.open(tmp_path / "run").result("mle")["best"]["bleu_1"] == pytest.approx(100, abs=0.01)
+
+
+def test_both_papers_objectives_move_the_adapters_and_resume_exactly(tmp_path, monkeypatch, undrawn):
+    root = folder_of(tmp_path / "photos", 12, lambda number: scenes.captions(number)[:1])
+    brief = "steps: 2, batch_size: 2, validations: 1"
+    settings = [
+        "phases.mle={steps: 30, learning_rate: 0.02}",
+        f"phases.scst={{{brief}}}",
+        "discriminator={kind: global_coherence, units: 8}",
+        f"phases.discriminator={{objective: discriminator, {brief}}}",
+        f"phases.policy_gradient={{objective: policy_gradient, rollouts: 1, {brief}}}",
+        "evaluation.test=false",
+    ]
+    whole, stopped = tmp_path / "whole", tmp_path / "stopped"
+    assert here(*command(root, whole, *settings, experiment="finetune_scst")) == 0
+    found = weights(whole)
+    assert len({found[f"{p}/captioner/block_0/down/b"].tobytes() for p in ("mle", "scst", "policy_gradient")}) == 3
+    stop_at(monkeypatch, "mle", 7)
+    assert here(*command(root, stopped, settings[0], settings[-1])) == 143
+    assert here(*command(root, stopped, settings[0], settings[-1])) == 0
+    assert_same_weights(weights(stopped), weights(whole, "mle"))
+
+
+def test_a_caption_that_is_cut_off_says_so(photos, capsys):
+    assert here("caption", "smolvlm", photos / "images/0.png", "--json") == 0
+    output, errors = capsys.readouterr()
+    assert json.loads(output)[0]["truncated"] and "cut off" in errors  # The random model never ends.
+
+
+def test_a_run_folder_of_that_name_wins(demo, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(demo[0], "smolvlm")
+    assert hierattn.Captioner.load("smolvlm").model.branches == ("global", "local")
+    assert "a prompt is for" in refusal(capsys, "caption", "smolvlm", "smolvlm/run.json", "--prompt", "Why?")
+
+
+def test_offline_the_advice_works(photos, tmp_path, monkeypatch, capsys):
+    def offline(*_, **__):
+        raise ConnectionError
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
+    monkeypatch.setenv("HIERATTN_MODELS", str(tmp_path))
+    assert f"DIR/{tiny_smolvlm.NAME}/" in refusal(capsys, "caption", "smolvlm", photos)
+    assert {path.name for path in tiny_smolvlm.write(tmp_path).iterdir()} == set(PRESETS["smolvlm-256m"].needed)
+    assert here("caption", "smolvlm", photos / "images/0.png") == 0
