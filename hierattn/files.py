@@ -1,12 +1,14 @@
 """Reads users' text files, and writes ours so that a crash leaves either the old file or the whole new one."""
 
 import contextlib
+import glob
 import hashlib
 import json
 import os
 import re
 import shutil
 import tempfile
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -64,11 +66,44 @@ def read_versioned(path: Path, newest: int, *required: str, **kinds: Any) -> dic
     return content
 
 
+def _scratch_for(path: Path) -> Path:
+    """A name may have only 255 bytes, so a long one is cut."""
+    return path.with_name(f".{path.name[:50]}.{os.getpid()}-{threading.get_native_id()}.partial")
+
+
+def version_of(path: Path) -> tuple[int, ...]:
+    """It changes whenever the file is written or replaced, and is empty if there is no file."""
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        return ()
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def replace_if_unchanged(path: Path, content: bytes, version: tuple[int, ...]) -> tuple[int, ...] | None:
+    """Writes a file that a person may be editing. Returns its new version, or None if it no longer had `version`."""
+    scratch = _scratch_for(path)
+    try:
+        with scratch.open("wb") as stream:
+            stream.write(content)
+            stream.flush()
+            os.fsync(stream.fileno())
+        if version and path.exists():
+            shutil.copymode(path, scratch)
+        written = version_of(scratch)
+        if version_of(path) != version:
+            return None
+        scratch.replace(path)
+        return written
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a scratch path that takes the place of `path` once it is whole and on disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    scratch = _scratch_for(path)
     try:
         yield scratch
         with scratch.open("rb+") as written:
@@ -88,6 +123,8 @@ def check_writable(path: Path, is_folder: bool = False) -> None:
     """A command calls this before its work, so that no result is lost for want of a place to write it."""
     if path.exists() and path.is_dir() != is_folder:
         raise UserError(f"cannot write {path}: it is a {'file' if is_folder else 'folder'}")
+    if path.exists() and not (os.access(path, os.W_OK) and (is_folder or path.is_file())):
+        raise UserError(f"cannot write {path}: it is read-only, or not a regular file")
     nearest = path.absolute() if is_folder else path.absolute().parent
     folder = next(p for p in (nearest, *nearest.parents) if p.exists())
     try:
@@ -107,14 +144,24 @@ def remove_partial(folder: Path, name: str = "*") -> None:
         scratch.unlink(missing_ok=True)
 
 
+def remove_partial_file(path: Path) -> None:
+    """The same for one file, without a search of the folders below it."""
+    for scratch in path.parent.glob(f".{glob.escape(path.name[:50])}.*.partial"):
+        scratch.unlink(missing_ok=True)
+
+
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as scratch:
         # A path that is not UTF-8 holds lone surrogates. With this escape, JSON reads them back as they were.
         scratch.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
+def json_text(content: Any, indent: int | None = 1) -> str:
+    return json.dumps(content, indent=indent, ensure_ascii=False) + "\n"
+
+
 def write_json(path: Path, content: Any, indent: int | None = 1) -> None:
-    write_text(path, json.dumps(content, indent=indent, ensure_ascii=False) + "\n")
+    write_text(path, json_text(content, indent))
 
 
 def digest(content: Any) -> str:

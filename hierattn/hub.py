@@ -1,5 +1,6 @@
 """Where a pretrained model's files come from: a pinned revision on huggingface.co, or a folder."""
 
+import hashlib
 import logging
 import os
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ import numpy as np
 import safetensors.numpy
 
 from hierattn import files
+from hierattn.console import say
 from hierattn.errors import DownloadError, UserError
 
 WEIGHTS = "model.safetensors"
@@ -47,12 +49,32 @@ class Repository:
 
     def file(self, name: str) -> Path:
         if local := self.local_copy():
+            if name == WEIGHTS and local.weights_digest() != self.digest and _has_zeroed_stretch(local.file(name)):
+                raise UserError(f"{local.file(name)} is damaged: a stretch of it is zeros; copy or download it again")
             return local.file(name)
+        path = self._download(name)
+        if not self._is_whole(path):
+            say(f"{path} is damaged, so it is downloaded again.")
+            path.resolve().unlink()  # The cache's file is only a link to this one.
+            if not self._is_whole(path := self._download(name, again=True)):
+                raise DownloadError(f"{name} of {self.name} arrived damaged twice; check the connection and the disk")
+        return path
+
+    def _is_whole(self, path: Path) -> bool:
+        """The cache remembers the weights' digest, so a large file is read once, and again only if it changes."""
+        if path.name == WEIGHTS:
+            return files.content_digests([path]).get(path) == self.digest
+        content, blob = path.read_bytes(), path.resolve().name
+        if len(blob) == 40:  # The hub's cache names a small file after its Git hash.
+            return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest() == blob
+        return True
+
+    def _download(self, name: str, again: bool = False) -> Path:
         import huggingface_hub
 
         logging.getLogger("huggingface_hub").setLevel(logging.ERROR)  # It logs each retry, and advice about tokens.
         try:
-            return Path(huggingface_hub.hf_hub_download(self.name, name, revision=self.revision))
+            return Path(huggingface_hub.hf_hub_download(self.name, name, revision=self.revision, force_download=again))
         except Exception as error:
             raise DownloadError(
                 f"cannot download {self.name} ({type(error).__name__}). On another computer, fetch "
@@ -64,6 +86,12 @@ class Repository:
         """The revision, unless a local copy holds other weights."""
         local = self.local_copy()
         return local.identity() if local and local.weights_digest() != self.digest else {"revision": self.revision}
+
+
+def _has_zeroed_stretch(path: Path) -> bool:
+    """Other weights may stand in for the published ones, but no trained model has a whole disk block of zeros."""
+    with path.open("rb") as stream:
+        return any(block == bytes(4096) for block in iter(lambda: stream.read(4096), b""))
 
 
 def pretrained_weights(repository: Repository, local_file: str | None = None) -> Weights:

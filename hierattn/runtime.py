@@ -6,6 +6,7 @@ import importlib
 import os
 import re
 import shutil
+import subprocess
 import sys
 import tempfile
 import warnings
@@ -66,27 +67,55 @@ def start_on_device(*companions: str) -> None:
     start_tensorflow(*companions)
     import tensorflow as tf
 
-    gpus = [
-        tf.config.experimental.get_device_details(gpu).get("device_name", gpu.name)
-        for gpu in tf.config.list_physical_devices("GPU")
-    ]
+    details = [tf.config.experimental.get_device_details(gpu) for gpu in tf.config.list_physical_devices("GPU")]
+    gpus = [gpu.get("device_name", "unnamed") for gpu in details]
     say(f"Device: GPU ({', '.join(gpus)})" if gpus else f"Device: CPU ({os.cpu_count()} cores)")
     if not gpus and (shutil.which("nvidia-smi") or os.path.exists("/proc/driver/nvidia/version")):
-        if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
-            cause = "CUDA_VISIBLE_DEVICES hides it"
-        elif sys.platform == "win32":
-            cause = "TensorFlow reaches it only from WSL2"
-        else:
-            cause = 'pip install ".[gpu]" adds the CUDA libraries'
-        say(f"Warning: there is an NVIDIA driver, but its GPU is not in use; {cause}.")
+        say(f"Warning: there is an NVIDIA driver, but its GPU is not in use; {_why_no_gpu()}.")
+    if tf.__version__.startswith("2.15.") and any(gpu.get("compute_capability", (0,))[0] >= 9 for gpu in details):
+        say(
+            "Warning: TensorFlow 2.15 has no kernels for so recent a GPU, so it compiles for minutes or fails; "
+            "install on Python 3.12 or newer, which gets a current TensorFlow."
+        )
 
 
-def start_xla() -> None:
-    """XLA announces its first compilation, so let that be a trivial one."""
+def _why_no_gpu() -> str:
+    """TensorFlow logs the cause only as it starts, and we silence that. So it is started again, and listened to."""
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return "CUDA_VISIBLE_DEVICES hides it"
+    if sys.platform == "win32":
+        return "TensorFlow reaches it only from WSL2"
+    command = [sys.executable, "-c", "import tensorflow as tf; tf.config.list_physical_devices('GPU')"]
+    verbose = os.environ | {"TF_CPP_MIN_LOG_LEVEL": "0", "TF_CPP_VMODULE": "dso_loader=1"}
+    log = subprocess.run(command, env=verbose, capture_output=True, text=True, errors="replace").stderr
+    causes = ("failed call to cuInit", "Ignoring visible gpu", "Could not load dynamic library 'libcu", "Cannot dlopen")
+    advice = 'pip install ".[gpu]" on Python 3.12 or newer adds the CUDA libraries'
+    for cause in causes:
+        if found := re.search(f"{re.escape(cause)}.*", log):
+            return f'TensorFlow says "{found[0]:.200}"' + (
+                f"; {advice}" if "dlopen" in cause or "load" in cause else ""
+            )
+    return advice
+
+
+def has_gpu() -> bool:
     import tensorflow as tf
 
-    with quiet_stderr():
-        tf.function(tf.negative, jit_compile=True, autograph=False)(tf.ones([1]))
+    return bool(tf.config.get_visible_devices("GPU"))
+
+
+@functools.cache
+def has_xla() -> bool:
+    """Tries a trivial compilation. That also keeps XLA's announcement of its first one out of a command's output."""
+    import tensorflow as tf
+
+    try:
+        with quiet_stderr(), tf.init_scope():
+            tf.function(tf.negative, jit_compile=True, autograph=False)(tf.ones([1]))
+    except tf.errors.OpError:
+        say("This device has no XLA, so attention runs without it.")
+        return False
+    return True
 
 
 @functools.cache

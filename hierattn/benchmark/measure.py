@@ -14,7 +14,7 @@ import numpy as np
 
 from hierattn.config import schema
 from hierattn.encoders.settings import best_precision
-from hierattn.runtime import start_on_device, start_tensorflow, start_xla
+from hierattn.runtime import start_on_device, start_tensorflow
 
 
 def seconds_per_call(work: Callable[[], Any], budget: float, least: int) -> float:
@@ -83,7 +83,6 @@ def measure(case: str, size: str, runtime: schema.Runtime | None, quick: bool) -
 
     from hierattn.benchmark import cases
 
-    start_xla()
     tf.random.set_seed(0)
     scale = cases.SCALES["compact" if case == "mle_compact" else size]
     parts = cases.ours(case, scale, runtime) if runtime else cases.baseline(case, scale)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from hierattn.captions import drafts
 from hierattn.captions.split_names import SEEDED, SPLIT_NAMES, split_named
 from hierattn.captions.tables import NotCaptions, Table, is_image_name
 from hierattn.config.schema import Data
@@ -104,7 +105,7 @@ def choose_columns(table: Table, path: Path, data: Data) -> Columns:
         return [name for name in values if {key_of(name), stem_of(name)} & set(_named(given))]
 
     images = chosen("image_column", data.image_column) or _image_columns(table, path, values)
-    others = {name: found for name, found in values.items() if name not in images and found}
+    others = {name: found for name, found in values.items() if name not in (*images, drafts.COLUMN) and found}
     captions = chosen("caption_column", data.caption_column) or _caption_columns(table, path, values, others)
     others = {name: found for name, found in others.items() if name not in captions}
     split = (

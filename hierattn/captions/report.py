@@ -8,6 +8,7 @@ from hierattn.errors import UserError
 
 NO_IMAGE, UNREADABLE, NO_CAPTION, EMPTY = "missing image file", "unreadable", "no caption", "empty caption"
 NO_SPLIT = "in no split"
+DRAFT = "a model's draft, which data.drafts=true trains on"
 
 
 @dataclass

@@ -1,4 +1,5 @@
 import json
+import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,7 +11,10 @@ from hierattn.errors import UserError
 
 def arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "runs", metavar="RUN", nargs="+", help="run directories or pretrained models; the first is the baseline"
+        "runs",
+        metavar="RUN[:PHASE]",
+        nargs="+",
+        help="run directories or pretrained models, the baseline first; one run alone compares its phases",
     )
     parser.add_argument("--split", choices=["val", "test"], default="test", help="default: test")
     parser.add_argument(
@@ -23,17 +27,26 @@ def arguments(parser: ArgumentParser) -> None:
     add_trust(parser)
 
 
+def run_and_phase(name: str) -> tuple[str, str | None]:
+    """`RUN:PHASE` names one phase of a run, unless a folder has that whole name."""
+    folder, _, phase = name.rpartition(":")
+    return (folder, phase) if os.path.isdir(folder) and not os.path.exists(name) else (name, None)
+
+
 def run(options: Namespace) -> None:
-    from hierattn import files
+    from hierattn import destinations, files
     from hierattn.console import say
     from hierattn.runs.pretrained import open_run
     from hierattn.runtime import start_on_device
 
-    if len(set(options.runs)) < 2:
-        raise UserError("compare needs at least two different runs")
     check_root(options.root)
-    files.check_writable(options.html)
-    runs = {name: open_run(name, options.trust_code) for name in options.runs}
+    destinations.check_destination(options.html, destinations.COMPARISON_PAGE, [options.data])
+    names = list(dict.fromkeys(options.runs))
+    if len(options.runs) == 1 and run_and_phase(names[0])[1] is None:
+        names = [f"{names[0]}:{phase}" for phase in open_run(names[0], options.trust_code).has_weights("captioner")]
+    if len(names) < 2:
+        raise UserError("compare needs at least two different runs, or two phases of one run")
+    runs = {name: open_run(run_and_phase(name)[0], options.trust_code) for name in names}
     start_on_device()
     from hierattn.cli.records import records_for
     from hierattn.inference.decoder import Decoder
@@ -54,7 +67,7 @@ def run(options: Namespace) -> None:
 
     def by_first_runs_ids(name: str, values: Mapping[str, Any]) -> dict[str, Any]:
         """A photograph that was moved between two runs has another id in each."""
-        known = images[options.runs[0]].recognise(images[name].images)
+        known = images[names[0]].recognise(images[name].images)
         return {known[image].id: value for image, value in values.items() if image in known}
 
     references = Comparison.shared(
@@ -62,10 +75,10 @@ def run(options: Namespace) -> None:
     )
     captions = {}
     for name, stored in runs.items():
-        decoder = Decoder(stored, load_captioner(stored), stored.decoding)
+        decoder = Decoder(stored, load_captioner(stored, run_and_phase(name)[1]), stored.decoding)
         captions[name] = by_first_runs_ids(name, caption_split(stored, decoder, records[name], options.split).captions)
     comparison = Comparison(references, captions, not options.no_meteor)
-    pictures = thumbnails(records[options.runs[0]], options.split, comparison.most_different())
+    pictures = thumbnails(records[names[0]], options.split, comparison.most_different())
     files.write_text(options.html, comparison_page(comparison, pictures))
     print(json.dumps(comparison.summary()) if options.json else comparison.table(options.split))
     say(f"Where they differ most: {options.html}")

@@ -22,18 +22,19 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from hierattn import files
+    from hierattn import destinations, files
     from hierattn.console import say, table
     from hierattn.errors import UserError
     from hierattn.metrics.meteor import NO_JAVA, has_java
-    from hierattn.metrics.scores import ONE_IMAGE, score_table
+    from hierattn.metrics.scores import doubts_about_cider, score_table
     from hierattn.runs.pretrained import open_run
     from hierattn.runtime import start_on_device
 
     check_root(options.root)
     stored = open_run(options.run, options.trust_code, options.prompt)
     if options.out:
-        files.check_writable(options.out)
+        inputs = [options.boxes, options.data, stored.config.data.captions]
+        destinations.check_destination(options.out, destinations.RESULTS, inputs)
     if not (options.no_meteor or has_java()):
         say(NO_JAVA)
     start_on_device()
@@ -63,8 +64,8 @@ def run(options: Namespace) -> None:
     path = options.out or stored.captions_file(name)
     files.write_json(path, captioned.results())
     say(f"Captions: {path}")
-    if len(captioned.tokens) == 1:
-        say(ONE_IMAGE)
+    for doubt in doubts_about_cider(records.captions[options.split]):
+        say(doubt)
     scores = captioned.scores(options.protocol or stored.config.evaluation.protocol, not options.no_meteor)
     statistics = captioned.statistics(training_captions(stored, records))
     if boxes:

@@ -13,7 +13,7 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from hierattn import files
+    from hierattn import destinations, files
     from hierattn.console import say
     from hierattn.runs.pretrained import open_run
     from hierattn.runtime import start_on_device
@@ -21,7 +21,9 @@ def run(options: Namespace) -> None:
     stored = open_run(options.run, options.trust_code, options.prompt)
     folder = options.out or stored.export
     files.refuse_undecodable(folder)
-    files.check_writable(folder, is_folder=True)
+    destinations.check_destination(
+        folder, destinations.EXPORT, [stored.saved_model, stored.config.data.local_encoder.weights]
+    )
     start_on_device()
     from hierattn.encoders.build import build_encoder
     from hierattn.encoders.settings import specs

@@ -1,4 +1,5 @@
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from pathlib import Path
 
 from hierattn.cli.options import add_data, add_strict, add_trust, check_root
 
@@ -24,6 +25,7 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    from hierattn import destinations
     from hierattn.config.loading import Request
     from hierattn.config.schema import BRANCHES
     from hierattn.console import say
@@ -33,6 +35,8 @@ def run(options: Namespace) -> None:
     from hierattn.runtime import start_on_device
 
     check_root(options.root)
+    if options.out:
+        destinations.check_destination(Path(options.out).expanduser(), destinations.RECORDS)
     settings = options.settings + ([f"data.records={options.out}"] if options.out else [])
     config = resolve(Request(options.experiment, options.data, options.root, settings, options.trust_code)).config
     start_on_device()

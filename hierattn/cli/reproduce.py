@@ -22,6 +22,17 @@ def duration(seconds: float) -> str:
     return f"{seconds / 3600:.1f} h" if seconds > 5400 else f"{seconds / 60:.1f} min"
 
 
+def check_outputs(out: Path, tables: list[str]) -> None:
+    from hierattn import destinations
+
+    destinations.check_destination(out, destinations.ANY_FOLDER)
+    destinations.check_destination(out / "tables.md", destinations.TABLES_PAGE)
+    for name in tables:
+        destinations.check_destination(out / f"{name}.json", destinations.TABLE)
+    for figure in (*out.glob("yan_fig?.png"), *out.glob("dognin_fig?.png")):
+        destinations.check_destination(figure, destinations.PICTURE)
+
+
 def run(options: Namespace) -> None:
     from hierattn.config.yaml_files import EXPERIMENTS, our_experiments
     from hierattn.console import say, table
@@ -36,6 +47,7 @@ def run(options: Namespace) -> None:
     wanted = {name for given in options.tables or PAPERS for name in PAPERS.get(given, [given])}
     tables = {name: found for name, found in TABLES.items() if name in wanted}
     out = options.out or Path("runs") / f"tables-{Path(options.data or 'scenes').stem}"
+    check_outputs(out, list(tables))
     runs = plan_runs(list(tables.values()), options.data, options.root, options.settings, options.seeds, out)
     if options.dry_run:
         seconds = estimate_seconds(runs)

@@ -21,7 +21,7 @@ def run(options: Namespace) -> None:
     from hierattn.console import listing, say
     from hierattn.errors import UserError
     from hierattn.metrics.meteor import NO_JAVA, has_java
-    from hierattn.metrics.scores import ONE_IMAGE, apply_protocol, score, score_table
+    from hierattn.metrics.scores import apply_protocol, doubts_about_cider, score, score_table
 
     report = ReadReport()
     references = {image: list(filter(None, texts)) for image, texts in read_by_id(options.references, report).items()}
@@ -39,8 +39,8 @@ def run(options: Namespace) -> None:
     tokenised = apply_protocol(references, candidates, "tokenized" if options.tokenized else options.protocol)
     if not (options.no_meteor or has_java()):
         say(NO_JAVA)
-    if len(candidates) == 1:
-        say(ONE_IMAGE)
+    for doubt in doubts_about_cider({image: references[image] for image in candidates}):
+        say(doubt)
     if len(candidates) < len(references):
         say(f"Scoring the {len(candidates):,} images that have a candidate, of {len(references):,} with references.")
     scores = score(*tokenised, not options.no_meteor)

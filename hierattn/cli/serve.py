@@ -38,6 +38,7 @@ def run(options: Namespace) -> None:
 
         from hierattn.inference.captioner import Captioner
         from hierattn.server.batcher import Batcher
+        from hierattn.server.connections import ImpatientProtocol
         from hierattn.server.http import build_app
 
         captioner = Captioner(stored, options.phase)
@@ -48,4 +49,5 @@ def run(options: Namespace) -> None:
         host = f"[{options.host}]" if family == socket.AF_INET6 else options.host
         say(f"Serving {options.run} at http://{host}:{listener.getsockname()[1]}/ until Ctrl-C.")
         with contextlib.suppress(Stopped):
-            uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=10)).run([listener])
+            config = uvicorn.Config(app, http=ImpatientProtocol, log_level="warning", timeout_graceful_shutdown=10)
+            uvicorn.Server(config).run([listener])

@@ -67,7 +67,7 @@ def run(options: Namespace) -> None:
 
 
 def report(run: "Run") -> str:
-    from hierattn.metrics.scores import score_table
+    from hierattn.metrics.scores import TITLES, score_table
     from hierattn.runs.run import UNTRAINED
 
     lines, folder = [], shlex.quote(str(run.folder))
@@ -76,8 +76,9 @@ def report(run: "Run") -> str:
         lines += ["", "Some test captions:", *(f"  {item['image_id']}: {item['caption']}" for item in samples)]
         lines += ["", score_table(({"before training": before["scores"]} if before else {}) | metrics, "test")]
         if before:
-            after = metrics[run.default_phase]["cider"]
-            lines.append(f"Held-out CIDEr: {before['scores']['cider']:.1f} before training, and {after:.1f} after.")
+            score = run.deciding_score
+            first, last = before["scores"][score], metrics[run.default_phase][score]
+            lines.append(f"Held-out {TITLES[score]}: {first:.1f} before training, and {last:.1f} after.")
     else:
         best = {name: run.result(name)["best"] for name in run.has_weights("captioner")}
         lines += ["", score_table(best, "validation")]
@@ -94,9 +95,11 @@ def report(run: "Run") -> str:
 
 
 def worse_phases(run: "Run") -> list[str]:
-    scores = run.validation_cider()
+    from hierattn.metrics.scores import TITLES
+
+    scores, title = run.validation_scores(), TITLES[run.deciding_score]
     lines = [
-        f"{later} made validation worse: CIDEr went from {scores[earlier]:.1f} to {scores[later]:.1f}."
+        f"{later} made validation worse: {title} went from {scores[earlier]:.1f} to {scores[later]:.1f}."
         for earlier, later in itertools.pairwise(scores)
         if scores[later] < scores[earlier]
     ]

@@ -80,6 +80,7 @@ class Data(Checked):
     image_column: str | None = None
     caption_column: str | None = None
     splits: str | None = None
+    drafts: bool = False
     records: Location | None = None
     restval: bool = False
     held_out: Annotated[float, Between(0.001, 0.45)] = 0.1
@@ -102,6 +103,11 @@ class Text(Checked):
     min_count: Count = 6
     max_words: Annotated[int, Between(1, 200)] = 20
     unknown: bool = False
+
+    @property
+    def keeps_every_word(self) -> bool:
+        """Only the papers' cleanings cut a rare word out of its caption. Otherwise it is kept, or becomes <UNK>."""
+        return self.cleaning == "unicode" and not self.unknown
 
 
 @dataclass(frozen=True)

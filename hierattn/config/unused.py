@@ -43,6 +43,8 @@ def unused_settings(config: Config) -> Iterator[tuple[str, str]]:
         yield "text.min_count", f"{config.model.kind} has its own vocabulary"
     elif not config.model.code:
         yield from ((key, "only a pretrained captioner reads it") for key in ("model.rank", "model.prompt"))
+    if config.text.keeps_every_word and not config.model.is_pretrained:
+        yield "text.min_count", "every word is kept where text.unknown is false and text.cleaning is unicode"
     if not config.uses_discriminator:
         yield "discriminator", "no phase uses a discriminator"
     elif config.discriminator.kind in ("sentence", "co_attention"):

@@ -1,34 +1,38 @@
 """Finding the captions in a data set's folder."""
 
 import dataclasses
+import os
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path, PurePosixPath
 
-from hierattn.captions.reading import UNREAD_FORMATS, Entry, read_captions
-from hierattn.captions.report import EMPTY, NO_IMAGE, ReadReport
+from hierattn.captions.readers import READERS, UNREAD_FORMATS
+from hierattn.captions.reading import Entry, OnlyDrafts, read_captions
+from hierattn.captions.report import ReadReport
 from hierattn.captions.split_names import SEEDED, split_mentioned, splits_named
 from hierattn.captions.tables import NotCaptions
 from hierattn.config.schema import Data
 from hierattn.console import listing, say
 from hierattn.datasets.given_splits import split_lists
+from hierattn.datasets.sidecars import SIDECARS, Sidecars, chosen_suffixes
 from hierattn.errors import UserError
-from hierattn.files import digest, read_text
-from hierattn.text.cleaning import clean_caption, clean_name
+from hierattn.files import digest
+from hierattn.images.finding import SYSTEM_FOLDER
+from hierattn.text.cleaning import clean_name
 
-CAPTION_SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".token", ".txt", ".xlsx", ".xlsm", *UNREAD_FORMATS)
+CAPTION_SUFFIXES = (*READERS, *UNREAD_FORMATS)
 #: A folder with one of these is a run or records that the user keeps beside the photographs.
 OUR_OUTPUTS = ("run.json", "detector.json", "manifest.json")
-#: The value of `data.captions` that chooses the text files beside the images.
-SIDECARS = "sidecars"
-#: Names to try, the likeliest first.
-PATTERNS = [r"caption|metadata|token|^dataset|^results|annotation", r"\.(jsonl?|[ct]sv|xls[xm])$", r"^(?!readme|licen)"]
+#: Names of files that are likely to hold captions, and of files that are not.
+LIKELY = re.compile(r"caption|metadata|token|^dataset|^results|annotation", re.IGNORECASE)
+NOTES = re.compile(r"readme|licen", re.IGNORECASE)
 FLICKR_PATTERNS = [r"^dataset_flickr", r"(?<!lemma)\.token"]
 
 
 def text_files(root: Path, suffixes: Sequence[str] = CAPTION_SUFFIXES) -> list[Path]:
     """Files in `root` and one folder down, which is where downloads unpack their text."""
-    tops = [path for path in root.iterdir() if not path.name.startswith((".", "__MACOSX"))]
+    tops = [path for path in root.iterdir() if not path.name.startswith(".")]
+    tops = [top for top in tops if not SYSTEM_FOLDER.fullmatch(top.name)]
     tops = [top for top in tops if not any((top / name).exists() for name in OUR_OUTPUTS)]
     below = [path for top in tops if top.is_dir() for path in top.iterdir() if not path.name.startswith(".")]
     return sorted(path for path in tops + below if path.suffix.lower() in suffixes and not path.name.startswith("~$"))
@@ -48,112 +52,94 @@ def is_coco(root: Path, data: Data) -> bool:
 
 def find_entries(root: Path, images: list[Path], data: Data, report: ReadReport) -> tuple[list[Entry], list[Path]]:
     """Also returns the text files that were not read, among which may be lists of the splits."""
-    beside = _sidecars(images, root)
-    taken = set(beside.values())
+    if is_coco(root, data) and not data.captions:
+        return coco_entries(root, lambda path: read_captions(path, data, report), report), []
+    sidecars = Sidecars(images, root)
     files = {*text_files(root), *(p for f in {image.parent for image in images} for p in f.glob("metadata.*"))}
-    files = {path for path in files - taken if path.suffix.lower() in CAPTION_SUFFIXES}
-    if data.captions and Path(data.captions).name == SIDECARS and not Path(data.captions).is_file():
-        return _read_sidecars(beside, root, report), sorted(files)
+    files = {path for path in files - sidecars.paths if path.suffix.lower() in CAPTION_SUFFIXES}
+    if suffixes := chosen_suffixes(data.captions):
+        return Sidecars(images, root, suffixes).read(data.drafts, report), sorted(files)
     if data.captions:
         path = named_file(root, data.captions)
         return read_captions(path, data, report), sorted(files - {path})
-    if is_coco(root, data):
-        return coco_entries(root, lambda path: read_captions(path, data, report), report), []
+    beside = sidecars.count(data.drafts)
     try:
-        found = _caption_files(sorted(files), root, images, data)
-    except NotCaptions:
-        if not beside:
-            raise
-        return _read_sidecars(beside, root, report), sorted(files)
-    choice = f"--set data.captions={next(iter(found)).relative_to(root)} or data.captions={SIDECARS}"
-    if 2 * len(beside) >= len(images) > 0:
+        found = _caption_files(sorted(files), root, images, data, bool(beside))
+    except NotCaptions as in_files:
+        try:
+            return sidecars.read(data.drafts, report), sorted(files)
+        except NotCaptions as in_sidecars:
+            raise (in_sidecars if isinstance(in_sidecars, OnlyDrafts) else in_files) from None
+    name, entries = next(iter(found)).relative_to(root), [entry for read, _ in found.values() for entry in read]
+    choice = f"--set data.captions={name} or data.captions={SIDECARS}"
+    is_unsure = any(entry.may_be_draft for entry in entries)
+    if beside and (is_unsure or 2 * beside >= sum(bool(entry.captions) for entry in entries)):
         raise UserError(f"{root} has a caption file, and a text file beside each image too; choose with {choice}")
     if beside:
-        report.notes.append(f"Not read: text files beside {len(beside):,} images. Choose with {choice}.")
+        report.notes.append(f"Not read: text files beside {beside:,} images. Choose with {choice}.")
     return _joined(found, root, images, data, report), sorted(files - set(found))
-
-
-def _sidecars(images: list[Path], root: Path) -> dict[Path, Path]:
-    """For photo.jpg: photo.txt, photo.jpg.txt or photo.caption, beside it or in a folder named captions."""
-    listed: dict[Path, dict[str, Path]] = {}
-    found = {}
-    for image in images:
-        for folder in (image.parent, root / "captions"):
-            if folder not in listed:
-                texts = (p for p in folder.glob("*") if p.suffix.lower() in (".txt", ".caption"))
-                listed[folder] = {clean_name(path.name).casefold(): path for path in texts}
-            names = (
-                clean_name(name).casefold()
-                for name in (f"{image.name}.txt", f"{image.stem}.txt", f"{image.stem}.caption")
-            )
-            if image not in found and (path := next(filter(None, map(listed[folder].get, names)), None)):
-                found[image] = path
-    # An object detector's labels lie beside their images too, and hold only numbers.
-    first = b"".join(path.read_bytes()[:1000] for path in list(found.values())[:50])
-    return {} if re.fullmatch(rb"[\d\s.,eE+-]+", first) else found
-
-
-def _read_sidecars(beside: dict[Path, Path], root: Path, report: ReadReport) -> list[Entry]:
-    if not beside:
-        raise UserError(f"no image in {root} has a text file of its own name beside it")
-    report.notes.append("Read the text file beside each image: each line is a caption.")
-    entries, owners = [], dict[Path, Path]()
-    for image, path in beside.items():
-        if owners.setdefault(path, image) != image:
-            raise UserError(f"{path} could belong to {owners[path]} or {image}; name it {image.name}.txt, beside that")
-        captions = [text for line in read_text(path).split("\n") if (text := clean_caption(line, str(path)))]
-        entries.append(Entry(clean_name(image.relative_to(root).as_posix()), captions))
-        if not captions:
-            report.leave_out(EMPTY, str(path.relative_to(root)), captions=1)
-    texts = {path for folder in {path.parent for path in owners} for path in folder.glob("[!.]*.txt")} - set(owners)
-    for path in sorted(texts - set(split_lists(sorted(texts)))):
-        if not re.match("readme|licen", path.name, re.IGNORECASE):
-            report.leave_out(NO_IMAGE, str(path.relative_to(root)), captions=1)
-    return entries
 
 
 Read = tuple[list[Entry], ReadReport]
 
 
-def _caption_files(files: list[Path], root: Path, images: list[Path], data: Data) -> dict[Path, Read]:
-    """The likeliest files that hold captions of these images, and those for the other splits."""
+def _caption_files(
+    files: list[Path], root: Path, images: list[Path], data: Data, has_sidecars: bool
+) -> dict[Path, Read]:
+    """Every file that holds a person's captions of these images. No file wins by its name alone."""
+    if data.layout == "flickr":  # Its download has several versions of the captions.
+        named = ([path for path in files if re.search(pattern, path.name)] for pattern in FLICKR_PATTERNS)
+        files = next(filter(None, named), files)
     known = {clean_name(name).casefold() for image in images for name in (image.name, image.stem)}
-    marks = splits_named(_label(path, root) for path in files)
     read: dict[Path, Read] = {}
     refusals: dict[Path, UserError] = {}
-
-    def names_an_image(path: Path) -> bool:
-        if path not in read and path not in refusals:
-            try:
-                report = ReadReport()
-                read[path] = read_captions(path, data, report), report
-            except NotCaptions as error:
-                refusals[path] = error
-            except UserError as error:
-                if re.search("caption|token", path.name, re.IGNORECASE) or path.suffix.lower() in (".csv", ".jsonl"):
-                    raise
-                refusals[path] = error
-        entries = read[path][0] if path in read else []
-        return any(not known or PurePosixPath(entry.name).name.casefold() in known for entry in entries)
-
-    for pattern in FLICKR_PATTERNS + PATTERNS if data.layout == "flickr" else PATTERNS:
-        matches = [path for path in files if re.search(pattern, path.name, re.IGNORECASE)]
-        if found := list(filter(names_an_image, matches)):
-            if _label(found[0], root) in marks:
-                found += [p for p in files if p not in found and _label(p, root) in marks and names_an_image(p)]
-            return {path: read[path] for path in found}
-        if any("caption" in path.name.lower() for path in matches):
-            # A file with such a name is meant to hold the captions, so its error is reported and no other file is
-            # tried.
-            break
-    lists = [path for path in refusals if path.suffix.lower() == ".txt" and _label(path, root) in marks]
-    if errors := [error for path, error in refusals.items() if path not in lists]:
-        if not any("caption" in path.name.lower() for path in read):
-            raise errors[0]
-    if read and not _sidecars(images, root):
+    for path in files:
+        try:
+            report = ReadReport()
+            read[path] = read_captions(path, data, report), report
+        except UserError as refusal:
+            refusals[path] = refusal
+    found = {
+        path: (entries, report)
+        for path, (entries, report) in read.items()
+        if any(not known or PurePosixPath(entry.name).name.casefold() in known for entry in entries)
+    }
+    lists = set(split_lists([path for path in refusals if path.suffix.lower() == ".txt"]))
+    errors = {path: error for path, error in refusals.items() if path not in lists and not NOTES.match(path.name)}
+    errors = dict(sorted(errors.items(), key=lambda item: not LIKELY.search(item[0].name)))
+    for path, error in errors.items():
+        # A file that is meant to hold the captions gets its own error, and no other file takes its place.
+        is_table = not isinstance(error, NotCaptions) and path.suffix.lower() in (".csv", ".jsonl")
+        is_named = re.search("caption|token", path.name, re.IGNORECASE) and not isinstance(error, OnlyDrafts)
+        if (is_table or is_named) and not any(LIKELY.search(other.name) for other in found):
+            raise error
+        if is_named and not isinstance(error, NotCaptions):
+            raise error
+    if any(entry.may_be_draft for entries, _ in found.values() for entry in entries):
+        if others := [path for path in errors if _may_name_images(path, images)]:
+            raise _several([*found, *others], root)
+    if found:
+        return found
+    if errors and not any("caption" in path.name.lower() for path in read):
+        first = next(iter(errors.values()))
+        raise NotCaptions(str(first)) if has_sidecars else first
+    if read and not has_sidecars:
         # The error from matching will show one name from the file and one from the folder.
-        return dict([next(iter(read.items()))])
+        return dict([max(read.items(), key=lambda item: bool(LIKELY.search(item[0].name)))])
     raise NotCaptions(f"found no caption file in {root}; name one with --set data.captions=FILE")
+
+
+def _may_name_images(path: Path, images: list[Path]) -> bool:
+    """For a file that could not be read. A workbook or the like is packed, so it cannot be searched."""
+    if path.suffix.lower() in (".xlsx", ".xlsm", ".parquet", *UNREAD_FORMATS):
+        return True
+    content = path.read_bytes()
+    return any(os.fsencode(image.name) in content for image in images[:100])
+
+
+def _several(paths: list[Path], root: Path) -> UserError:
+    names = listing([str(path.relative_to(root)) for path in paths])
+    return UserError(f"{root} has several caption files ({names}); choose with --set data.captions=FILE")
 
 
 def _label(path: Path, root: Path) -> str:
@@ -169,8 +155,7 @@ def _joined(found: dict[Path, Read], root: Path, images: list[Path], data: Data,
     confined = len({path.parent for path in found} & folders - {root}) == len(found)
     by_split = None not in splits.values() and len(set(splits.values())) == len(found)
     if len(found) > 1 and not by_split and not (confined and len({path.name for path in found}) == 1):
-        names = listing([str(path.relative_to(root)) for path in found])
-        raise UserError(f"{root} has several caption files ({names}); choose with --set data.captions=FILE")
+        raise _several(list(found), root)
     joined = []
     for path, (entries, own) in found.items():
         report.add(own)

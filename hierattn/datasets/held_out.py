@@ -7,6 +7,7 @@ from hierattn.captions.report import ReadReport
 from hierattn.captions.split_names import SPLITS
 from hierattn.config.schema import Data
 from hierattn.console import listing
+from hierattn.datasets.near_copies import group_near_copies
 from hierattn.datasets.photo import Photo, Splits
 from hierattn.datasets.stored_split import StoredSplit
 from hierattn.errors import UserError
@@ -58,13 +59,22 @@ def hold_out(given: Splits, data: Data, stored: StoredSplit, report: ReadReport)
 
 def _draw_by_content(splits: Splits, new: list[Photo], missing: list[str], data: Data) -> None:
     """An image's digest gives it a place from 0 to 1. The test split takes one end, and validation the other."""
-    has_enough_contents = len({photo.content for photo in new}) > len(missing) or any(splits.values())
-    copies: dict[float, list[Photo]] = defaultdict(list)
-    for photo in new:
-        key = photo.content if photo.content and has_enough_contents else photo.id
-        copies[int(digest([data.split_seed, key]), 16) / 16**16].append(photo)
     # In a tiny set, chance may leave a split too small. CIDEr needs two images.
     least = 2 if (len(new) + len(splits["train"])) * data.held_out >= 2 else 1
+    everything = [*new, *(photo for photos in splits.values() for photo in photos)] if new and missing else []
+    groups = {photo.content: photo.content for photo in everything if photo.content}
+    groups |= group_near_copies({photo.content: photo.path for photo in everything if photo.content and photo.path})
+    if len(set(groups.values())) <= len(missing) and not any(splits.values()):
+        groups = {}  # The set has too few different pictures to fill its splits, so its images go by their ids.
+    # A new copy of a picture that has its split already joins it. If there are several, training comes first.
+    placed = {groups.get(photo.content or ""): split for split in reversed(SPLITS) for photo in splits[split]}
+    copies: dict[float, list[Photo]] = defaultdict(list)
+    for photo in new:
+        key = groups.get(photo.content or "", photo.id)
+        if placed.get(key) in ("train", *missing):
+            splits[placed[key]].append(photo)
+        else:
+            copies[int(digest([data.split_seed, key]), 16) / 16**16].append(photo)
     for number, split in enumerate(missing):
         still_empty = sum(not splits[other] for other in ["train", *missing[number + 1 :]])
         for place in sorted(copies, reverse=split == "val"):

@@ -7,8 +7,10 @@ from pathlib import Path
 
 from hierattn.captions.report import NO_CAPTION, NO_IMAGE, NO_SPLIT, ReadReport
 from hierattn.captions.split_names import SPLITS
+from hierattn.captions.tables import NotCaptions
 from hierattn.config.schema import Data
 from hierattn.datasets import scenes
+from hierattn.datasets.archives import find_archives, unpack
 from hierattn.datasets.discovery import find_entries
 from hierattn.datasets.given_splits import assign_splits
 from hierattn.datasets.held_out import hold_out
@@ -17,7 +19,7 @@ from hierattn.datasets.photo import Photo, Splits
 from hierattn.datasets.stored_split import NOTHING_STORED, StoredSplit
 from hierattn.errors import UserError
 from hierattn.files import content_digests, digest
-from hierattn.images.finding import find_images
+from hierattn.images.finding import search
 from hierattn.text.cleaning import printable
 
 
@@ -78,11 +80,24 @@ def read_source(data: Data, stored: StoredSplit = NOTHING_STORED, read_files: bo
 
 def read_given(data: Data, read_files: bool = True) -> Source:
     """Reads the data set with only the splits that its files give. Without `read_files`, no image gets a digest."""
-    root, report, pictures_needed = data_root(data), ReadReport(), not data.is_imported
-    images = find_images(root)
+    root = data_root(data)
+    try:
+        return _read_folder(root, data, read_files)
+    except NotCaptions:
+        if data.captions or not (archives := find_archives(root)):
+            raise
+    return _read_folder(unpack(root, archives), data, read_files)
+
+
+def _read_folder(root: Path, data: Data, read_files: bool) -> Source:
+    report, pictures_needed = ReadReport(), not data.is_imported
+    images, passed_over = search(root)
     if pictures_needed and not images:
-        raise UserError(f"found no images in {root}")
+        raise NotCaptions(f"found no images in {root}")
     entries, unread = find_entries(root, images, data, report)
+    for reason, others in passed_over.items():
+        for other in others:
+            report.leave_out(reason, relative_name(other, root), images=1)
     paths = match_files(entries, images, root)
     if pictures_needed and not any(path and entry.captions for entry, path in zip(entries, paths, strict=True)):
         raise UserError(

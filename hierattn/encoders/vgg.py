@@ -1,5 +1,6 @@
 """VGG16 (Simonyan and Zisserman, 2015) with torchvision's weights, for inference."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,6 +11,7 @@ from hierattn.encoders.detr import Detr
 from hierattn.hub import Repository, Weights
 from hierattn.models.base import Tensors
 from hierattn.models.encoder import Encoder
+from hierattn.runtime import has_gpu
 
 REPOSITORY = Repository("timm/vgg16.tv_in1k", "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f", "57b026918159a6bf")
 #: The convolutions' numbers in timm's `features`, and the places among them that follow a pooling.
@@ -34,9 +36,11 @@ class FrozenConvolutions(Encoder):
 
     def __init__(self, layers: Sequence[Layer]) -> None:
         super().__init__()
-        # Below 128 channels, Winograd's transforms cost more than they save.
+        # Below 128 channels, Winograd's transforms cost more than they save. A GPU has its own fast kernels, and its
+        # TensorFloat-32 products would round the transforms too much.
+        least = math.inf if has_gpu() else 128
         self.convolutions = [
-            [self.frozen(winograd.transform(kernel) if kernel.shape[2] >= 128 else kernel), self.frozen(bias)]
+            [self.frozen(winograd.transform(kernel) if kernel.shape[2] >= least else kernel), self.frozen(bias)]
             for kernel, bias in layers
         ]
 

@@ -1,32 +1,46 @@
 """The one image loader, for training and for inference."""
 
+import contextlib
 import io
 from pathlib import Path
 
 import numpy as np
-import pillow_heif
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image
 
 from hierattn.errors import TooLarge, UserError
+from hierattn.images.colours import to_srgb
+from hierattn.images.opening import check_size, opened
 
 MAX_PIXELS = 120_000_000
 Picture = str | Path | Image.Image | np.ndarray | io.BytesIO
+#: What makes a picture upright, for each value of its EXIF orientation.
+TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
-pillow_heif.register_heif_opener()
 
+def load_image(source: Picture, max_pixels: int | None = None, at_least: int | None = None) -> np.ndarray:
+    """The upright picture as `[height, width, 3]` uint8 in sRGB.
 
-def load_image(source: Picture, max_pixels: int | None = None) -> np.ndarray:
-    """The upright picture as `[height, width, 3]` uint8, with transparency on white."""
+    With `at_least`, a JPEG may come smaller, down to that many pixels on a side, which is much quicker.
+    """
     name, limit = str(source) if isinstance(source, str | Path) else "the picture", max_pixels or MAX_PIXELS
     try:
         if isinstance(source, np.ndarray):
-            return _to_rgb(_from_array(source), name, limit)
+            source = _from_array(source)
         if isinstance(source, Image.Image):
-            return _to_rgb(source, name, limit)
-        with Image.open(source) as image:
-            return _to_rgb(image, name, limit)
-    except UserError:
-        raise
+            check_size(source.width, source.height, limit)
+            return _upright_rgb(source)
+        with opened(source, limit, at_least) as image:
+            return _upright_rgb(image)
+    except UserError as error:
+        raise type(error)(f"{name}: {error}") from None
     except Image.DecompressionBombError:
         raise TooLarge(f"{name}: more than the limit of {limit:,} pixels") from None
     except Image.UnidentifiedImageError:
@@ -64,24 +78,15 @@ def _from_array(array: np.ndarray) -> Image.Image:
     return Image.fromarray(array)
 
 
-def _to_rgb(image: Image.Image, name: str, limit: int) -> np.ndarray:
-    if image.width * image.height > limit:
-        raise TooLarge(f"{name}: {image.width} x {image.height} is over the limit of {limit:,} pixels")
+def _upright_rgb(image: Image.Image) -> np.ndarray:
     if image.format == "EPS":  # Decoding it would run the file as a PostScript program.
-        raise UserError(f"{name}: EPS files are programs and are not run; convert it to PNG")
+        raise UserError("EPS files are programs and are not run; convert it to PNG")
     image.load()
-    # Without an orientation, transposing would only copy the pixels.
-    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
-        image = ImageOps.exif_transpose(image)
-    if image.mode.startswith("I"):  # Pillow's own conversion clips 16-bit values to white.
-        values = np.asarray(image)
-        sixteen_bit = image.mode != "I" or values.max() > 255
-        image = _from_array(values.clip(0, 65535).astype(np.uint16 if sixteen_bit else np.uint8))
-    elif image.mode == "F" and np.asarray(image).max() <= 1:
-        image = _from_array(np.asarray(image).clip(0, 1))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+    turn = None
+    with contextlib.suppress(Exception):  # Damaged EXIF data fails in many ways, and viewers show the picture as it is.
+        turn = TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    image = to_srgb(image)
+    return np.asarray(image if turn is None else image.transpose(turn))
 
 
 def shrink(pixels: np.ndarray, size: int) -> np.ndarray:

@@ -8,6 +8,7 @@ import tensorflow as tf
 from hierattn.config.schema import Decoding
 from hierattn.decoding.decode import pad_steps
 from hierattn.decoding.describe import describe
+from hierattn.images.in_graph import decode_picture
 from hierattn.models.base import CaptionModel, Tensors
 from hierattn.models.encoder import Encoder
 from hierattn.models.flat import FlatCaptioner
@@ -49,27 +50,17 @@ def _from_features(run: Run, model: FlatCaptioner) -> Callable[..., Tensors]:
     return tf.function(from_features, input_signature=inputs, autograph=False)
 
 
-def decode_picture(encoded: tf.Tensor) -> tf.Tensor:
-    """JPEG or PNG bytes as RGB, with transparency on white like `load_image`."""
-
-    def jpeg() -> tf.Tensor:
-        return tf.io.decode_jpeg(encoded, 3, dct_method="INTEGER_ACCURATE")  # Pillow uses this method.
-
-    def png() -> tf.Tensor:
-        colours, alpha = tf.split(tf.cast(tf.io.decode_png(encoded, 4), tf.float32), [3, 1], 2)
-        # Where a file has no alpha, TensorFlow fills in the largest value of its bit depth: 3, say, for 255.
-        depth = tf.cast(tf.io.decode_raw(tf.strings.substr(encoded, 24, 1), tf.uint8)[0], tf.float32)
-        alpha = tf.where(tf.reduce_all(tf.equal(alpha, tf.round(2**depth) - 1)), 255.0, alpha)
-        return tf.cast(tf.round(255 + (colours - 255) * alpha / 255), tf.uint8)
-
-    return tf.ensure_shape(tf.cond(tf.io.is_jpeg(encoded), jpeg, png), [None, None, 3])
+def _blank_where(has_failed: tf.Tensor, output: tf.Tensor) -> tf.Tensor:
+    """A picture that could not be read gets an empty caption and zeros, and not the caption of its stand-in."""
+    return tf.where(tf.reshape(has_failed, [-1] + [1] * (output.shape.rank - 1)), tf.zeros_like(output), output)
 
 
 def _from_pictures(
     run: Run, model: FlatCaptioner, encoders: Mapping[str, Encoder], settings: Decoding
 ) -> Callable[..., Tensors]:
     def encode(encoded: tf.Tensor) -> Tensors:
-        pixels, regions = decode_picture(encoded), {}
+        pixels, error = decode_picture(encoded)
+        regions = {"error": error}
         for branch, encoder in encoders.items():
             found = encoder.call(encoder.preprocess(pixels)[None])
             regions[branch] = tf.cast(
@@ -82,9 +73,12 @@ def _from_pictures(
     def from_pictures(images: tf.Tensor) -> Tensors:
         signature = {branch: tf.TensorSpec(encoder.feature_shape) for branch, encoder in encoders.items()}
         signature |= {"boxes": tf.TensorSpec([None, 4])} if "local" in encoders else {}
+        signature["error"] = tf.TensorSpec([], tf.string)
         regions = tf.map_fn(encode, images, fn_output_signature=signature, parallel_iterations=1)
         boxes = {"boxes": regions.pop("boxes")} if "local" in encoders else {}
-        return _outputs(run, model, regions, settings) | boxes
+        errors = regions.pop("error")
+        outputs = _outputs(run, model, regions, settings) | boxes
+        return {name: _blank_where(errors != "", x) for name, x in outputs.items()} | {"error": errors}
 
     return tf.function(from_pictures, input_signature=[tf.TensorSpec([None], tf.string, "images")], autograph=False)
 

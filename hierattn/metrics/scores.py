@@ -16,9 +16,28 @@ from hierattn.text.vocabulary import space_out, split_words
 TITLES = {"bleu_1": "BLEU-1", "bleu_2": "BLEU-2", "bleu_3": "BLEU-3", "bleu_4": "BLEU-4", "meteor": "METEOR",
           "rouge_l": "ROUGE-L", "cider": "CIDEr", "self_retrieval": "Self-retrieval"}  # fmt: skip
 ONE_IMAGE = "CIDEr is 0 for a single image: it weighs words by how few of the scored images' references use them."
+#: CIDEr-D multiplies by `exp(-d^2 / 72)` for a difference of d words in length. From about this many words on, good
+#: captions differ by so many that their score follows their length and not their content.
+LONG_CAPTION_WORDS = 40
+TOO_LONG = (
+    f"CIDEr means nothing at this length: the references average over {LONG_CAPTION_WORDS} words, and its penalty on "
+    "a difference in length outweighs the content. Go by ROUGE-L or METEOR."
+)
 
 Scores = dict[str, float | None]
 References = Mapping[str, Sequence[str]]
+
+
+def are_long(references: References) -> bool:
+    lengths = [len(space_out(text).split()) for texts in references.values() for text in texts]
+    return sum(lengths) > LONG_CAPTION_WORDS * len(lengths)
+
+
+def doubts_about_cider(references: References) -> list[str]:
+    """What a user should be told before they trust CIDEr on these references."""
+    if len(references) == 1:
+        return [ONE_IMAGE]
+    return [TOO_LONG] if are_long(references) else []
 
 
 def apply_protocol(

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from hierattn.models.ops import sizes, take
 from hierattn.models.precision import FLOAT32, Precision
+from hierattn.runtime import has_gpu
 
 
 @dataclasses.dataclass
@@ -43,7 +44,7 @@ class LoopKernel:
 
     def __init__(self, kernel: tf.Tensor) -> None:
         height, self.width = kernel.shape
-        crowded = height >= 512 and self.width >= 1024 and self.width % 256 == 0
+        crowded = height >= 512 and self.width >= 1024 and self.width % 256 == 0 and not has_gpu()
         self.kernel = tf.pad(kernel, [[0, 0], [0, 16]]) if crowded else kernel
 
     def __call__(self, x: tf.Tensor) -> tf.Tensor:

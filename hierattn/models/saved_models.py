@@ -6,7 +6,7 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from hierattn.errors import UserError
+from hierattn.destinations import EXPORT, check_destination
 from hierattn.models.base import Tensors
 
 FORMAT_VERSION = 1
@@ -14,8 +14,7 @@ FORMAT_VERSION = 1
 
 def save(folder: Path, weights: list[tf.Variable], signatures: Mapping[str, Callable[..., Tensors]]) -> None:
     """The folder appears whole or not at all."""
-    if folder.exists() and not (folder / "saved_model.pb").exists() and (folder.is_file() or any(folder.iterdir())):
-        raise UserError(f"{folder} exists and is not a SavedModel; choose another place")
+    check_destination(folder, EXPORT)
     module = tf.Module()
     module.weights = weights
     module.format_version = tf.Variable(FORMAT_VERSION, trainable=False)

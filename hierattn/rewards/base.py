@@ -32,7 +32,12 @@ class Reward:
 
     def _score_rows(self, memory: Any, tokens: tf.Tensor, rows: Rows) -> tf.Tensor:
         """`score` for captions in flat rows. Our own rewards implement this method instead."""
-        return tf.ensure_shape(tf.cast(call_per_image(self.score, memory, tokens, rows), tf.float32), [None])
+
+        def score(memory: Any, tokens: tf.Tensor) -> tf.Tensor:
+            rewards = tf.cast(self.score(memory, tokens), tf.float32)
+            return tf.ensure_shape(rewards, tokens.shape[:2])  # `tf.numpy_function` does not say its result's shape.
+
+        return tf.ensure_shape(call_per_image(score, memory, tokens, rows), [None])
 
     def _completion_scorer(self, memory: Any, sampled: tf.Tensor) -> Scorer:
         """Returns a function that scores roll-outs that continue `sampled`."""

@@ -245,17 +245,23 @@ class Run(RunDirectory):
                 found.append(name)
         return found
 
-    def validation_cider(self) -> dict[str, float]:
-        """The best validation CIDEr of each finished phase that trains the captioner."""
+    @property
+    def deciding_score(self) -> str:
+        """The validation score that chose its weights: CIDEr, or ROUGE-L where the captions are long."""
+        done = [name for name in self.config.phases if self.is_done(name)]
+        return "rouge_l" if any(self.result(name).get("chosen_by") == "rouge_l" for name in done) else "cider"
+
+    def validation_scores(self) -> dict[str, float]:
+        """The best deciding score of each finished phase that trains the captioner."""
         bests = {name: self.result(name).get("best") for name in self.has_weights("captioner") if self.is_done(name)}
-        return {name: best["cider"] for name, best in bests.items() if best}
+        return {name: best[self.deciding_score] for name, best in bests.items() if best}
 
     @property
     def default_phase(self) -> str:
         """The phase whose captioner is used when the user names none."""
         if not (phases := self.has_weights("captioner")):
             raise UserError(f"{self.folder} has no captioner weights yet; run its training command again")
-        scores = self.validation_cider() if self.config.evaluation.default_phase == "best" else {}
+        scores = self.validation_scores() if self.config.evaluation.default_phase == "best" else {}
         return max(reversed(scores), key=scores.__getitem__) if scores else phases[-1]
 
     def weights(self, network: str, phase: str | None = None) -> Arrays:

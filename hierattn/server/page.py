@@ -2,15 +2,27 @@
 
 import base64
 import json
+import re
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from hierattn.images.pixels import thumbnail
-from hierattn.inference.captioner import Description
+from hierattn.captions.store import Caption
+from hierattn.files import parse_json, read_text
+from hierattn.images.pixels import load_image, thumbnail
 from hierattn.plots.views import grid_side
 
+if TYPE_CHECKING:
+    import numpy as np
 
-def page_entry(name: str, result: Description, view: tuple[float, ...]) -> dict[str, Any]:
+    from hierattn.inference.captioner import Description
+
+
+def _photo(pixels: "np.ndarray") -> str:
+    return "data:image/jpeg;base64," + base64.b64encode(thumbnail(pixels, 480)).decode()
+
+
+def page_entry(name: str, result: "Description", view: tuple[float, ...]) -> dict[str, Any]:
     arrays = {
         "grid": result.global_attention,
         "objects": result.local_attention,
@@ -27,9 +39,28 @@ def page_entry(name: str, result: Description, view: tuple[float, ...]) -> dict[
         "truncated": result.truncated,
         "alternatives": [other.caption for other in result.alternatives],
         "view": view,
-        "photo": "data:image/jpeg;base64," + base64.b64encode(thumbnail(result.image, 480)).decode(),
+        "photo": _photo(result.image),
         **{key: values.astype(float).round(6).tolist() for key, values in arrays.items() if values is not None},
     }
+
+
+def stored_entry(image: Path, captions: Sequence[Caption]) -> dict[str, Any]:
+    """An entry with no attention, for captions that were there before the job."""
+    first, *others = (line for caption in captions for line in caption.text.splitlines() if line.strip())
+    return {
+        "name": str(image),
+        "words": [],
+        "caption": first,
+        "alternatives": others,
+        "author": "an earlier draft" if captions[0].is_draft else "a person's caption",
+        "photo": _photo(load_image(image)),
+    }
+
+
+def entries_in(path: Path) -> list[dict[str, Any]]:
+    """The entries of a page that `page` wrote earlier."""
+    found = re.search('<script id="entries"[^>]*>(.*?)</script>', read_text(path)) if path.exists() else None
+    return parse_json(found[1], path)["entries"] if found else []
 
 
 def page(entries: list[dict[str, Any]], live: bool = False, notice: str = "") -> str:

@@ -17,6 +17,10 @@ def clean_caption(caption: Any, where: str) -> str:
         raise UserError(f"{where}: a caption must be text, not {str(caption)[:40]}")
     if len(caption) > MAX_CAPTION_CHARACTERS:
         raise UserError(f"{where}: a caption is over the limit of {MAX_CAPTION_CHARACTERS:,} characters")
+    return one_line(caption)
+
+
+def one_line(caption: str) -> str:
     # This removes invisible marks and terminal colour codes.
     caption = re.sub(r"[\u200b\ufeff\xad\ud800-\udfff]|\x1b\[[\d;]*m", "", caption)
     return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", unicodedata.normalize("NFC", caption)).split())

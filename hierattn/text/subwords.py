@@ -45,10 +45,20 @@ class SubwordVocabulary(Vocabulary):
 
     def fitted_to(self, captions: Iterable[str]) -> "SubwordVocabulary":
         """A copy whose limit is the length of the longest caption."""
+        captions = list(captions)
         lengths = [len(ids) for ids in map(self.encode, captions) if ids]
         if not lengths:
+            shortest = min((len(self.encode_beginning(caption)) + 1 for caption in captions), default=0)
+            if shortest > self.limit:
+                raise UserError(
+                    f"every training caption is over the model's limit of {self.limit} tokens, and the shortest has "
+                    f"{shortest:,}. Its tokenizer takes up to three tokens for a letter outside the Latin script"
+                )
             raise UserError(f"every training caption is over {self.text.max_words} words or {self.limit} tokens")
         return SubwordVocabulary(self._read_tokenizer, self.text, max(lengths))
+
+    def _limits(self) -> str:
+        return f"those with at most {self.text.max_words} words, and at most the model's limit of {MAX_TOKENS} tokens"
 
     def _losses(self, captions: Sequence[str]) -> str:
         return f"{len(self):,} tokens. It loses 0.0% of the captions' words."

@@ -78,7 +78,8 @@ class Vocabulary:
         if not counts:
             raise UserError(f"no training caption has between 1 and {text.max_words} words; raise text.max_words")
         vocabulary = base or cls(RESERVED[: UNKNOWN + text.unknown], text)
-        frequent = [word for word, count in counts.items() if count >= text.min_count and word not in vocabulary.ids]
+        least = 1 if text.keeps_every_word else text.min_count
+        frequent = [word for word, count in counts.items() if count >= least and word not in vocabulary.ids]
         result = cls(vocabulary.words + sorted(frequent, key=lambda word: (-counts[word], word)), text)
         if not any(word in result.ids for word in counts):
             raise UserError(f"no word occurs {text.min_count} times in the training captions; lower text.min_count")
@@ -95,8 +96,11 @@ class Vocabulary:
         kept = [caption for caption in captions if self.encode(caption)]
         return (
             f"Vocabulary: {self._losses(captions)} Training on {len(kept):,} of {len(captions):,} captions "
-            f"(those with 1 to {self.text.max_words} words)."
+            f"({self._limits()})."
         )
+
+    def _limits(self) -> str:
+        return f"those with 1 to {self.text.max_words} words"
 
     def _losses(self, captions: Sequence[str]) -> str:
         split = [split_words(caption, self.text.cleaning) for caption in captions]

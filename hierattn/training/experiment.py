@@ -28,7 +28,7 @@ from hierattn.runs.data import check_data_is_unchanged, own_records, plan_new_ru
 from hierattn.runs.restoring import dimensions, load_captioner, new_captioner, restore
 from hierattn.runs.resuming import existing_run
 from hierattn.runs.run import UNTRAINED, Run, is_run
-from hierattn.runtime import quiet_stderr, start_xla
+from hierattn.runtime import has_xla, quiet_stderr
 from hierattn.training.board import Board
 from hierattn.training.cluster import Cluster
 from hierattn.training.objectives.base import Setup
@@ -46,7 +46,7 @@ def train(
     with quiet_stderr():
         cluster = Cluster(config)
     if config.runtime.xla:
-        start_xla()
+        has_xla()  # The first call must come before any distribution strategy's scope.
     others = [Run.read(other) for other in reuse]
     with contextlib.ExitStack() as stack:
         run = existing_run(folder, config) if cluster.is_chief or is_run(folder) else None

@@ -111,7 +111,8 @@ class PhaseLoop(Loop):
             metrics |= job.validation.of_discriminator()
             notes.append(f"discriminator accuracy {metrics['discriminator_accuracy']:.3f}")
         self.log_validation(metrics, ", ".join(notes))
-        if self.phase.trains_captioner and (progress.best is None or metrics["cider"] > progress.best["cider"]):
+        score = job.validation.deciding_score
+        if self.phase.trains_captioner and (progress.best is None or metrics[score] > progress.best[score]):
             job.run.save_weights(self.name, "captioner", arrays(self.setup.captioner.model))
             progress.best = progress.validation[-1]
         if time.monotonic() - self.drawn > PICTURE_SECONDS and progress.step < self.steps:
@@ -121,4 +122,4 @@ class PhaseLoop(Loop):
     def finish(self) -> None:
         if "discriminator" in self.updates:
             self.job.run.save_weights(self.name, "discriminator", arrays(self.updates["discriminator"].model))
-        self.job.run.finish_phase(self.name, self.progress.result())
+        self.job.run.finish_phase(self.name, self.progress.result() | {"chosen_by": self.job.validation.deciding_score})

@@ -12,6 +12,7 @@ from hierattn.models.precision import Precision
 from hierattn.models.randomness import random_states, reseed
 from hierattn.models.weights import variables
 from hierattn.records.batches import Batch
+from hierattn.runtime import has_xla
 from hierattn.text.tokens import NULL
 from hierattn.training.adam import Adam
 from hierattn.training.objectives.base import Setup, gradients
@@ -63,7 +64,8 @@ class Update:
 
     def _update(self, batch: Batch, seed: tf.Tensor, rate: tf.Tensor) -> Tensors:
         runtime, strategy = self.setup.config.runtime, self.strategy
-        with strategy.scope(), tracing_options(Precision.named(runtime.precision), runtime.xla):
+        uses_xla = runtime.xla and has_xla()
+        with strategy.scope(), tracing_options(Precision.named(runtime.precision), uses_xla):
             reseed(self.random_states, seed)
             found, metrics = strategy.run(self._replica, (add_weights(batch), fold(seed, 0)))
             # One reduction for everything, so that workers cannot order theirs differently.

@@ -8,8 +8,10 @@ import numpy as np
 import tensorflow as tf
 
 from hierattn.config.schema import Phase
+from hierattn.console import say
 from hierattn.images.pixels import from_thumbnail
 from hierattn.inference.decoder import Decoder, by_word
+from hierattn.metrics.scores import TOO_LONG, are_long
 from hierattn.models.flat import FlatCaptioner, FlatDiscriminator
 from hierattn.models.rows import Grid
 from hierattn.plots.attention import attention_figures, co_attention
@@ -38,6 +40,14 @@ class Validation:
     @functools.cached_property
     def training_captions(self) -> set[tuple[str, ...]]:
         return training_captions(self.run, self.records)
+
+    @functools.cached_property
+    def deciding_score(self) -> str:
+        """The score that chooses the best weights."""
+        if are_long(self.records.captions["val"]):
+            say(f"{TOO_LONG} ROUGE-L chooses the best weights.")
+            return "rouge_l"
+        return "cider"
 
     def caption(self, split: str) -> CaptionedSplit:
         """Validation happens under the phase's progress bar, so it has none of its own."""

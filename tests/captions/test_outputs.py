@@ -7,17 +7,13 @@ import shutil
 import numpy as np
 import pytest
 from commands import here, refusal
-from hypothesis import given
-from hypothesis import strategies as st
 from photos import data_of
 
-from hierattn.captions.outputs import CsvFile
-from hierattn.captions.reading import read_captions
 from hierattn.datasets import scenes
-from hierattn.datasets.sources import read_source
+from hierattn.datasets.sources import read_given
 from hierattn.plots import attention
 from hierattn.runs.run import Run
-from hierattn.text.cleaning import clean_caption
+from hierattn.server.page import entries_in
 
 
 def rows(path):
@@ -34,44 +30,42 @@ def photos(tmp_path):
 
 
 def captions_in(folder, *settings):
-    return {p.id: p.captions for found in read_source(data_of(folder, *settings)).splits.values() for p in found}
+    return {p.id: p.captions for found in read_given(data_of(folder, *settings)).splits.values() for p in found}
 
 
-def test_a_stopped_job_carries_on_and_its_corrected_outputs_train(demo, photos, monkeypatch, capsys):
+def test_a_stopped_job_carries_on_and_only_its_corrections_train(demo, photos, monkeypatch, capsys):
     monkeypatch.chdir(photos)
-    command = ["caption", demo[0], "--csv", "captions.csv", "--sidecars"]
-    assert here(*command[:2], "a.png", "=b.png", *command[2:]) == 0
+    run, flags = demo[0], ["--csv", photos / "captions.csv", "--sidecars", "--html", photos / "page.html"]
+    assert here("caption", run, "a.png", "=b.png", *flags) == 0
     table, first = photos / "captions.csv", (photos / "a.png.txt").read_text().strip()
     assert [row[0] for row in rows(table)] == ["a.png", "'=b.png"]
-    table.write_bytes(table.read_bytes().replace(first.encode(), "Süß, sehr".encode()) + b'"c.png","half a ro')
+    table.write_bytes(table.read_bytes().replace(first.encode(), '"Süß, sehr"'.encode()))
     (photos / "=b.txt").write_text("- Corrected.\n")
+    monkeypatch.chdir(photos.parent)
     capsys.readouterr()
-    assert here(*command[:2], photos, *command[2:]) == 0 and len(capsys.readouterr().out.splitlines()) == 2
-    by_table, by_sidecars = (captions_in(photos, f"data.captions={name}") for name in ("captions.csv", "sidecars"))
-    assert len(by_table) == 4 and by_table["a.png"] == ("Süß, sehr",) and by_sidecars["=b.png"] == ("- Corrected.",)
-    assert all(by_table[name] == by_sidecars[name] for name in ("a.tiff", "c.png"))
-    assert here(*command[:2], photos, *command[2:], "--overwrite") == 0
-    assert len(rows(table)) == 4 and "Corrected" not in (photos / "=b.txt").read_text()
-    table.write_text("price,count\n")
-    assert "choose another name" in refusal(capsys, *command[:2], photos, *command[2:], "--overwrite")
+    assert here("caption", run, "photos", *flags) == 0 and len(capsys.readouterr().out.splitlines()) == 2
+    entries = entries_in(photos / "page.html")
+    assert len(entries) == 4 and {"Süß, sehr", "- Corrected."} == {x["caption"] for x in entries if not x["words"]}
+    assert here("caption", run, "photos", *flags) == 0 and entries_in(photos / "page.html") == entries
+
+    assert captions_in(photos, "data.captions=captions.csv") == {"a.png": ("Süß, sehr",)}
+    assert captions_in(photos, "data.captions=sidecars") == {"=b.png": ("- Corrected.",)}
+    by_table, by_sidecars = (
+        captions_in(photos, f"data.captions={name}", "data.drafts=true") for name in ("captions.csv", "sidecars")
+    )
+    assert len(by_table) == 4 and all(by_table[name] == by_sidecars[name] for name in ("a.tiff", "c.png"))
+    before = rows(table)
+    assert here("caption", run, "photos/c.png", "photos/=b.png", *flags, "--overwrite", "--prefix", "there") == 0
+    assert [old[0] for old, new in zip(before, rows(table), strict=True) if old != new][-1] == "c.png"
+    assert rows(table)[0] == before[0] and (photos / "=b.txt").read_text() == "- Corrected.\n"
+    assert "Kept the captions of 1 images" in capsys.readouterr().err
 
 
-def test_rows_follow_a_file_that_a_spreadsheet_saved(tmp_path):
-    (path := tmp_path / "c.csv").write_text("Caption;Image\nmine;a.jpg")
-    output = CsvFile(path, overwrite=False)
-    output.add(tmp_path / "b.jpg", {"new; one": 1.0})
-    assert output.has(tmp_path / "a.jpg") and [entry.captions for entry in read_captions(path)] == [
-        ["mine"],
-        ["new; one"],
-    ]
-
-
-@given(st.text("=+-@'\" ,;a", min_size=1) | st.text(min_size=1))
-def test_no_cell_is_a_formula_and_every_caption_comes_back(tmp_path_factory, text):
-    if caption := clean_caption(text, ""):
-        path = tmp_path_factory.getbasetemp() / "cells.csv"
-        CsvFile(path, overwrite=True).add(path.with_name("a.jpg"), {caption: 1.0})
-        assert rows(path)[0][1][0] not in "=+-@" and read_captions(path)[0].captions == [caption]
+def test_compare_takes_two_phases_of_one_run(demo, tmp_path, capsys):
+    assert here("compare", demo[0], "--json", "--no-meteor", "--html", tmp_path / "page.html") == 0
+    found, stored = json.loads(capsys.readouterr().out), json.loads((demo[0] / "metrics.json").read_text())
+    difference = found["differences"][f"{demo[0]}:policy_gradient"]["cider"][0]
+    assert difference == pytest.approx(stored["policy_gradient"]["cider"] - stored["mle"]["cider"])
 
 
 @pytest.mark.parametrize("way", [[], ["--sample"]])

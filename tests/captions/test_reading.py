@@ -62,7 +62,7 @@ def test_every_form_reads_like_the_clean_file(tmp_path, name):
         ("c.csv", CLEAN.encode("utf-16"), "not UTF-8"),
         ("c.csv", "bild,nummer,titel\na.jpg,1,ein Hund\n", "no header"),
         ("c.csv", "image,split\na.jpg,train\nb.jpg,test\n", "no header"),
-        ("c.token", "a.jpg#0\tdog\tchecked\n", "line 1: expected"),
+        ("c.token", "a.jpg#0\tdog\tchecked\n", "line 1: it has an extra column"),
         ("c.csv", "image,caption\n", "holds no captions"),
         ("c.csv", "image,caption,split\na.jpg,x,train\na.jpg,y,test\n", "line 3: a.jpg is in two splits"),
         ("c.csv", "image,caption\na.jpg," + "x" * 10_001, "over the limit"),

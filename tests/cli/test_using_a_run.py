@@ -1,11 +1,12 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
 
 import numpy as np
 import pytest
-from commands import brief, here, refusal, weights
+from commands import REPOSITORY, brief, here, refusal, weights
 from photos import folder_of
 from PIL import Image
 
@@ -144,18 +145,37 @@ def test_the_export_takes_encoded_bytes_without_hierattn(demo, captioner, tmp_pa
         picture = scenes.draw(number).convert(mode).resize((128 + 40 * number, 128))
         if mode == "RGBA":
             picture.paste((255, 0, 0, 0), (0, 0, 60, 128))
-        picture.save(path)
+        exif = Image.Exif()
+        exif[0x0112] = number + 1  # Each is stored another way up.
+        picture.save(path, exif=exif)
+    (tmp_path / "broken.jpg").write_bytes(paths[0].read_bytes()[:300])
     assert here("export", demo[0], "--out", tmp_path / "export") == 0
     script = """if True:
         import json, sys, tensorflow as tf
         model = tf.saved_model.load("export")
         found = model.signatures["serving_default"](tf.constant([open(path, "rb").read() for path in sys.argv[1:]]))
         assert "hierattn" not in sys.modules
-        print(json.dumps([text.decode() for text in found["caption"].numpy()]))
+        print(json.dumps([[text.decode() for text in found[name].numpy()] for name in ("caption", "error")]))
     """
-    done = subprocess.run([sys.executable, "-c", script, *paths], cwd=tmp_path, capture_output=True, text=True)
+    command = [sys.executable, "-c", script, "broken.jpg", *paths]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert json.loads(done.stdout) == captioner.caption(paths)
+    captions, errors = json.loads(done.stdout)
+    assert captions == ["", *captioner.caption(paths)] and [bool(error) for error in errors] == [True] + [False] * 6
+
+
+def test_the_python_examples_for_captioning_and_deployment(demo, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(demo[0], "my_run")
+    for number, name in enumerate(("dog.jpg", "a.jpg", "b.png")):
+        scenes.draw(number).save(name)
+    assert here("export", "my_run") == 0
+    names = {}
+    for name in ("captioning.md", "deployment.md"):
+        (code,) = re.findall(r"```python\n(.*?)```", (REPOSITORY / "docs" / name).read_text(encoding="utf-8"), re.S)
+        exec(code.replace("A dog", "A red"), names)  # The demo knows no dogs.
+    assert names["result"].caption.startswith("a red")
+    assert capsys.readouterr().out.splitlines()[-1] == names["captioner"].caption("dog.jpg")
 
 
 def test_a_swapped_vocabulary_is_refused(demo, tmp_path, capsys):

@@ -13,7 +13,7 @@ from photos import TOY, data_of
 
 from hierattn.datasets.sources import read_source
 from hierattn.errors import UserError
-from hierattn.images.finding import find_images
+from hierattn.images.finding import search
 
 
 def read(root, *settings):
@@ -103,7 +103,7 @@ def test_vizwiz_flags(faults, capsys):
     assert json.loads(output)["bleu_4"] < 1 and "is_precanned" in errors
 
 
-def test_prepare_prints_the_account_and_strict_refuses_its_warnings(faults, capsys):
+def test_prepare_prints_its_report_and_strict_refuses_its_warnings(faults, capsys):
     def command(name):
         return ["prepare", "--data", "custom", "--root", faults / name, "--set", *TOY]
 
@@ -217,14 +217,16 @@ def test_the_counts_add_up_and_no_caption_changes_its_photograph(tmp_path, seed)
     source = read(make(tmp_path, present, texts))
     assert all(set(captions) == {f"about {name}"} for name, captions in photos(source).items())
     images, captions = (sum(counts) for counts in zip((0, 0), *left_out(source).values(), strict=True))
-    assert len(photos(source)) + images == len(find_images(tmp_path)) == len(present)
+    assert len(photos(source)) + images == len(search(tmp_path).images) == len(present)
     assert sum(map(len, photos(source).values())) + captions == len(rows)
     wanted = {text.removeprefix("about ") for _, text in rows} & set(present)
     assert set(photos(source)) == {name for name in wanted if not name.startswith("more/")}
 
 
 def test_sidecars_without_an_image_and_images_without_one_are_counted(tmp_path):
-    texts = {f"{name}.txt": "a dog\n\nwet\n" for name in ("a", "b.jpg", "c", "gone", "README")} | {"test.txt": "a.jpg"}
+    texts = {f"{name}.txt": "a dog\na wet dog\n\n" for name in ("a", "b.jpg", "c", "gone", "README")} | {
+        "test.txt": "a.jpg"
+    }
     source = read(make(tmp_path, ABC, texts))
     assert left_out(source) == {"missing image file": (0, 1), "no caption": (1, 0)}
-    assert members(source)["test"] == ["a.jpg"] and photos(source)["b.jpg"] == ["a dog", "wet"]
+    assert members(source)["test"] == ["a.jpg"] and photos(source)["b.jpg"] == ["a dog", "a wet dog"]

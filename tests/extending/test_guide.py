@@ -11,6 +11,7 @@ from commands import REPOSITORY, SMALL, assert_same_weights, brief, here, refusa
 
 import hierattn
 from hierattn.datasets import scenes
+from hierattn.metrics import scores
 from hierattn.runs.run import Run
 
 pytestmark = pytest.mark.slow
@@ -70,7 +71,7 @@ def test_the_swapped_attention_trains_and_the_reward_shortens_captions(tmp_path)
 def test_a_discriminator_an_encoder_and_an_objective(tmp_path, capsys):
     home = tmp_path / "home"
     home.mkdir()
-    (home / "mine.py").write_text(PYTHON[0])
+    (home / "mine.py").write_text(PYTHON[1])
     (home / "mine.yaml").write_text(YAML[1])
     run = tmp_path / "run"
     assert (
@@ -89,7 +90,25 @@ def test_a_discriminator_an_encoder_and_an_objective(tmp_path, capsys):
     assert exported_caption(run / "export", picture) == hierattn.Captioner.load(run, trust_code=True).caption(picture)
 
 
+def test_a_reward_in_python_and_long_captions_chosen_by_rouge(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(scores, "LONG_CAPTION_WORDS", 3)
+    (tmp_path / "variety.py").write_text(PYTHON[0])
+    phases = [
+        f"phases.{name}={{objective: {name}, reward: 'variety:Variety', steps: 2, batch_size: 4, rollouts: 2, "
+        "validations: 2}"
+        for name in ("scst", "policy_gradient")
+    ]
+    settings = [*SMALL, "phases.mle=null", "evaluation.test=false", *phases]
+    assert here("train", "hier_mle", "--out", "run", "--set", *settings) == 0
+    run = Run.open("run", trust_code=True)
+    for name, best in run.validation_scores().items():
+        assert 0 < run.result(name)["training"][0]["reward"] <= 1
+        assert best == max(point["rouge_l"] for point in run.result(name)["validation"])
+    assert len(run.validation_scores()) == 2
+
+
 def test_as_a_keras_model(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec(PYTHON[1], names := {})
+    exec(PYTHON[2], names := {})
     assert names["model"]({**names["features"], "tokens": names["tokens"]}).shape == (2, 4, 100)

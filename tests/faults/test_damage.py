@@ -20,8 +20,8 @@ from hierattn.config.schema import Data, GlobalEncoder, LocalEncoder
 from hierattn.datasets import scenes
 from hierattn.encoders import extractor
 from hierattn.encoders.detector_safety import refuse_unsafe_detector
+from hierattn.images.in_graph import decode_picture
 from hierattn.images.pixels import load_image
-from hierattn.inference.export import decode_picture
 from hierattn.metrics import bootstrap, meteor
 from hierattn.runs.arrays import load_arrays
 from hierattn.runs.run import Run
@@ -73,7 +73,7 @@ def test_reading_ahead_is_bounded_in_bytes_and_leaves_warnings_alone(monkeypatch
 def test_the_export_reads_low_bit_pngs(bits, options):
     for picture in (scenes.draw(0).quantize(2**bits), scenes.draw(0).convert("1")):
         picture.save(stream := io.BytesIO(), "PNG", bits=bits if picture.mode == "P" else 1, **options)
-        np.testing.assert_array_equal(decode_picture(tf.constant(stream.getvalue())), load_image(stream))
+        np.testing.assert_array_equal(decode_picture(tf.constant(stream.getvalue()))[0], load_image(stream))
 
 
 def test_a_truncated_memo_is_made_again(tmp_path, monkeypatch):

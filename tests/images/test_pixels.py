@@ -4,7 +4,7 @@ from PIL import Image
 
 from hierattn.datasets import scenes
 from hierattn.errors import UserError
-from hierattn.images.finding import find_images
+from hierattn.images.finding import search
 from hierattn.images.pixels import load_image
 
 PICTURE = scenes.draw(0).crop((0, 0, 128, 96))
@@ -58,4 +58,4 @@ def test_folders_are_searched_in_any_letter_case(tmp_path):
     (tmp_path / "sub/loop").symlink_to(tmp_path)
     for name in [*names, "._a.jpg", "notes.txt", "paper.pdf"]:
         (tmp_path / name).touch()
-    assert find_images(tmp_path) == [tmp_path / name for name in names]
+    assert search(tmp_path).images == [tmp_path / name for name in names]

@@ -4,24 +4,26 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from hierattn.captions.tables import NotCaptions, Row, Table
+from hierattn.captions.readers.layouts import flatten
+from hierattn.captions.tables import IsHeader, NotCaptions, Row, Table
 from hierattn.errors import UserError
-from hierattn.files import parse_json
+from hierattn.files import parse_json, read_text
 from hierattn.text.cleaning import clean_id
 
 FORMATS = 'COCO or Karpathy JSON, a list of objects with "file_name" and "caption", one such object a line, or {image: [captions]}'  # noqa: E501
 
 
-def read_lines(text: str, path: Path) -> Table:
-    lines = ((number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip())
-    return Table("lines", _objects((parse_json(line, path, n), f"{path}, line {n}") for n, line in lines))
+def read_lines(path: Path, is_header: IsHeader) -> list[Table]:
+    lines = ((number, line) for number, line in enumerate(read_text(path).split("\n"), 1) if line.strip())
+    return [Table("lines", _objects((parse_json(line, path, n), f"{path}, line {n}") for n, line in lines))]
 
 
-def read_json(text: str, path: Path) -> list[Table]:
+def read(path: Path, is_header: IsHeader) -> list[Table]:
     """Several tables where an object holds several lists of objects, such as one for each split."""
+    text = read_text(path)
     first, _, rest = text.lstrip().partition("\n")
     if first.startswith("{") and first.rstrip().endswith("}") and rest.lstrip().startswith("{"):
-        return [read_lines(text, path)]
+        return read_lines(path, is_header)
     content = parse_json(text, path)
     if isinstance(content, list):
         return [_listed(content, path)]
@@ -36,7 +38,7 @@ def read_json(text: str, path: Path) -> list[Table]:
         if not any("." in key or key.isdecimal() for key in wrapped):
             return [_listed(lists[key], path, key) for key in wrapped]
     rows = [
-        Row((x if isinstance(x, dict) else {"caption": x}) | {"file_name": name}, f"{path}, {name}")
+        Row(flatten(x if isinstance(x, dict) else {"caption": x}) | {"file_name": name}, f"{path}, {name}")
         for name, x in content.items()
     ]
     return [Table("lines", rows)]
@@ -51,7 +53,7 @@ def _objects(items: Iterable[tuple[Any, str]]) -> list[Row]:
     for cells, where in rows:
         if not isinstance(cells, dict):
             raise NotCaptions(f"{where} is no object; expected {FORMATS}")
-    return rows
+    return [Row(flatten(cells), where) for cells, where in rows]
 
 
 def _coco(content: dict[str, Any], path: Path) -> Table:

@@ -1,0 +1,146 @@
+"""Caption sets as tools write and publish them give the person's own sentences, or a message that names the cause."""
+
+import io
+import json
+import shutil
+import tarfile
+
+import pytest
+from photos import data_of
+
+from hierattn.captions.cells import items_of, text_of
+from hierattn.captions.reading import read_captions
+from hierattn.captions.sidecar_text import captions_in
+from hierattn.datasets import scenes
+from hierattn.datasets.near_copies import group_near_copies
+from hierattn.datasets.sources import read_given, read_source
+from hierattn.errors import UserError
+from hierattn.images.pixels import load_image
+
+SENTENCES = [f"The {colour} ball lies on the floor." for colour in "red green blue yellow purple orange".split()]
+
+
+def photos_in(root, *settings):
+    source = read_given(data_of(root, *settings))
+    return sorted((photo for photos in source.splits.values() for photo in photos), key=lambda photo: photo.id)
+
+
+def texts_in(root, *settings):
+    return [list(photo.captions) for photo in photos_in(root, *settings)]
+
+
+@pytest.mark.parametrize(
+    "name",
+    """downloader-output texts-folder parquet webdataset conversations labelling-tool-json photo-export-json
+    xmp-descriptions sidecar-generator-settings""".split(),
+)
+def test_each_image_gets_its_own_sentence(faults, name):
+    assert texts_in(faults / name) == [[sentence] for sentence in SENTENCES]
+    red, green, blue = (load_image(photo.path).reshape(-1, 3).mean(0) for photo in photos_in(faults / name)[:3])
+    assert (red.argmax(), green.argmax(), blue.argmax()) == (0, 1, 2)
+
+
+def test_what_is_one_caption_and_what_is_two(faults):
+    (text,) = texts_in(faults / "sidecar-paragraphs")[0]
+    assert text == f"{SENTENCES[0]} Grey tiles surround it. The light is even. Nothing casts a shadow."
+    assert texts_in(faults / "sidecar-tag-per-line")[0] == ["red, ball, floor, no_humans"]
+    assert texts_in(faults / "object-in-cell") == [[sentence, "A toy on tiles."] for sentence in SENTENCES]
+
+
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [
+        ("\n".join(SENTENCES[:5]), 5),
+        ("\n\n".join(SENTENCES[:5]), 5),
+        ("a dog runs\na brown dog\n", 2),
+        ("一只狗在草地上奔跑\n一只棕色的狗在玩耍", 2),
+        ("A long description that was\nwrapped by an editor, and\ngoes on. It ends here.", 1),
+        ("Key features:\n- A red ball\n- A grey floor", 1),
+        ("1girl\nlong hair\nlooking at viewer\nsmile", 1),
+        ("A ball,\nbest quality\nSteps: 20, Sampler: Euler", 1),
+    ],
+)
+def test_the_lines_of_a_sidecar(text, count):
+    assert len(captions_in(text)) == count
+
+
+@pytest.mark.parametrize("name", ["jsonl-nan", "excel-errors"])
+def test_a_cell_with_no_value_is_counted(faults, name):
+    texts = sum(texts_in(faults / name), [])
+    assert len(texts) == 5 and not any("#" in text or "x000" in text.lower() for text in texts)
+    assert read_given(data_of(faults / name)).report.left_out["empty caption"].captions == 1
+
+
+@pytest.mark.parametrize(
+    ("cell", "texts"),
+    [
+        ("#REF!", [""]),
+        ("#DIV/0!", [""]),
+        ("#sunset", ["#sunset"]),
+        ("{'caption': 'A dog.', 'score': 1}", ["A dog."]),
+        ('[{"text": "A dog."}, {"text": "A pet."}]', ["A dog.", "A pet."]),
+        ("{red} ball", ["{red} ball"]),
+    ],
+)
+def test_cells(cell, texts):
+    assert [text_of(item) for item in items_of(cell, "")] == texts
+
+
+def test_two_sources_of_captions_are_both_named(faults, tmp_path):
+    with pytest.raises(UserError, match=r"captions\.csv, catalogue\.csv.*data\.captions"):
+        photos_in(faults / "drafts-beside-own")
+    folder = shutil.copytree(faults / "drafts-beside-own", tmp_path / "unknown column")
+    (folder / "catalogue.csv").write_text("image,notes\np0.jpg,My own words\n")
+    with pytest.raises(UserError, match=r"captions\.csv, catalogue\.csv"):
+        photos_in(folder)
+    with pytest.raises(UserError, match=r"p0\.txt and p0\.caption.*data\.captions=sidecars\.caption"):
+        photos_in(faults / "caption-and-tags")
+    assert texts_in(faults / "caption-and-tags", "data.captions=sidecars.caption") == [[text] for text in SENTENCES]
+
+
+def test_a_tar_file_chooses_no_path(faults, tmp_path):
+    (root := tmp_path / "deep" / "set").mkdir(parents=True)
+    picture = (faults / "blank-cell/p0.jpg").read_bytes()
+    for split in ("train", "test"):
+        with tarfile.open(root / f"{split}-000.tar", "w") as archive:
+            for name in ("../../escaped", str(tmp_path / "absolute")):
+                for suffix, content in ((".jpg", picture), (".json", json.dumps({"caption": split}).encode())):
+                    member = tarfile.TarInfo(name + suffix)
+                    member.size = len(content)
+                    archive.addfile(member, io.BytesIO(content))
+    splits = read_given(data_of(root)).splits
+    assert [[photo.captions for photo in splits[split]] for split in ("train", "test")] == [
+        [("train",)] * 2,
+        [("test",)] * 2,
+    ]
+    assert sorted(path.name for path in tmp_path.rglob("*.*")) == ["test-000.tar", "train-000.tar"]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"), [("A dog.\ta.jpg#0", "first column"), ("a.jpg#0\tA dog.\tx", "extra column")]
+)
+def test_a_token_file_with_other_columns_names_the_cause(tmp_path, line, cause):
+    (tmp_path / "captions.token").write_text(line)
+    with pytest.raises(UserError, match=cause):
+        read_captions(tmp_path / "captions.token")
+
+
+def test_resized_copies_stay_together(faults):
+    for seed in range(8):
+        splits = read_source(data_of(faults / "resized-copies", f"data.split_seed={seed}")).splits
+        pictures = [{photo.id[:2] for photo in photos} for photos in splits.values()]
+        assert sum(map(len, pictures)) == 10 and all(pictures)
+
+
+def test_different_pictures_on_one_background_are_not_copies(tmp_path):
+    paths = {str(number): tmp_path / f"{number}.png" for number in range(60)}
+    for number, path in paths.items():
+        scenes.draw(int(number)).save(path)
+    assert len(set(group_near_copies(paths).values())) == 60
+
+
+def test_thumbnails_and_masks_are_counted(faults, tmp_path):
+    root = shutil.copytree(faults / "nas-folders", tmp_path / "photos")
+    (root / "captions.csv").write_text("image,caption\np0.jpg,One\np1.jpg,Two\n")
+    left_out = read_given(data_of(root)).report.left_out
+    assert texts_in(root) == [["One"], ["Two"]] and sorted(x.images for x in left_out.values()) == [1, 2]
