@@ -117,12 +117,20 @@ def test_a_tar_file_chooses_no_path(faults, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("line", "cause"), [("A dog.\ta.jpg#0", "first column"), ("a.jpg#0\tA dog.\tx", "extra column")]
+    ("line", "cause"), [("dog\ta.jpg#0", "first column"), ("a.jpg#0\tA dog.\tA note.", "extra column")]
 )
 def test_a_token_file_with_other_columns_names_the_cause(tmp_path, line, cause):
     (tmp_path / "captions.token").write_text(line)
     with pytest.raises(UserError, match=cause):
         read_captions(tmp_path / "captions.token")
+
+
+@pytest.mark.parametrize("line", ["A dog.\ta.jpg#0", "a.jpg#0\tA dog.\tchecked", "7\ta.jpg#0\tA dog."])
+def test_a_token_file_with_other_columns_is_read_if_it_is_clear(tmp_path, line):
+    (tmp_path / "captions.token").write_text(line)
+    assert [(entry.name, entry.captions) for entry in read_captions(tmp_path / "captions.token")] == [
+        ("a.jpg", ["A dog."])
+    ]
 
 
 def test_resized_copies_stay_together(faults):

@@ -31,7 +31,22 @@ def split_line(line: str, delimiter: str) -> list[str]:
 
 
 def read(path: Path, is_header: IsHeader) -> list[Table]:
-    return [_read_lines(read_text(path).split("\n"), path, is_header)]
+    return [_read_lines(_in_token_order(read_text(path).split("\n")), path, is_header)]
+
+
+def _in_token_order(lines: list[str]) -> list[str]:
+    """A token file's columns may be swapped or have others beside them, if only one holds names and one sentences."""
+    rows = [line.split("\t") for line in lines if line.strip()]
+    if len({len(cells) for cells in rows}) != 1:
+        return lines
+    columns = list(zip(*rows, strict=True))
+    names = [cells for cells in columns if all(re.search(r"#\d+\s*$", x) and is_image_name(x) for x in cells)]
+    others = [cells for cells in columns if cells not in names]
+    sentences = [cells for cells in others if 2 * sum(len(x.split()) > 1 for x in cells) > len(cells)]
+    if len(names) != 1 or len(sentences) != 1:
+        return lines
+    ordered = (f"{name}\t{sentence}" for name, sentence in zip(names[0], sentences[0], strict=True))
+    return [next(ordered) if line.strip() else "" for line in lines]
 
 
 def _read_lines(lines: list[str], path: Path, is_header: IsHeader) -> Table:
