@@ -1,6 +1,7 @@
 """A CSV file of captions in memory. Whatever is not changed is written back exactly as it was read."""
 
 import csv
+import functools
 import io
 import itertools
 import os
@@ -39,15 +40,10 @@ def _stem(name: str) -> str:
     return os.path.splitext(clean_name(name).rpartition("/")[2])[0].casefold()
 
 
-def _comparable(path: str | Path) -> str:
-    """The same for two paths to one image, also where one leads through a linked folder."""
-    folder, name = os.path.split(os.path.abspath(path))
-    return clean_name(printable(os.path.join(os.path.realpath(folder), name)))
-
-
 class Sheet:
     def __init__(self, text: str, path: Path) -> None:
-        self.path = path
+        self.path, self._real_folder = path, functools.cache(os.path.realpath)
+        self._bases = [*map(str, path.absolute().parents), os.curdir]
         if not text.lstrip(BYTE_ORDER_MARK).strip():
             separator = "\t" if path.suffix.lower() == ".tsv" else ","
             # Excel needs the mark to read UTF-8.
@@ -95,6 +91,11 @@ class Sheet:
         places = {key_of(name): place for place, name in enumerate(names)}
         self.confidence_column, self.mark_column = places.get("confidence"), places.get(drafts.COLUMN)
 
+    def _comparable(self, path: str | Path) -> str:
+        """The same for two paths to one image, also where one leads through a linked folder."""
+        folder, name = os.path.split(os.path.abspath(path))
+        return clean_name(printable(os.path.join(self._real_folder(folder), name)))
+
     def _name(self, record: Record) -> str:
         if len(self.columns.images) == 1:
             return from_cell(record.cell(self.image_column))
@@ -109,12 +110,12 @@ class Sheet:
         Names are relative to the CSV file. One that we did not write may have been typed from a folder above it, or
         from the working directory.
         """
-        name, folder = self._name(record).strip().replace("\\", "/"), self.path.absolute().parent
-        bases = (folder, *folder.parents, Path())
-        return next((_comparable(base / name) for base in bases if os.path.isfile(base / name)), None)
+        name = self._name(record).strip().replace("\\", "/")
+        paths = (os.path.join(base, name) for base in self._bases)
+        return next((self._comparable(path) for path in paths if os.path.isfile(path)), None)
 
     def _rows_of(self, image: Path) -> list[Record]:
-        stem, target = _stem(printable(image.name)), _comparable(image)
+        stem, target = _stem(printable(image.name)), self._comparable(image)
         if stem not in self._by_image:
             self._by_image[stem] = defaultdict(list)
             for record in self._by_stem.get(stem, []):
@@ -128,7 +129,8 @@ class Sheet:
         """For a name that leads to no file: it may be from another computer, in another case, or have no extension."""
         theirs = "/" + clean_name(self._name(record)).casefold()
         full, relative = (
-            clean_name(name).casefold() for name in (_comparable(image), "/" + self._relative(image).split("../")[-1])
+            clean_name(name).casefold()
+            for name in (self._comparable(image), "/" + self._relative(image).split("../")[-1])
         )
         mark = self._mark(record)
         if mark and (not image.is_file() or mark.image != file_digest(image)):
@@ -138,7 +140,7 @@ class Sheet:
     def _relative(self, image: Path) -> str:
         folder = os.path.abspath(self.path.parent)
         if not Path(os.path.abspath(image)).is_relative_to(folder):
-            image, folder = Path(_comparable(image)), os.path.realpath(folder)
+            image, folder = Path(self._comparable(image)), os.path.realpath(folder)
         try:
             return printable(Path(os.path.relpath(image, folder)).as_posix())
         except ValueError:  # On Windows, the two are on different drives.
@@ -199,7 +201,7 @@ class Sheet:
         record, stem = Record([], ""), _stem(printable(image.name))
         self._change(record, {self.image_column: to_cell(self._relative(image))})
         self.records.append(record)
-        self._by_image[stem][_comparable(image)].append(record)
+        self._by_image[stem][self._comparable(image)].append(record)
         return record
 
     def _remove_draft(self, record: Record) -> None:

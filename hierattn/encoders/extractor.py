@@ -12,8 +12,8 @@ import tensorflow as tf
 from hierattn.config.schema import BRANCHES, Data
 from hierattn.encoders.build import build_encoder
 from hierattn.encoders.settings import specs
-from hierattn.errors import UserError
-from hierattn.images.pixels import Picture, load_image, pixel_count, shrink
+from hierattn.errors import TooLarge, UserError
+from hierattn.images.pixels import Picture, load_image, name_of, pixel_count, shrink
 from hierattn.models.precision import Precision
 
 Decoded = tuple[np.ndarray, dict[str, tf.Tensor]]
@@ -54,7 +54,10 @@ class Extractor:
             pixels = load_image(source)
         except UserError as error:
             return error
-        inputs = {branch: preprocess(tf.constant(pixels)) for branch, preprocess in self.preprocess.items()}
+        try:
+            inputs = {branch: preprocess(tf.constant(pixels)) for branch, preprocess in self.preprocess.items()}
+        except tf.errors.ResourceExhaustedError:
+            return TooLarge(f"{name_of(source)}: there is not enough memory to resize it")
         return shrink(pixels, shown) if shown else pixels, inputs
 
     def _infer(self, branch: str, inputs: list[tf.Tensor]) -> Iterator[dict[str, np.ndarray]]:

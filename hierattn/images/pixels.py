@@ -25,12 +25,16 @@ TURNS = {
 }
 
 
+def name_of(source: Picture) -> str:
+    return str(source) if isinstance(source, str | Path) else "the picture"
+
+
 def load_image(source: Picture, max_pixels: int | None = None, at_least: int | None = None) -> np.ndarray:
     """The upright picture as `[height, width, 3]` uint8 in sRGB.
 
     With `at_least`, a JPEG may come smaller, down to that many pixels on a side, which is much quicker.
     """
-    name, limit = str(source) if isinstance(source, str | Path) else "the picture", max_pixels or MAX_PIXELS
+    name, limit = name_of(source), max_pixels or MAX_PIXELS
     try:
         if isinstance(source, np.ndarray):
             source = _from_array(source)
