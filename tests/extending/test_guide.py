@@ -99,13 +99,13 @@ def test_a_reward_in_python_and_long_captions_chosen_by_rouge(tmp_path, monkeypa
         "validations: 2}"
         for name in ("scst", "policy_gradient")
     ]
-    settings = [*SMALL, "phases.mle=null", "evaluation.test=false", *phases]
+    settings = [*SMALL, *brief(mle=2), "evaluation.test=false", *phases]
     assert here("train", "hier_mle", "--out", "run", "--set", *settings) == 0
     run = Run.open("run", trust_code=True)
     for name, best in run.validation_scores().items():
-        assert 0 < run.result(name)["training"][0]["reward"] <= 1
+        assert name == "mle" or 0 < run.result(name)["training"][0]["reward"] <= 1
         assert best == max(point["rouge_l"] for point in run.result(name)["validation"])
-    assert len(run.validation_scores()) == 2
+    assert len(run.validation_scores()) == 3
 
 
 def test_as_a_keras_model(tmp_path, monkeypatch):
