@@ -3,7 +3,7 @@
 import dataclasses
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any, Literal, NamedTuple, cast
 
@@ -28,9 +28,9 @@ def stored_image(photo: Photo, split: str) -> StoredImage:
 
 @dataclass(frozen=True)
 class StoredSplit:
-    images: Sequence[StoredImage] = ()
+    images: list[StoredImage] = field(default_factory=list)
     #: The images of the runs that this one started from, where it does not have them itself.
-    inherited: Sequence[StoredImage] = ()
+    inherited: list[StoredImage] = field(default_factory=list)
 
     @classmethod
     def of(cls, splits: Splits) -> "StoredSplit":
