@@ -7,6 +7,7 @@ from typing import Annotated
 import tensorflow as tf
 
 from hierattn.config.schema import Count, Decoding
+from hierattn.config.validation import Between, Checked
 from hierattn.decoding import sampling
 from hierattn.decoding.beam import beam_search
 from hierattn.decoding.decode import decode
@@ -17,10 +18,10 @@ from hierattn.models.rows import Grid
 
 
 @dataclass(frozen=True)
-class Sampling:
-    temperature: Annotated[float, 1e-3, 1e3] = 1.0
+class Sampling(Checked):
+    temperature: Annotated[float, Between(1e-3, 1e3)] = 1.0
     top_k: Count | None = None
-    top_p: Annotated[float, 1e-6, 1] | None = None
+    top_p: Annotated[float, Between(1e-6, 1)] | None = None
 
 
 def describe(

@@ -97,6 +97,7 @@ def test_real_files(real_data):
     assert read_captions(real_data / "formats/flickr30k_results_user_slice.csv")[0].name == "10082347.jpg"
 
 
+@pytest.mark.slow
 @given(
     st.lists(st.text(min_size=1).filter(lambda text: clean_caption(text, "")), min_size=1, max_size=5),
     st.sampled_from(",;\t|"),

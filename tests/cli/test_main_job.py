@@ -167,6 +167,7 @@ def test_a_finished_run_prints_its_results_and_bad_commands_leave_it_alone(demo,
     assert "is not a run" in refusal(capsys, "train", "hier_pg", "--out", tmp_path)
 
 
+@pytest.mark.slow
 def test_importing_the_authors_checkpoint(tmp_path, capsys):
     parity, words = REPOSITORY / "tests/parity", ["<NULL>", "<START>", "<END>", *(f"mot{n}" for n in range(3, 40))]
     (tmp_path / "words.json").write_text(json.dumps({word: index for index, word in enumerate(words)}))

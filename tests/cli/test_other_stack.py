@@ -23,6 +23,7 @@ def default_scores(run):
     return Run.read(run).metrics()[Run.read(run).default_phase].items()
 
 
+@pytest.mark.slow
 def test_the_installed_command_trains_away_from_the_checkout_and_its_run_loads_here(tmp_path, capsys):
     there(
         tmp_path,

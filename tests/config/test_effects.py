@@ -33,6 +33,7 @@ def test_samples_count_equally_however_few_the_references():
     np.testing.assert_allclose(batch["sample_weight"], np.full((2, 3), 1 / 6))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("per_image", [1, 2, 5])
 def test_an_epoch_shows_every_caption_once_and_can_be_rejoined(tmp_path, per_image):
     counts = [1, 1, 2, 3, 7, 12, 5, 1]

@@ -36,6 +36,7 @@ def test_coco_has_the_papers_schedule_and_the_released_size():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("data", [path.stem for path in (EXPERIMENTS / "data").glob("*.yaml")])
 def test_every_method_loads_on_every_data_set_and_survives_storage(data):
     for method in METHODS:

@@ -109,6 +109,7 @@ def test_straight_through_is_one_hot_forward_and_soft_backward():
     np.testing.assert_allclose(np.mean(outputs[1], 0), np.mean(tf.nn.softmax(logits), 0), atol=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["hierarchical", "context_aware", "att2all"])
 def test_soft_gumbel_gradient_matches_finite_differences(kind):
     fused = kind != "att2all"

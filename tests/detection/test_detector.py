@@ -30,6 +30,7 @@ def test_without_the_packages_it_says_which_python_to_use(monkeypatch, capsys):
     assert "Python 3.11" in refusal(capsys, "train_detector", "faster_rcnn")
 
 
+@pytest.mark.slow
 @needs_packages
 def test_decoupled_decay_shrinks_weights_as_the_papers_l2_term_would():
     import tensorflow_addons as tfa
@@ -50,6 +51,7 @@ def test_decoupled_decay_shrinks_weights_as_the_papers_l2_term_would():
     assert 1 - ours.numpy() == pytest.approx(1 - theirs, rel=0.02)
 
 
+@pytest.mark.slow
 @needs_packages
 def test_boxes_follow_the_caption_splits_and_the_flips():
     from hierattn.detection.batches import batches, pictures

@@ -68,6 +68,7 @@ def test_reading_ahead_is_bounded_in_bytes_and_leaves_warnings_alone(monkeypatch
         assert len(loaded) - done <= 4 and warnings.filters == filters
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bits", [1, 2, 4])
 @pytest.mark.parametrize("options", [{}, {"transparency": 0}])
 def test_the_export_reads_low_bit_pngs(bits, options):

@@ -26,6 +26,7 @@ PICTURES = tiny.images(3)
 FORMS = pytest.mark.parametrize("fused", [False, True], ids=["plain", "fused"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MODELS)
 @FORMS
 def test_loss_and_the_gradient_of_each_weight(name, fused):
@@ -61,6 +62,7 @@ def test_loss_and_the_gradient_of_each_weight(name, fused):
         assert np.sum(gradient * direction) == pytest.approx(expected, rel=1e-3, abs=1e-4), weight
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MODELS)
 @pytest.mark.parametrize("fast", [False, True], ids=["grid", "tiles"])
 @FORMS
@@ -98,6 +100,7 @@ def test_discriminator_on_ids_one_hots_and_from_a_prefix(kind, fused):
     np.testing.assert_allclose(resumed, np.take(expected, chosen), atol=2e-5)
 
 
+@pytest.mark.slow
 @FORMS
 def test_an_image_without_objects_trains_and_decodes(fused):
     model, regions = tiny.captioner(tiny.settings(projection=3), fused=fused), tiny.regions(PICTURES)

@@ -87,6 +87,7 @@ def changed(how, monkeypatch, **settings):
     return model
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [*YAN_KINDS, *DOGNIN_KINDS])
 def test_each_of_our_captioners_gets_its_fused_form(kind):
     model = build_captioner(tiny.settings(kind, dropout=0.5), Dimensions(9, tiny.WIDTHS))
@@ -94,6 +95,7 @@ def test_each_of_our_captioners_gets_its_fused_form(kind):
         assert type(selection.flat_captioner(model, training=training)) is model.fused_class
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["sentence", "global_coherence", "global_local_coherence", "co_attention"])
 def test_each_of_our_discriminators_gets_its_fused_form_until_it_is_edited(kind, monkeypatch):
     model = build_discriminator(Discriminator(kind, 4), Dimensions(9, tiny.WIDTHS))
@@ -107,12 +109,14 @@ def test_a_changed_model_decodes_in_the_plain_form(how, monkeypatch):
     assert type(selection.flat_captioner(changed(how, monkeypatch))) is FlatCaptioner
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["edited cell", "moved dropout", "stopped gradient", "edited penalty"])
 def test_a_changed_model_trains_in_the_plain_form(how, monkeypatch, capsys):
     assert type(selection.flat_captioner(changed(how, monkeypatch), training=True)) is FlatCaptioner
     assert "HierarchicalCaptioner has been changed" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_an_edited_attention_gets_its_true_gradient(monkeypatch):
     flat = selection.flat_captioner(changed("patched class", monkeypatch, dropout=0.0), training=True)
     tiny.scrambled(flat.model, 0)

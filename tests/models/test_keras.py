@@ -37,6 +37,7 @@ def update_once(model, number=1, rate=0.01):
     return lambda number=number: update(REGIONS | {"captions": TOKENS[:, None], "image": tf.range(4)}, 0, number, rate)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["hierarchical", "context_aware", "co_attention"])
 def test_summary_config_and_keras_files(kind, tmp_path):
     model = (tiny.discriminator(kind) if kind == "co_attention" else tiny.captioner(tiny.settings(kind))).model
@@ -51,6 +52,7 @@ def test_summary_config_and_keras_files(kind, tmp_path):
     np.testing.assert_array_equal(keras.models.load_model(tmp_path / "model.keras")(INPUTS), model(INPUTS))
 
 
+@pytest.mark.slow
 def test_fit_with_keras_own_loss():
     model = models.HierarchicalCaptioner(**SIZES, dropout=0.1)
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True, ignore_class=0)
@@ -61,6 +63,7 @@ def test_fit_with_keras_own_loss():
     np.testing.assert_array_equal(model(INPUTS), model(INPUTS, training=False))
 
 
+@pytest.mark.slow
 def test_an_added_layer_is_trained_and_saved_and_a_frozen_one_is_left(tmp_path):
     keras.layers.Dense(1)  # Moves Keras's automatic names on.
     model = WithDense(**SIZES)
@@ -74,6 +77,7 @@ def test_an_added_layer_is_trained_and_saved_and_a_frozen_one_is_left(tmp_path):
     np.testing.assert_array_equal(keras.models.load_model(tmp_path / "model.keras")(INPUTS), model(INPUTS))
 
 
+@pytest.mark.slow
 def test_keras_dropout_follows_the_step_and_regularisers_join_the_loss():
     keras.utils.set_random_seed(0)
     model = WithDense(**SIZES, decay=100.0, attention_penalty=0.0)

@@ -48,6 +48,7 @@ def test_word_probabilities():
     assert_close(ours[real], EXPECTED["word_probs"][real])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("copies", "xla", "projected"), [(1, False, False), (1, True, False), (3, True, True), (2, False, None)]
 )
@@ -69,6 +70,7 @@ def test_loss_and_every_gradient(copies, xla, projected, monkeypatch):
         assert_close(gradient.numpy(), theirs[name], name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fused", [False, True])
 def test_five_adam_steps(fused):
     update = Update(load(xla=True, fused=fused), "mle")
@@ -76,6 +78,7 @@ def test_five_adam_steps(fused):
     assert_close(np.array(losses[1:]), EXPECTED["loss_after_adam_steps"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fused", [False, True])
 def test_greedy_tokens_attention_and_gates(fused):
     model = load(fused=fused).captioner

@@ -52,6 +52,7 @@ def test_a_varying_number_of_objects_is_padded_with_zeros(tmp_path):
     assert batch["local"].numpy().sum(2).tolist() == [[0, 0], [2, 0], [2, 2]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("per_image", [1, 2, 5])
 def test_an_epoch_sees_each_caption_once_and_any_step_can_be_rejoined(tmp_path, per_image):
     records = own_records(tmp_path)
@@ -101,6 +102,7 @@ def test_a_newer_format_is_refused(tmp_path):
         Records(tmp_path)
 
 
+@pytest.mark.slow
 def test_parts_give_the_same_records_and_finished_shards_are_kept(tmp_path):
     data = data_of(folder_of(tmp_path / "photos"))
     whole, parts = (dataclasses.replace(data, records=str(tmp_path / name)) for name in ("whole", "parts"))
@@ -145,6 +147,7 @@ def test_a_changed_image_remakes_its_shard_and_leaves_the_old_records(tmp_path):
     assert plan(data_of(root)).fingerprint != new.fingerprint
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "spared"), [("global_encoder.grid=3", toy.ToyObjects), ("local_encoder.objects=2", toy.ToyGrid)]
 )

@@ -36,6 +36,7 @@ def adversarial_run(experiment, scores, norm, **logged):
     return SimpleNamespace(config=load_config(experiment), result=lambda _: result)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "scores", [{"real": 0.7, "generated": 0.5, "mismatched": 0.1}, {"real": 0.6, "generated": 0.4}, {}]
 )

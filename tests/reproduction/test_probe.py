@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 
 from hierattn.models import Scores
-from hierattn.models.discriminators.fused import FusedCoherence
+from hierattn.models.flat import FlatDiscriminator
 from hierattn.models.ops import caption_lengths
 from hierattn.reproduction import probe
 from hierattn.runs.run import Run
@@ -24,6 +24,9 @@ def test_a_judge_of_length_and_brightness_matches_nothing(demo, monkeypatch):
         brightness = tf.gather(tf.reduce_mean(memory["image"], 1), rows.image)
         return Scores(tf.cast(caption_lengths(words), tf.float32) / 100 + brightness, (), {})
 
-    monkeypatch.setattr(FusedCoherence, "score", discriminator)
+    monkeypatch.setattr(probe, "flat_discriminator", FlatDiscriminator)
+    monkeypatch.setattr(probe, "restore", lambda *_: None)
+    monkeypatch.setattr(FlatDiscriminator, "score", discriminator)
+    monkeypatch.setattr(FlatDiscriminator, "encode", lambda self, regions, **_: {"image": regions["global"][:, 0]})
     found = probe.statistics(probe.observe(Run.open(demo[0])))
     assert found["matched"] == [50] and found["length_correlation"][0] > 0.99

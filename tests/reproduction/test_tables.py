@@ -107,6 +107,7 @@ def test_a_row_with_a_temperature_is_sampled(demo, tmp_path):
     assert sampled < greedy / 2 and claim["difference"][0] == pytest.approx(sampled - greedy)
 
 
+@pytest.mark.slow
 def test_a_dry_run_names_every_experiment_and_writes_nothing(tmp_path, capsys, monkeypatch):
     monkeypatch.setenv("HIERATTN_CACHE", str(tmp_path / "cache"))
     command = ["--data", "custom", "--root", folder_of(tmp_path / "photos"), "--out", tmp_path / "out", "--dry-run"]

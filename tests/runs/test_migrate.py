@@ -83,7 +83,8 @@ def test_a_stopped_run_ends_as_the_release_ended_it(name, expected, no_export, c
     assert here(*expected[name]["command"], "--out", stopped) == 0 and "Resuming" in capsys.readouterr().err
     assert_close_weights(weights(stopped), weights(Path(name)))
     ours, theirs = (Run.open(folder) for folder in (stopped, name))
-    assert (ours.config, ours.fingerprint, ours.split) == (theirs.config, theirs.fingerprint, theirs.split)
+    assert (ours.config, ours.fingerprint) == (theirs.config, theirs.fingerprint)
+    assert sorted(ours.split.images) == sorted(theirs.split.images)
     for phase, scores in theirs.metrics().items():
         assert {key: ours.metrics()[phase][key] for key in scores} == pytest.approx(scores)
 

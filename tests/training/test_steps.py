@@ -29,6 +29,7 @@ def update_of(objective, **runtime):
     return Update(setup, objective)
 
 
+@pytest.mark.slow
 def test_policy_gradient_raises_a_frozen_discriminators_reward_without_retracing():
     update, batch = update_of("policy_gradient"), batch_of(3)
     batch["captions"] = tf.tile(batch["captions"], [1, 16, 1])
@@ -44,6 +45,7 @@ def test_policy_gradient_raises_a_frozen_discriminators_reward_without_retracing
     assert "PyFunc" not in str(graph)
 
 
+@pytest.mark.slow
 def test_lengths_cause_no_retracing_and_bfloat16_stays_close():
     exact, rough = update_of("mle"), update_of("mle", precision="bfloat16")
     for number, length in enumerate((1, 7, 3), 1):
@@ -52,6 +54,7 @@ def test_lengths_cause_no_retracing_and_bfloat16_stays_close():
     assert exact.compiled.experimental_get_tracing_count() == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("objective", ["scst", "gumbel"])
 def test_the_logged_norm_is_that_of_the_gradient_at_every_steps_logits(objective, monkeypatch):
     captioner, discriminator = tiny.captioner(tiny.settings("non_attentional")), tiny.discriminator("sentence")
@@ -95,6 +98,7 @@ def test_a_padded_kernel_gives_the_same_product():
     np.testing.assert_allclose(kernel(x[:3, :512]), x[:3, :512] @ w, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_the_benchmark_scripts_lengths_uniformly_and_runs_both_sides():
     scale = cases.Scale(tiny.settings(projection=3), Dimensions(9, tiny.WIDTHS), 4, images=2)
     model = cases.Scripted(tiny.captioner(scale.model).model)

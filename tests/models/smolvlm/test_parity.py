@@ -26,6 +26,7 @@ from hierattn.text.cleaning import clean_caption
 REFERENCE = load_file(Path(__file__).with_name("reference.safetensors"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("size", "preset"),
     [
@@ -86,6 +87,7 @@ def test_any_caption_comes_back_as_it_was_typed(tiny_model):
     check()
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("tiny_model")
 @pytest.mark.parametrize("beam", [1, 3])
 def test_the_block_that_is_traced_once_decodes_as_the_plain_graph(beam):
