@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -92,6 +93,31 @@ def _has_zeroed_stretch(path: Path) -> bool:
     """Other weights may stand in for the published ones, but no trained model has a whole disk block of zeros."""
     with path.open("rb") as stream:
         return any(block == bytes(4096) for block in iter(lambda: stream.read(4096), b""))
+
+
+class Checkpoint:
+    """Reads one tensor at a time from the mapped file, in the file's own type. Names begin after `prefix`."""
+
+    def __init__(self, path: Path, prefix: str = "") -> None:
+        import ml_dtypes  # noqa: F401  Importing it teaches NumPy the file's bfloat16.
+
+        self.path, self.prefix = path, prefix
+        try:
+            self.stored = safetensors.safe_open(path, "np")
+        except safetensors.SafetensorError as error:
+            raise UserError(f"{path} is damaged ({error}); delete it and fetch it again") from None
+
+    def __iter__(self) -> Iterator[str]:
+        return (name.removeprefix(self.prefix) for name in self.stored.keys() if name.startswith(self.prefix))
+
+    def __contains__(self, name: str) -> bool:
+        return self.prefix + name in self.stored.keys()
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        try:
+            return self.stored.get_tensor(self.prefix + name)
+        except safetensors.SafetensorError:
+            raise UserError(f"{self.path} does not fit its config.json: it lacks {self.prefix}{name}") from None
 
 
 def pretrained_weights(repository: Repository, local_file: str | None = None) -> Weights:

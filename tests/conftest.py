@@ -57,11 +57,13 @@ def unoptimized(request):
 
 @pytest.fixture
 def tiny_model(tmp_path_factory, monkeypatch):
-    """Stands in for SmolVLM."""
+    """Stands in for SmolVLM and SigLIP."""
+    import tiny_siglip
     import tiny_smolvlm
 
     if not (models := tmp_path_factory.getbasetemp() / "models").exists():
         tiny_smolvlm.write(models)
+        tiny_siglip.write(models)
     monkeypatch.setenv("HIERATTN_MODELS", str(models))
 
 

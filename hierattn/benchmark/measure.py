@@ -101,7 +101,7 @@ def measure_encoder(kind: str, size: int) -> tuple[float, float]:
     from hierattn.encoders.extractor import Extractor
 
     branch = "local" if kind == "detr" else "global"
-    extractor = Extractor(
+    extractor = Extractor.for_data(
         schema.Data(precision=best_precision(), local_encoder=schema.LocalEncoder(size=size)), [branch]
     )
     with tempfile.TemporaryDirectory() as folder:

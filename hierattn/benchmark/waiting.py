@@ -64,7 +64,7 @@ def ours(case: str, folder: Path) -> tuple[float, float | None]:
         run = open_run(PRESET, prompt=PROMPT)
         config = dataclasses.replace(run.config, decoding=schema.Decoding(max_steps=TOKENS))
         return _rate(Captioner(dataclasses.replace(run, config=config)).caption, paths, 1), peak_gigabytes()
-    extractor = Extractor(_data(case.removeprefix("extract_")))
+    extractor = Extractor.for_data(_data(case.removeprefix("extract_")))
     return _rate(lambda paths: list(extractor.stream(paths)), paths, 8), peak_gigabytes()
 
 

@@ -1,5 +1,6 @@
 import importlib.util
 import json
+import os
 import shutil
 import tempfile
 from argparse import ArgumentParser, Namespace
@@ -53,10 +54,12 @@ def apart(function: Callable[..., Any], *inputs: Any) -> Any:
 def run(options: Namespace) -> None:
     from hierattn.benchmark.measure import large_product, processor
     from hierattn.console import say, table
+    from hierattn.encoders.cache import LIMIT_VARIABLE
     from hierattn.runtime import has_bfloat16
 
     if options.peer and not shutil.which(options.peer):
         raise UserError(f"--peer must be a Python program, and {options.peer} is none")
+    os.environ[LIMIT_VARIABLE] = "0"  # Each case must extract its photographs every time, as its peer does.
     peak = apart(large_product)
     say(f"{processor()}, {'with' if has_bfloat16() else 'without'} bfloat16. Large product: {peak:.0f} GFLOP/s.")
     results = time_encoders(peak) if options.encoders else time_cases(options, peak) | time_waiting(options, peak)

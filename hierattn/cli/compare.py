@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from hierattn.cli.options import add_data, add_trust, check_root
+from hierattn.cli.options import add_boxes, add_data, add_siglip, add_trust, check_root
 from hierattn.errors import UserError
 
 
@@ -23,6 +23,8 @@ def arguments(parser: ArgumentParser) -> None:
     )  # fmt: skip
     parser.add_argument("--no-meteor", action="store_true", help="skip METEOR, the slowest score")
     parser.add_argument("--json", action="store_true", help="print only one JSON object")
+    add_boxes(parser)
+    add_siglip(parser)
     add_data(parser, "each run's own")
     add_trust(parser)
 
@@ -40,7 +42,7 @@ def run(options: Namespace) -> None:
     from hierattn.runtime import start_on_device
 
     check_root(options.root)
-    destinations.check_destination(options.html, destinations.COMPARISON_PAGE, [options.data])
+    destinations.check_destination(options.html, destinations.COMPARISON_PAGE, [options.data, options.boxes])
     names = list(dict.fromkeys(options.runs))
     if len(options.runs) == 1 and run_and_phase(names[0])[1] is None:
         names = [f"{names[0]}:{phase}" for phase in open_run(names[0], options.trust_code).has_weights("captioner")]
@@ -48,11 +50,12 @@ def run(options: Namespace) -> None:
         raise UserError("compare needs at least two different runs, or two phases of one run")
     runs = {name: open_run(run_and_phase(name)[0], options.trust_code) for name in names}
     start_on_device()
-    from hierattn.cli.records import records_for
+    from hierattn.cli.records import data_to_score_on, records_for
     from hierattn.inference.decoder import Decoder
     from hierattn.metrics.comparison import Comparison
     from hierattn.plots.comparison import comparison_page
     from hierattn.records.batches import thumbnails
+    from hierattn.runs.evidence import find_boxes, gather_evidence
     from hierattn.runs.restoring import load_captioner
     from hierattn.training.evaluation import caption_split
 
@@ -73,11 +76,14 @@ def run(options: Namespace) -> None:
     references = Comparison.shared(
         {name: by_first_runs_ids(name, records[name].captions[options.split]) for name in runs}
     )
+    data, split = data_to_score_on(runs[names[0]], options), images[names[0]]
+    boxes = find_boxes(data, split, options.split, options.boxes)
+    evidence = gather_evidence(data, split, options.split, list(references), boxes, options.siglip)
     captions = {}
     for name, stored in runs.items():
         decoder = Decoder(stored, load_captioner(stored, run_and_phase(name)[1]), stored.decoding)
         captions[name] = by_first_runs_ids(name, caption_split(stored, decoder, records[name], options.split).captions)
-    comparison = Comparison(references, captions, not options.no_meteor)
+    comparison = Comparison(references, captions, not options.no_meteor, evidence)
     pictures = thumbnails(records[names[0]], options.split, comparison.most_different())
     files.write_text(options.html, comparison_page(comparison, pictures))
     print(json.dumps(comparison.summary()) if options.json else comparison.table(options.split))

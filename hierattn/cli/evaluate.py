@@ -2,7 +2,7 @@ import json
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from hierattn.cli.options import add_data, add_decoder, add_run, check_root, decoder_of
+from hierattn.cli.options import add_boxes, add_data, add_decoder, add_run, add_siglip, check_root, decoder_of
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -12,9 +12,8 @@ def arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--out", "--results", metavar="FILE", type=Path, help="the COCO results file (default: in RUN/results/)"
     )
-    parser.add_argument(
-        "--boxes", metavar="FILE", help="COCO boxes of the images: also score whether attention is on the named object"
-    )
+    add_boxes(parser)
+    add_siglip(parser)
     parser.add_argument("--no-meteor", action="store_true", help="skip METEOR, the slowest score")
     parser.add_argument("--json", action="store_true", help="print only one JSON object")
     add_data(parser, "the run's own")
@@ -24,7 +23,7 @@ def arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     from hierattn import destinations, files
     from hierattn.console import say, table
-    from hierattn.errors import UserError
+    from hierattn.metrics.evidence import ERROR_TITLES
     from hierattn.metrics.meteor import NO_JAVA, has_java
     from hierattn.metrics.scores import doubts_about_cider, score_table
     from hierattn.runs.pretrained import open_run
@@ -38,43 +37,39 @@ def run(options: Namespace) -> None:
     if not (options.no_meteor or has_java()):
         say(NO_JAVA)
     start_on_device()
-    from hierattn.cli.records import data_for, names_other_data, records_for
-    from hierattn.datasets.sources import read_given
+    from hierattn.cli.records import data_to_score_on, records_for
     from hierattn.detection.attention import score_attention
-    from hierattn.detection.boxes import read_boxes
     from hierattn.inference.decoder import Decoder, choose_decoder
-    from hierattn.runs.data import source_to_score_on
+    from hierattn.runs.evidence import find_boxes, gather_evidence
     from hierattn.runs.restoring import load_captioner
     from hierattn.training.evaluation import caption_split, training_captions
 
     settings, sample = choose_decoder(stored.decoding, **decoder_of(options))
     decoder = Decoder(stored, load_captioner(stored, options.phase), settings, sample)
-    if options.boxes and "local" not in decoder.branches:
-        raise UserError(f"--boxes needs a captioner that attends to boxes, and {stored.folder} does not")
-    boxes = None
-    if options.boxes:
-        data = data_for(stored, options)
-        is_other = names_other_data(stored, options)
-        source = source_to_score_on(data, stored.split) if is_other else read_given(data).as_stored(stored.split)
-        boxes = read_boxes(data, source, options.boxes, options.split)
-    records, _ = records_for(stored, options, stored.split)
-    captioned = caption_split(stored, decoder, records, options.split, options.seed, with_boxes=bool(boxes))
+    records, split = records_for(stored, options, stored.split)
+    data, references = data_to_score_on(stored, options), records.captions[options.split]
+    boxes = find_boxes(data, split, options.split, options.boxes)
+    evidence = gather_evidence(data, split, options.split, list(references), boxes, options.siglip)
+    scores_attention = bool(options.boxes) and "local" in decoder.branches
+    captioned = caption_split(stored, decoder, records, options.split, options.seed, with_boxes=scores_attention)
     method = "sample" if sample else f"beam{settings.beam}" if settings.beam > 1 else "greedy"
     name = "-".join(filter(None, [options.data and Path(options.data).stem, options.phase, options.split, method]))
     path = options.out or stored.captions_file(name)
     files.write_json(path, captioned.results())
     say(f"Captions: {path}")
-    for doubt in doubts_about_cider(records.captions[options.split]):
+    for doubt in doubts_about_cider(references):
         say(doubt)
     scores = captioned.scores(options.protocol or stored.config.evaluation.protocol, not options.no_meteor)
     statistics = captioned.statistics(training_captions(stored, records))
-    if boxes:
+    errors = evidence.scores(references, captioned.captions)
+    if boxes and scores_attention:
         statistics |= score_attention(captioned, boxes)
     if options.json:
-        print(json.dumps(scores | statistics))
+        print(json.dumps(scores | errors | statistics))
     else:
         rows = [
             [key + ("" if key in ("mean_length", "named_objects") else " (%)"), str(round(value, 1))]
             for key, value in statistics.items()
         ]
-        print(score_table({method: scores}, options.split), table(rows), sep="\n\n")
+        error_table = score_table({method: errors}, options.split, ERROR_TITLES)
+        print(score_table({method: scores}, options.split), error_table, table(rows), sep="\n\n")

@@ -53,6 +53,18 @@ def add_trust(parser: ArgumentParser) -> None:
     )
 
 
+def add_siglip(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--siglip", action="store_true", help="also score the captions against the photographs (downloads 0.8 GB)"
+    )
+
+
+def add_boxes(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--boxes", "--labels", metavar="FILE", help="COCO boxes, for CHAIR (default: the data set's instances*.json)"
+    )
+
+
 def add_beam(parser: Any) -> None:
     parser.add_argument("--beam", type=int, metavar="N", help="beam search of width N; 1 is greedy")
 

@@ -39,6 +39,10 @@ def data_for(run: Run, options: Namespace) -> Data:
     return settle_encoders(config.data, run.config.data)
 
 
+def data_to_score_on(run: Run, options: Namespace) -> Data:
+    return data_for(run, options) if names_other_data(run, options) else run.config.data
+
+
 def records_for(run: Run, options: Namespace, split: StoredSplit) -> tuple[Records, StoredSplit]:
     """The run's own records, or another data set's through the run's encoders; and which images they hold."""
     if names_other_data(run, options):

@@ -1,9 +1,9 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from hierattn.cli.options import add_data, check_root
+from hierattn.cli.options import add_data, add_siglip, check_root
 from hierattn.errors import UserError
-from hierattn.reproduction.tables import PAPERS, TABLES
+from hierattn.reproduction.tables import GROUPS, PAPERS, TABLES
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -11,6 +11,7 @@ def arguments(parser: ArgumentParser) -> None:
         "tables", metavar="TABLE", nargs="*", help=f"{', '.join(TABLES)}; or yan or dognin (default: yan dognin)"
     )
     add_data(parser)
+    add_siglip(parser)
     parser.add_argument(
         "--out", metavar="DIR", type=Path, help="for the runs, tables and figures (default: runs/tables-DATA)"
     )
@@ -29,7 +30,7 @@ def check_outputs(out: Path, tables: list[str]) -> None:
     destinations.check_destination(out / "tables.md", destinations.TABLES_PAGE)
     for name in tables:
         destinations.check_destination(out / f"{name}.json", destinations.TABLE)
-    for figure in (*out.glob("yan_fig?.png"), *out.glob("dognin_fig?.png")):
+    for figure in (*out.glob("yan_fig*.png"), *out.glob("dognin_fig?.png")):
         destinations.check_destination(figure, destinations.PICTURE)
 
 
@@ -44,7 +45,7 @@ def run(options: Namespace) -> None:
         raise UserError(f"there is no table {unknown[0]}; the choices are {', '.join(TABLES)}, yan and dognin")
     if not 1 <= options.seeds <= 100:
         raise UserError(f"--seeds must be from 1 to 100, not {options.seeds}")
-    wanted = {name for given in options.tables or PAPERS for name in PAPERS.get(given, [given])}
+    wanted = {name for given in options.tables or PAPERS for name in GROUPS.get(given, [given])}
     tables = {name: found for name, found in TABLES.items() if name in wanted}
     out = options.out or Path("runs") / f"tables-{Path(options.data or 'scenes').stem}"
     check_outputs(out, list(tables))
@@ -78,7 +79,7 @@ def run(options: Namespace) -> None:
         others = [path for path in sorted(out.glob("runs/*")) if is_run(path) and path != planned.folder]
         train(planned.config, planned.folder, others)  # On a finished run, this only checks its settings and data.
         if not was_finished or number == len(runs):
-            write_report(tables, runs[:number], out)
+            write_report(tables, runs[:number], out, options.siglip)
         keras.backend.clear_session()
     write_figures({planned.experiment: planned.open() for planned in runs if not planned.seed}, out)
     print((out / "tables.md").read_text(encoding="utf-8"), f"Tables and figures: {out}", sep="\n")

@@ -11,6 +11,12 @@ def arguments(parser: ArgumentParser) -> None:
     group = parser.add_mutually_exclusive_group()
     group.add_argument("--tokenized", action="store_true", help="the text is tokenised already")
     group.add_argument("--protocol", choices=["standard", "original"], default="standard", help="see docs/scoring.md")
+    parser.add_argument(
+        "--labels", "--boxes", type=Path, metavar="FILE", help="for CHAIR: COCO boxes, or {id: [labels]}"
+    )
+    parser.add_argument(
+        "--images", type=Path, metavar="DIR", help="the photographs, for SigLIP's scores (downloads 0.8 GB)"
+    )
     parser.add_argument("--no-meteor", action="store_true", help="skip METEOR, the slowest score")
     parser.add_argument("--json", action="store_true", help="print only one JSON object")
 
@@ -18,10 +24,13 @@ def arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     from hierattn.captions.reading import read_by_id
     from hierattn.captions.report import ReadReport
+    from hierattn.cli.score_evidence import find_photographs, read_labels
     from hierattn.console import listing, say
     from hierattn.errors import UserError
+    from hierattn.metrics.evidence import ERROR_TITLES, Evidence
     from hierattn.metrics.meteor import NO_JAVA, has_java
     from hierattn.metrics.scores import apply_protocol, doubts_about_cider, score, score_table
+    from hierattn.runtime import start_on_device
 
     report = ReadReport()
     references = {image: list(filter(None, texts)) for image, texts in read_by_id(options.references, report).items()}
@@ -43,5 +52,16 @@ def run(options: Namespace) -> None:
         say(doubt)
     if len(candidates) < len(references):
         say(f"Scoring the {len(candidates):,} images that have a candidate, of {len(references):,} with references.")
-    scores = score(*tokenised, not options.no_meteor)
-    print(json.dumps(scores) if options.json else score_table({f"{len(candidates):,} images": scores}, "scores"))
+    labels, pictures = read_labels(options.labels, candidates) if options.labels else None, None
+    if options.images:
+        paths = find_photographs(options.images, candidates)
+        start_on_device()
+        from hierattn.runs.evidence import pictures_of
+
+        pictures = pictures_of(paths)
+    scores = score(*tokenised, not options.no_meteor) | Evidence(labels, pictures).scores(references, candidates)
+    if options.json:
+        print(json.dumps(scores))
+    else:
+        row = {f"{len(candidates):,} images": scores}
+        print(score_table(row, "scores"), score_table(row, "errors", ERROR_TITLES), sep="\n\n")

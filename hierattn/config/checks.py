@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from hierattn.config.schema import ADVERSARIAL, Config, Detector, Phase
+from hierattn.config.schema import ADVERSARIAL, SIGLIP_BRANCH, SIGLIP_KINDS, Config, Detector, Phase
 from hierattn.errors import UserError
 
 BASELINES = {"batch_mean": "policy_gradient", "previous_value": "policy_gradient", "image_mean": "scst"}
@@ -13,7 +13,7 @@ def check(config: Config) -> None:
         raise UserError("the experiment has no phase that trains the captioner")
     trained = config.start_from is not None
     for name, phase in config.phases.items():
-        if problem := _problem(config, phase, trained):
+        if problem := _problem(config, phase, trained) or _problem_with_siglip(config, phase):
             raise UserError(f"phase {name}: {problem}")
         trained |= phase.trains_captioner
     data = config.data
@@ -38,8 +38,12 @@ def check(config: Config) -> None:
 
 def check_discriminator_is_trained(config: Config, pretrained: bool) -> None:
     """`pretrained` is true if the discriminator comes trained from the run to start from."""
+    if config.discriminator.kind == "siglip":
+        return
     for name, phase in config.phases.items():
         if phase.uses_discriminator and not pretrained:
+            if config.discriminator.kind == "siglip_distilled" and phase.objective != "distillation":
+                raise UserError(f"phase {name}: siglip_distilled starts untrained; put a distillation phase before it")
             if phase.trains_captioner and not phase.discriminator_steps:
                 raise UserError(
                     f"phase {name}: discriminator_steps=0 freezes a discriminator that nothing has trained, so the "
@@ -63,7 +67,7 @@ def check_detector(settings: Detector) -> None:
 
 def check_branches(config: Config, available: Collection[str]) -> None:
     for branch in config.branches:
-        if branch in available:
+        if branch in available or branch == SIGLIP_BRANCH:
             continue
         if branch in config.model.branches:
             reader = f"{config.model.kind} captioner"
@@ -74,11 +78,28 @@ def check_branches(config: Config, available: Collection[str]) -> None:
         raise UserError(f"the {reader} reads {branch} features, and this data set has none")
 
 
+def _problem_with_siglip(config: Config, phase: Phase) -> str | None:
+    kind = config.discriminator.kind
+    if phase.objective == "distillation" and kind != "siglip_distilled":
+        return f"distillation trains the siglip_distilled discriminator, and discriminator.kind is {kind}"
+    if phase.uses_reward and phase.reward == "contrast" and kind not in SIGLIP_KINDS:
+        return f"the contrast reward needs one of SigLIP's discriminators, and discriminator.kind is {kind}"
+    if phase.uses_reward and phase.reward == "contrast" and phase.batch_size + phase.rivals < 2:
+        return "the contrast reward needs other images; raise batch_size or rivals"
+    if phase.uses_discriminator and config.discriminator.frozen and kind not in SIGLIP_KINDS:
+        return f"only SigLIP's discriminators can be frozen, since {kind} starts untrained"
+    if phase.objective == "discriminator" and config.discriminator.frozen:
+        return "a frozen discriminator has nothing to train; remove this phase, or set discriminator.frozen=false"
+    if phase.objective == "gumbel" and kind == "siglip":
+        return "Gumbel training differentiates the reward, and siglip reads decoded text; use siglip_distilled"
+    return None
+
+
 def _problem(config: Config, phase: Phase, trained: bool) -> str | None:
     rewarded = phase.uses_reward
     if phase.uses_discriminator and config.discriminator.kind == "none":
         return f"{phase.objective} needs a discriminator here, and discriminator.kind is none"
-    if (rewarded or phase.uses_discriminator) and not trained:
+    if (rewarded or phase.uses_discriminator) and phase.objective != "distillation" and not trained:
         return f"{phase.objective} samples from a trained captioner; put an mle phase first, or use --start-from"
     if rewarded and phase.reward == "none" and not phase.added_rewards:
         return "there is no reward; set reward or cider_weight"
@@ -98,6 +119,12 @@ def _problem(config: Config, phase: Phase, trained: bool) -> str | None:
         return f"{phase.added_rewards[0]} is a reward, and {phase.objective} takes none"
     if phase.mle_weight and phase.objective not in ADVERSARIAL:
         return f"mle_weight is for {', '.join(ADVERSARIAL)}, not for {phase.objective}"
+    if phase.mle_rate and phase.objective not in ADVERSARIAL:
+        return f"mle_rate is for {', '.join(ADVERSARIAL)}, not for {phase.objective}"
+    if phase.fakes == "argmax" and (
+        phase.objective not in ("policy_gradient", "discriminator") or phase.baseline != "none"
+    ):
+        return "argmax fakes are for the discriminator objective, and for policy_gradient with no baseline"
     if phase.retrieval_weight and not config.model.branches:
         return "retrieval_weight compares the captioner's features, and this one reads none"
     if phase.objective_code:  # An outside objective may read the other settings as it likes.

@@ -26,12 +26,19 @@ Share = Annotated[float, Between(0, 0.999)]
 FloatType = Literal["float32", "bfloat16"]
 
 BRANCHES = ("global", "local")
+#: The branch that holds SigLIP's vector of each image. It comes from the cache, and is in no record.
+SIGLIP_BRANCH = "siglip"
 YAN_KINDS = ("hierarchical", "global", "local")
 DOGNIN_KINDS = ("non_attentional", "att2all", "sentinel", "context_aware")
 GLOBAL_ENCODERS = ("toy", "resnet50", "resnet101", "resnet152", "dinov2", "siglip", "imported", "none")
 LOCAL_ENCODERS = ("toy", "detr", "fc6", "detector", "imported", "none")
-DISCRIMINATORS = ("sentence", "global_coherence", "global_local_coherence", "joint_embedding", "co_attention", "none")
-REWARDS = ("discriminator", "log_discriminator", "constant", "none")
+SIGLIP_KINDS = ("siglip", "siglip_distilled")
+DISCRIMINATORS = ("sentence", "global_coherence", "global_local_coherence", "joint_embedding", "co_attention",
+                  *SIGLIP_KINDS, "none")  # fmt: skip
+DISCRIMINATOR_REWARDS = ("discriminator", "log_discriminator", "contrast")
+REWARDS = (*DISCRIMINATOR_REWARDS, "constant", "none")
+#: The objectives that train the discriminator, and not the captioner.
+DISCRIMINATOR_OBJECTIVES = ("discriminator", "distillation")
 ADVERSARIAL = ("policy_gradient", "scst", "gumbel")
 
 
@@ -148,20 +155,25 @@ class Discriminator(Checked):
     units: Width = 512
     learning_rate: Positive = 1e-4
     mismatched: bool = False
+    wrong_words: bool = False
     center: bool = False
+    frozen: bool = False
+    teacher_captions: Count = 6000
     code: Code | None = None
 
     @property
     def branches(self) -> tuple[str, ...]:
         if self.code:
             return tuple(self.code.branches)
+        if self.kind in SIGLIP_KINDS:
+            return (SIGLIP_BRANCH,)
         special = {"none": (), "sentence": (), "global_local_coherence": BRANCHES}
         return special.get(self.kind, ("global",))
 
 
 @dataclass(frozen=True)
 class Phase(Checked):
-    objective: Annotated[str, one_of("mle", "discriminator", *ADVERSARIAL)] = "mle"
+    objective: Annotated[str, one_of("mle", *DISCRIMINATOR_OBJECTIVES, *ADVERSARIAL)] = "mle"
     epochs: Positive = 1.0
     steps: Count | None = None
     min_steps: Count | None = None
@@ -171,7 +183,7 @@ class Phase(Checked):
     learning_rate: Positive = 1e-3
     decay: Annotated[float, Between(1e-6, 1)] = 1.0
     decay_epochs: Positive = 3.0
-    schedule: Literal["flat", "triangle"] = "flat"
+    schedule: Literal["flat", "triangle", "inverse_time"] = "flat"
     label_smoothing: Share = 0.0
     feature_dropout: Share = 0.0
     clip_norm: Positive | None = None
@@ -183,6 +195,9 @@ class Phase(Checked):
     cider_weight: Weight = 0.0
     retrieval_weight: Weight = 0.0
     mle_weight: Weight = 0.0
+    mle_rate: Positive | None = None
+    fakes: Literal["sampled", "argmax"] = "sampled"
+    rivals: Annotated[int, Between(0, 65536)] = 0
     rollouts: Annotated[int, Between(1, 4096)] = 16
     baseline: Annotated[Literal["none", "batch_mean", "previous_value", "image_mean"], NULL_IS_NONE] = "none"
     temperature: Positive = 0.5
@@ -196,7 +211,7 @@ class Phase(Checked):
 
     @property
     def trains_captioner(self) -> bool:
-        return self.objective != "discriminator"
+        return self.objective not in DISCRIMINATOR_OBJECTIVES
 
     @property
     def uses_reward(self) -> bool:
@@ -210,8 +225,8 @@ class Phase(Checked):
     @property
     def uses_discriminator(self) -> bool:
         if self.uses_reward:
-            return self.reward in ("discriminator", "log_discriminator")
-        return self.objective in ("discriminator", "gumbel")
+            return self.reward in DISCRIMINATOR_REWARDS
+        return self.objective in (*DISCRIMINATOR_OBJECTIVES, "gumbel")
 
 
 @dataclass(frozen=True)

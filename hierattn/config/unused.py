@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from hierattn.config.schema import BRANCHES, DOGNIN_KINDS, YAN_KINDS, Config, Phase
+from hierattn.config.schema import BRANCHES, DOGNIN_KINDS, SIGLIP_KINDS, YAN_KINDS, Config, Phase
 
 #: Which captioners read each setting.
 MODEL = {
@@ -17,15 +17,17 @@ MODEL = {
 
 def _of_phase(phase: Phase) -> Iterator[tuple[str, str]]:
     is_read = {
-        "rollouts": phase.objective == "policy_gradient",
-        "temperature": phase.objective == "gumbel",
-        "reward": phase.objective not in ("mle", "discriminator"),
+        "rollouts": phase.objective == "policy_gradient" and phase.fakes == "sampled",
+        "temperature": phase.objective == "gumbel" or phase.reward == "contrast",
+        "rivals": phase.reward == "contrast",
+        "reward": phase.trains_captioner and phase.objective != "mle",
         "discriminator_steps": phase.uses_discriminator and phase.trains_captioner,
     }
     yield from ((key, f"this {phase.objective} phase does not read it") for key in is_read if not is_read[key])
-    if not phase.trains_captioner:
+    if phase.objective == "discriminator":
         for key in ("learning_rate", "decay", "decay_epochs", "schedule"):
             yield key, "the discriminator trains at discriminator.learning_rate"
+    if not phase.trains_captioner:
         yield "logit_adjustment", "this phase does not train the captioner"
     if phase.steps:
         yield from ((key, "steps is set, and wins") for key in ("epochs", "min_steps", "max_steps"))
@@ -47,8 +49,14 @@ def unused_settings(config: Config) -> Iterator[tuple[str, str]]:
         yield "text.min_count", "every word is kept where text.unknown is false and text.cleaning is unicode"
     if not config.uses_discriminator:
         yield "discriminator", "no phase uses a discriminator"
-    elif config.discriminator.kind in ("sentence", "co_attention"):
+    elif config.discriminator.kind in ("sentence", "co_attention", *SIGLIP_KINDS):
         yield "discriminator.center", f"the {config.discriminator.kind} discriminator takes no mean of the regions"
+    if config.discriminator.kind != "siglip_distilled":
+        yield "discriminator.teacher_captions", "only siglip_distilled has a teacher"
+    if config.discriminator.frozen:
+        keys = [f"discriminator.{key}" for key in ("learning_rate", "mismatched", "wrong_words")]
+        keys += [f"phases.{name}.discriminator_steps" for name in config.phases]
+        yield from ((key, "the discriminator is frozen") for key in keys)
     for name, phase in config.phases.items():
         if not config.model.word_prior:
             yield f"phases.{name}.logit_adjustment", "model.word_prior is false"

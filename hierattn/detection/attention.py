@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hierattn.detection.boxes import BoxData
+from hierattn.datasets.boxes import BoxData
 from hierattn.errors import UserError
 from hierattn.images.pixels import load_image
 from hierattn.inference.decoder import by_word

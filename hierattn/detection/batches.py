@@ -12,7 +12,7 @@ import tensorflow as tf
 from hierattn import files
 from hierattn.config.schema import Detector
 from hierattn.console import progress, say
-from hierattn.detection.boxes import BoxedImage
+from hierattn.datasets.boxes import BoxedImage
 from hierattn.errors import UserError
 from hierattn.images.pixels import load_image
 from hierattn.models.base import Tensors

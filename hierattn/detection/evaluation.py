@@ -12,7 +12,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from hierattn.console import progress, say
-from hierattn.detection.boxes import BoxedImage
+from hierattn.datasets.boxes import BoxedImage
 from hierattn.errors import UserError
 from hierattn.images.pixels import load_image, shrink
 from hierattn.models.base import Tensors

@@ -9,9 +9,9 @@ import tensorflow as tf
 
 from hierattn.config.schema import DetectorConfig
 from hierattn.console import say
+from hierattn.datasets.boxes import BoxData, read_boxes
 from hierattn.datasets.stored_split import StoredSplit
 from hierattn.detection.batches import batches, cached_maps, pictures
-from hierattn.detection.boxes import BoxData, read_boxes
 from hierattn.detection.evaluation import evaluate
 from hierattn.detection.faster_rcnn import FasterRcnn
 from hierattn.detection.stages import HeadStage, PaperStage

@@ -71,7 +71,7 @@ class Captioner:
         self._run = run
         #: The Keras model.
         self.model = load_captioner(run, phase)
-        self._extractor = Extractor(run.config.data, self.model.branches)
+        self._extractor = Extractor.for_data(run.config.data, self.model.branches)
         self._decoders: dict[tuple[Any, ...], Decoder] = {}
 
     @classmethod

@@ -9,16 +9,21 @@ from pycocoevalcap.cider.cider import Cider
 from hierattn.console import say, table
 from hierattn.errors import UserError
 from hierattn.metrics import bootstrap
+from hierattn.metrics.evidence import ERROR_TITLES, Evidence
 from hierattn.metrics.scores import TITLES, References, apply_protocol
 
 
 class Comparison:
-    def __init__(self, references: References, captions: Mapping[str, Mapping[str, str]], meteor: bool) -> None:
+    def __init__(
+        self, references: References, captions: Mapping[str, Mapping[str, str]], meteor: bool, evidence: Evidence
+    ) -> None:
         self.references, self.captions, draws = references, captions, bootstrap.resampling(len(references))
         self.resampled, self.cider = {}, {}
         for name, found in captions.items():
-            wanted, given = apply_protocol(references, {image: found[image] for image in references}, "standard")
+            shared = {image: found[image] for image in references}
+            wanted, given = apply_protocol(references, shared, "standard")
             self.resampled[name] = bootstrap.resampled_scores(wanted, given, draws, meteor)
+            self.resampled[name] |= evidence.resampled(references, shared, draws)
             each = Cider().compute_score(wanted, {image: [text] for image, text in given.items()})[1]
             self.cider[name] = dict(zip(references, 100 * each, strict=True))
 
@@ -55,7 +60,7 @@ class Comparison:
             for name, x in summary["differences"].items()
         }
         rows = [
-            [TITLES[key], *(template.format(*x[key]) for template, x in columns.values())]
+            [(TITLES | ERROR_TITLES)[key], *(template.format(*x[key]) for template, x in columns.values())]
             for key in summary["scores"][summary["baseline"]]
         ]
         note = "Intervals are 95%, over images, and differences are paired. They do not cover the choice of seed."

@@ -76,8 +76,8 @@ def score(references: Mapping[str, list[str]], candidates: Mapping[str, str], me
     return {name: None if value is None else 100 * float(value) for name, value in zip(TITLES, values, strict=True)}
 
 
-def score_table(rows: Mapping[str, Scores], corner: str) -> str:
+def score_table(rows: Mapping[str, Mapping[str, float | None]], corner: str, titles: Mapping[str, str] = TITLES) -> str:
     body = [
-        [name, *("-" if row.get(key) is None else f"{row[key]:.1f}" for key in TITLES)] for name, row in rows.items()
+        [name, *("-" if row.get(key) is None else f"{row[key]:.1f}" for key in titles)] for name, row in rows.items()
     ]
-    return table([[f"{corner} (x100)", *TITLES.values()], *body])
+    return table([[f"{corner} (x100)", *titles.values()], *body])

@@ -7,6 +7,7 @@ from hierattn import extensions, models
 from hierattn.config import schema
 from hierattn.config.trees import is_outside
 from hierattn.models.base import CaptionModel, Dimensions, Discriminator
+from hierattn.models.discriminators.siglip import DistilledSiglipDiscriminator, SiglipDiscriminator
 
 CAPTIONERS = {
     "hierarchical": models.HierarchicalCaptioner,
@@ -23,6 +24,8 @@ DISCRIMINATORS = {
     "global_local_coherence": models.GlobalLocalCoherenceDiscriminator,
     "joint_embedding": models.CoherenceDiscriminator,
     "co_attention": models.CoAttentionDiscriminator,
+    "siglip": SiglipDiscriminator,
+    "siglip_distilled": DistilledSiglipDiscriminator,
 }
 
 
@@ -31,7 +34,9 @@ def _build(config: schema.Model | schema.Discriminator, ours: dict[str, Any], ba
         model = extensions.construct(config.kind, config.code, base, config, **given)
     else:
         kind = ours[config.kind]
-        model = kind(**{name: getattr(config, name) for name in extensions.settings_of(kind)}, **given)
+        model = kind(
+            **{name: getattr(config, name) for name in extensions.settings_of(kind) if name not in given}, **given
+        )
     model.build()
     return model
 
@@ -40,8 +45,11 @@ def build_captioner(config: schema.Model, dimensions: Dimensions, seed: int = 0)
     return _build(config, CAPTIONERS, CaptionModel, **dataclasses.asdict(dimensions), seed=seed)
 
 
-def build_discriminator(config: schema.Discriminator, dimensions: Dimensions, seed: int = 0) -> Discriminator:
+def build_discriminator(
+    config: schema.Discriminator, dimensions: Dimensions, seed: int = 0, **given: Any
+) -> Discriminator:
+    """`given` has what SigLIP's discriminators take from the pretrained model."""
     # It takes the next seed, so that it does not start from the captioner's values where names and shapes coincide.
     return _build(
-        config, DISCRIMINATORS, Discriminator, words=dimensions.words, widths=dimensions.widths, seed=seed + 1
+        config, DISCRIMINATORS, Discriminator, words=dimensions.words, widths=dimensions.widths, seed=seed + 1, **given
     )

@@ -116,6 +116,6 @@ class FlatDiscriminator:
             lambda memory, own: self.model.score(memory, own[0], own[1], training=training), memory, (words, mask), rows
         )
 
-    def completion_scorer(self, memory: Memory, sampled: tf.Tensor) -> Callable[..., tf.Tensor]:
-        """A `rollouts.Scorer` of logits, for captions that continue those in `sampled`."""
-        return lambda tokens, rows, parent, kept: self.score(memory, tokens, rows).logit
+    def completion_scorer(self, memory: Memory, sampled: tf.Tensor) -> Callable[..., Scores]:
+        """It takes the arguments of a `rollouts.Scorer`, for captions that continue those in `sampled`."""
+        return lambda tokens, rows, parent, kept: self.score(memory, tokens, rows)

@@ -28,6 +28,12 @@ def caption_lengths(tokens: tf.Tensor) -> tf.Tensor:
     return tf.reduce_sum(tf.cast(tf.not_equal(tokens, NULL), tf.int32), -1)
 
 
+def is_first_of_its_kind(tokens: tf.Tensor) -> tf.Tensor:
+    """`[rows, T]`: true where no earlier token of the row is the same."""
+    first = tf.argmax(tf.equal(tokens[:, :, None], tokens[:, None]), 2, tf.int32)
+    return tf.equal(first, tf.range(tf.shape(tokens)[1]))
+
+
 def fold(seed: tf.Tensor, salt: int | tf.Tensor) -> tf.Tensor:
     """An independent stateless seed for each salt."""
     key = tf.stack([seed[0], seed[1] + tf.cast(salt, tf.int64) * 0x9E3779B97F4A7])

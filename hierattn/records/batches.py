@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 import numpy as np
 import tensorflow as tf
 
-from hierattn.config.schema import BRANCHES
+from hierattn.config.schema import BRANCHES, SIGLIP_BRANCH
 from hierattn.errors import UserError
 from hierattn.layers.masking import region_mask, region_mean
 from hierattn.records.folder import Records
@@ -34,20 +34,31 @@ def report_damaged_shards(records: Records) -> Iterator[None]:
 def parse(serialized: tf.Tensor, records: Records, branches: Sequence[str], pictures: bool = False) -> Batch:
     """A batch of records. Features stay float16, padded with zeros to the most regions of any image."""
     fields = {"id": tf.io.FixedLenFeature([], tf.string)}
-    fields |= {f"{branch}/features": tf.io.FixedLenFeature([], tf.string) for branch in branches}
+    stored = [branch for branch in branches if branch not in records.joined]
+    fields |= {f"{branch}/features": tf.io.FixedLenFeature([], tf.string) for branch in stored}
     if pictures:
         fields["thumbnail"] = tf.io.FixedLenFeature([], tf.string, "")
         fields["local/boxes"] = tf.io.FixedLenSequenceFeature([4], tf.float32, allow_missing=True)
     batch = tf.io.parse_example(serialized, fields)
     for branch in branches:
+        if branch in records.joined:
+            batch[branch] = _look_up(batch["id"], *records.joined[branch])
+            continue
         regions, width = records.shapes[branch]
         values = tf.io.decode_raw(batch.pop(f"{branch}/features"), tf.int16, fixed_length=2 * regions * width)
         batch[branch] = tf.reshape(tf.bitcast(values, tf.float16), [serialized.shape[0] or -1, regions, width])
     return batch
 
 
+def _look_up(ids: tf.Tensor, images: list[str], features: np.ndarray) -> tf.Tensor:
+    with tf.init_scope():
+        numbers = tf.lookup.KeyValueTensorInitializer(images, np.arange(len(images), dtype=np.int32))
+        table, values = tf.lookup.StaticHashTable(numbers, -1), tf.constant(features)
+    return tf.gather(values, table.lookup(ids))
+
+
 def regions_of(batch: Batch) -> Batch:
-    return {branch: tf.cast(batch[branch], tf.float32) for branch in BRANCHES if branch in batch}
+    return {branch: tf.cast(batch[branch], tf.float32) for branch in (*BRANCHES, SIGLIP_BRANCH) if branch in batch}
 
 
 def in_order(

@@ -37,7 +37,7 @@ class ExampleMaker:
     def extractor(self, copied: Collection[str]) -> Extractor | None:
         branches = tuple(branch for branch in self.encoded if branch not in copied)
         if branches and branches not in self.extractors:
-            self.extractors[branches] = Extractor(self.data, branches)
+            self.extractors[branches] = Extractor.for_data(self.data, branches)
         return self.extractors.get(branches)
 
     def sources(self, photos: Sequence[Photo]) -> dict[str, list[Any]]:

@@ -50,6 +50,8 @@ class Records:
         self.shapes: dict[str, tuple[int, int]] = {}
         self.paths: dict[str, list[Path]] = {split: [] for split in SPLITS}
         self.captions: dict[str, dict[str, list[str]]] = {split: {} for split in SPLITS}
+        #: The branches that `join` has added: the images' ids, and their features in that order.
+        self.joined: dict[str, tuple[list[str], np.ndarray]] = {}
         try:
             digests = [self._add_shard(split, name) for split in SPLITS for name in manifest["shards"].get(split, [])]
             self.encoders = {branch: manifest["encoders"][branch] for branch in self.shapes}
@@ -60,6 +62,10 @@ class Records:
     def require(self, *splits: str) -> None:
         if empty := [split for split in splits if not self.captions[split]]:
             raise UserError(f"the records in {self.folder} have no {empty[0]} images")
+
+    def join(self, branch: str, images: list[str], features: np.ndarray) -> None:
+        """Adds a branch that the files do not hold, from `[images, regions, width]`. Batches can then ask for it."""
+        self.joined[branch], self.shapes[branch] = (images, features), features.shape[1:]
 
     def photos(self) -> Splits:
         """Its images, of which it knows only the ids and the captions."""

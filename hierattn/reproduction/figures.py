@@ -8,15 +8,17 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from hierattn.images.pixels import from_thumbnail
+from hierattn.errors import UserError
+from hierattn.images.pixels import from_thumbnail, load_image, shrink
 from hierattn.inference.decoder import Decoder
 from hierattn.plots.attention import attention_figures, png
 from hierattn.plots.views import grid_view
-from hierattn.records.batches import in_order
+from hierattn.records.batches import Batch, in_order
 from hierattn.reproduction.diagnostics import SCORES
 from hierattn.runs.data import own_records
 from hierattn.runs.restoring import load_captioner
 from hierattn.runs.run import Run
+from hierattn.runs.siglip import photographs
 from hierattn.training.loop import GRADIENT_NORMS
 
 CONTROLLED = {
@@ -25,6 +27,8 @@ CONTROLLED = {
     "hier_pg_constant": "constant reward",
     "hier_mle_longer": "further MLE",
 }
+#: The first of these that has run is shown on this many test photographs, whose longer side is at most SHOWN.
+WITH_EXAMPLES, EXAMPLES, SHOWN = ("hier_pg", "hier_pg_siglip", "hier_mle"), 4, 480
 ADVERSARIAL = {
     "gan1_scst_coatt": "SCST",
     "gan5_gumbel_soft": "Gumbel soft",
@@ -34,7 +38,9 @@ ADVERSARIAL = {
 
 
 def write_figures(runs: Mapping[str, Run], out: Path) -> None:
-    figures = {"yan_fig5": _policy_gradient(runs), **dict(_examples(runs["hier_pg"]))} if "hier_pg" in runs else {}
+    figures = {"yan_fig5": _policy_gradient(runs)} if "hier_pg" in runs else {}
+    if shown := next((runs[name] for name in WITH_EXAMPLES if name in runs), None):
+        figures |= dict(_examples(shown))
     if present := {label: runs[name] for name, label in ADVERSARIAL.items() if name in runs}:
         figures |= {"dognin_fig4": _discriminator_scores(present), "dognin_fig5": _gradient_norms(present)}
     for name, figure in figures.items():
@@ -71,20 +77,32 @@ def _policy_gradient(runs: Mapping[str, Run]) -> Figure:
     return figure
 
 
+def _test_photographs(run: Run, batch: Batch) -> list[np.ndarray]:
+    """The photographs themselves where they can be found, or else the records' thumbnails, if they have any."""
+    try:
+        paths = photographs(run.config.data, run.split, [image.decode() for image in batch["id"].numpy()])
+        return [shrink(load_image(path), SHOWN) for path in paths]
+    except UserError:
+        thumbnails = batch["thumbnail"].numpy()
+        return [from_thumbnail(data) for data in thumbnails] if all(thumbnails) else []
+
+
 def _examples(run: Run) -> Iterator[tuple[str, Figure]]:
+    """Figures 6 and 7 for each of the first test photographs, and figure 8 if the run has a policy-gradient phase."""
     records = own_records(run)
-    batch = next(iter(in_order(records, "test", run.config.model.branches, 4, pictures=True)))
-    if not all(batch["thumbnail"].numpy()):
+    batch = next(iter(in_order(records, "test", run.config.model.branches, EXAMPLES, pictures=True)))
+    if not (photos := _test_photographs(run, batch)):
         return
-    photos = [from_thumbnail(data) for data in batch["thumbnail"].numpy()]
-    before, after = (
-        list(Decoder(run, load_captioner(run, p), run.decoding)(batch)) for p in ("mle", "policy_gradient")
-    )
-    words = [run.vocabulary.words[token] for token in after[0]["tokens"]]
-    drawn = attention_figures(
-        photos[0], words, after[0], batch["local/boxes"][0].numpy(), grid_view(run.encoders, photos[0])
-    )
-    yield from ((f"yan_fig{6 if kind == 'global_attention' else 7}", figure) for kind, figure in drawn.items())
+    phases = run.has_weights("captioner")
+    outputs = [list(Decoder(run, load_captioner(run, phase), run.decoding)(batch)) for phase in phases]
+    before, after = outputs[0], outputs[-1]
+    for row, (photo, output) in enumerate(zip(photos, after, strict=True)):
+        words = [run.vocabulary.words[token] for token in output["tokens"]]
+        boxes, view = batch["local/boxes"][row].numpy(), grid_view(run.encoders, photo)
+        for kind, figure in attention_figures(photo, words, output, boxes, view).items():
+            yield f"yan_fig{6 if kind == 'global_attention' else 7}{f'_{row + 1}' if row else ''}", figure
+    if "policy_gradient" not in phases:
+        return
 
     figure = Figure(figsize=(3.6 * len(photos), 5.6))
     for index, (photo, image) in enumerate(zip(photos, batch["id"].numpy(), strict=True)):

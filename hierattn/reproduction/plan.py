@@ -111,8 +111,9 @@ def _operations(config: Config, phase: Phase, words: int) -> float:
     per_token += model.embedding * words
     reading = 8 * config.discriminator.units**2 * phase.uses_discriminator
     # In passes over one caption; a gradient costs three.
-    passes = {"mle": 3, "discriminator": 0, "scst": 5, "gumbel": 6, "policy_gradient": 4 + LENGTH / 2 * phase.rollouts}
-    updates = 1 if phase.objective == "discriminator" else phase.discriminator_steps * phase.uses_discriminator
+    passes = {"mle": 3, "scst": 5, "gumbel": 6, "policy_gradient": 4 + LENGTH / 2 * phase.rollouts}
+    passes |= {"discriminator": 0, "distillation": 0} | ({"policy_gradient": 6} if phase.fakes == "argmax" else {})
+    updates = 1 if not phase.trains_captioner else phase.discriminator_steps * phase.uses_discriminator
     tokens = (
         LENGTH
         * phase.captions_per_image

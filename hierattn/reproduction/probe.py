@@ -6,18 +6,19 @@ from collections.abc import Mapping
 import numpy as np
 import tensorflow as tf
 
+from hierattn.config.schema import SIGLIP_BRANCH
 from hierattn.decoding.decode import decode, pad_steps
 from hierattn.decoding.sampling import sampler
 from hierattn.models.base import Tensors
-from hierattn.models.build import build_discriminator
 from hierattn.models.ops import caption_lengths
 from hierattn.models.rows import Grid
 from hierattn.models.selection import flat_captioner, flat_discriminator
 from hierattn.records.batches import Batch, CaptionedImages, regions_of
 from hierattn.rewards.cider import CiderReward
 from hierattn.runs.data import own_records
-from hierattn.runs.restoring import dimensions, load_captioner, restore
+from hierattn.runs.restoring import load_captioner, new_discriminator, restore
 from hierattn.runs.run import Run
+from hierattn.runs.siglip import join_siglip_vectors
 
 HEADER = (
     "Pre-trained D, on validation",
@@ -33,7 +34,8 @@ def observe(run: Run) -> dict[str, np.ndarray]:
     """On validation, with the discriminator and the captioner as they first came out of training."""
     records, limit = own_records(run), run.vocabulary.limit
     captioner = flat_captioner(load_captioner(run, run.has_weights("captioner")[0]))
-    discriminator = flat_discriminator(build_discriminator(run.config.discriminator, dimensions(run)))
+    siglip = join_siglip_vectors(records, run.config.data, run.split) if SIGLIP_BRANCH in run.widths else None
+    discriminator = flat_discriminator(new_discriminator(run, siglip))
     restore(discriminator.model, run.weights("discriminator", run.has_weights("discriminator")[0]), run.folder)
     images = CaptionedImages(records, "val", run.vocabulary)
     cider = CiderReward(list(records.captions["val"].values()), run.vocabulary, count_end=False)

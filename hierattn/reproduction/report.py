@@ -11,6 +11,7 @@ from hierattn import files
 from hierattn.decoding.describe import Sampling
 from hierattn.inference.decoder import Decoder
 from hierattn.metrics import bootstrap
+from hierattn.metrics.evidence import ERROR_TITLES
 from hierattn.metrics.meteor import has_java
 from hierattn.metrics.scores import TITLES, apply_protocol
 from hierattn.reproduction import diagnostics, probe
@@ -18,23 +19,28 @@ from hierattn.reproduction.plan import PlannedRun
 from hierattn.reproduction.tables import Claim, Row, Table
 from hierattn.runs.arrays import Arrays
 from hierattn.runs.data import own_records
+from hierattn.runs.evidence import find_boxes, gather_evidence
 from hierattn.runs.restoring import load_captioner
 from hierattn.runs.run import Run
 from hierattn.training.evaluation import caption_split
 
 PROTOCOLS = ("standard", "original")
-NAMES = TITLES | {
-    "vocabulary_coverage": "Vocabulary, %",
-    "gradient_norm": "Weights' gradient norm",
-    "gradient_norm_deviation": "Its deviation",
-    "logit_gradient_norm": "Logits' gradient norm",
-    "logit_gradient_norm_deviation": "Its deviation",
-}
+NAMES = (
+    TITLES
+    | ERROR_TITLES
+    | {
+        "vocabulary_coverage": "Vocabulary, %",
+        "gradient_norm": "Weights' gradient norm",
+        "gradient_norm_deviation": "Its deviation",
+        "logit_gradient_norm": "Logits' gradient norm",
+        "logit_gradient_norm_deviation": "Its deviation",
+    }
+)
 #: For each experiment, each seed's `{"protocol/metric": [score, *resamples]}`.
 Results = Mapping[str, Sequence[Mapping[str, np.ndarray]]]
 
 
-def resampled(run: Run, split: str, temperature: float | None = None) -> Arrays:
+def resampled(run: Run, split: str, temperature: float | None = None, siglip: bool = False) -> Arrays:
     """The scores of the run's last phase, which is the method of the row even where an earlier phase is better."""
     records, sample = own_records(run), Sampling(temperature) if temperature else None
     model = load_captioner(run, run.has_weights("captioner")[-1])
@@ -45,7 +51,10 @@ def resampled(run: Run, split: str, temperature: float | None = None) -> Arrays:
     shared["vocabulary_coverage"] = bootstrap.resampled_coverage(
         words, len(run.vocabulary) - run.vocabulary.reserved, draws
     )
-    arrays: Arrays = {}
+    boxes = find_boxes(run.config.data, run.split, split)
+    evidence = gather_evidence(run.config.data, run.split, split, list(captioned.tokens), boxes, siglip)
+    errors = evidence.resampled(records.captions[split], captioned.captions, draws)
+    arrays: Arrays = {f"standard/{name}": values for name, values in errors.items()}
     for protocol in PROTOCOLS:
         references, candidates = apply_protocol(
             records.captions[split], captioned.captions, protocol, set(captioned.unfinished)
@@ -57,11 +66,12 @@ def resampled(run: Run, split: str, temperature: float | None = None) -> Arrays:
     return arrays
 
 
-def _scored(run: Run, split: str, temperature: float | None = None) -> Arrays:
+def _scored(run: Run, split: str, temperature: float | None = None, siglip: bool = False) -> Arrays:
     # METEOR is added on a later call, if Java has been installed by then.
     lacking = "" if run.config.evaluation.meteor and has_java() else "-without-meteor"
     sampled = f"-at-{temperature}" if temperature else ""
-    return run.measurement(f"{split}-bootstrap{sampled}{lacking}", partial(resampled, run, split, temperature))
+    name = f"{split}-resampled{sampled}{lacking}{'-with-siglip' if siglip else ''}"
+    return run.measurement(name, partial(resampled, run, split, temperature, siglip))
 
 
 def _probed(run: Run) -> dict[str, list[float]] | None:
@@ -74,10 +84,8 @@ def _probed(run: Run) -> dict[str, list[float]] | None:
 
 def paired_test(claim: Claim, results: Results) -> dict[str, Any]:
     """By the paired interval of the difference, under the standard protocol, over the seeds that both rows have."""
-    key, seeds = (
-        f"standard/{claim.metric}",
-        zip(results.get(claim.higher, []), results.get(claim.lower, []), strict=False),
-    )
+    key = f"standard/{claim.metric}"
+    seeds = zip(results.get(claim.higher, []), results.get(claim.lower, []), strict=False)
     if not (pairs := [high[key] - low[key] for high, low in seeds if key in high and key in low]):
         return {"claim": claim.text, "metric": claim.metric, "verdict": "not run"}
     difference, low, high = bootstrap.interval(np.mean(pairs, 0))
@@ -105,7 +113,7 @@ def summarize(table: Table, results: Results, first_seeds: Mapping[str, Run]) ->
         run = first_seeds.get(row.name)
         rows.append({
             "label": row.label, "experiment": row.experiment,
-            "paper": dict(zip(table.metrics, row.paper, strict=False)),
+            "paper": {name: x for name, x in zip(table.metrics, row.paper, strict=False) if x is not None},
             "scores": scores, "cider_by_seed": [float(seed["standard/cider"][0]) for seed in seeds],
             "course": run and diagnostics.last_phase(run), "probe": run and _probed(run),
         })  # fmt: skip
@@ -156,7 +164,14 @@ def markdown(summary: Mapping[str, Any]) -> str:
         for claim in summary["claims"]
     ]
     scores = _grid([f"{summary['split']} split", "", *(NAMES[metric] for metric in summary["metrics"])], lines)
-    parts = [f"## {summary['title']}", scores, _grid(["Claim", "Metric", "Paired difference", "Verdict"], verdicts)]
+    parts = [f"## {summary['title']}", scores]
+    measured = [row for row in summary["rows"] if row["scores"]]
+    errors = [m for m in ERROR_TITLES if m not in summary["metrics"] and any(cell(x, "standard", m) for x in measured)]
+    if errors:
+        lines = [[_label(row), *(cell(row, "standard", metric) for metric in errors)] for row in measured]
+        parts.append(_grid(["Scores that see errors", *(NAMES[metric] for metric in errors)], lines))
+    if verdicts:
+        parts.append(_grid(["Claim", "Metric", "Paired difference", "Verdict"], verdicts))
     if phases := [[_label(row), *diagnostics.cells(row["course"])] for row in summary["rows"] if row["course"]]:
         parts.append(_grid(diagnostics.HEADER, phases))
     probes: dict[tuple[str, ...], list[str]] = {}  # Rows that share their pre-training share a line.
@@ -167,7 +182,7 @@ def markdown(summary: Mapping[str, Any]) -> str:
     return "\n\n".join(parts)
 
 
-def write_report(tables: Mapping[str, Table], runs: Sequence[PlannedRun], out: Path) -> None:
+def write_report(tables: Mapping[str, Table], runs: Sequence[PlannedRun], out: Path, siglip: bool = False) -> None:
     """Writes the tables for the runs that have finished."""
     summaries = {}
     first_seeds = {run.experiment: run.open() for run in runs if run.is_finished and not run.seed}
@@ -176,7 +191,7 @@ def write_report(tables: Mapping[str, Table], runs: Sequence[PlannedRun], out: P
         sides = [Row("", side) for claim in table.claims for side in (claim.higher, claim.lower)]
         results = {
             key: [
-                _scored(run.open(), table.split, row.temperature)
+                _scored(run.open(), table.split, row.temperature, siglip)
                 for run in runs
                 if run.experiment == row.experiment and run.is_finished
             ]

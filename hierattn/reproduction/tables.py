@@ -6,12 +6,13 @@ from typing import NamedTuple
 YAN = ("bleu_1", "bleu_2", "bleu_3", "bleu_4", "meteor", "cider", "rouge_l")
 DOGNIN = ("cider", "bleu_4", "rouge_l", "meteor", "vocabulary_coverage")
 CONTROLS = ("cider", "self_retrieval", "vocabulary_coverage", "bleu_4")
+REWARDS = ("cider", "self_retrieval", "unsupported", "vocabulary_coverage")
 
 
 class Row(NamedTuple):
     label: str
     experiment: str | None  # None for a row that is only quoted.
-    paper: tuple[float, ...] = ()  # In the order of the table's metrics.
+    paper: tuple[float | None, ...] = ()  # In the order of the table's metrics.
     temperature: float | None = None  # Its captions are then sampled.
 
     @property
@@ -44,7 +45,10 @@ SEEDED = {"global_mle": "seed", "hier_mle": "seed", "hier_pg": "seed",
 SEEDED |= dict.fromkeys(
     ("control_global_linear", "control_hier_linear", "control_shuffled", "control_further_mle", "hier_pg_tuned"), "seed"
 )
+SEEDED |= dict.fromkeys(("hier_pg_siglip", "hier_pg_authors"), "phases.policy_gradient.seed")
+SEEDED |= dict.fromkeys(("control_siglip_mle", "control_authors_mle"), "phases.further_mle.seed")
 
+GLOBAL_LOCAL = (73.036, 53.688, 39.069, 28.551, 25.324, 92.449, 56.539)
 HIERARCHICAL = (72.611, 52.769, 37.802, 27.243, 24.731, 88.140, 56.048)
 MLE = Row("MLE only", "hier_mle", HIERARCHICAL)
 SAMPLED = Row("Control: further MLE, sampled at a temperature of 0.3", "control_further_mle", temperature=0.3)
@@ -79,7 +83,7 @@ TABLES = {
         MLE,
         Row("Global, 1 D step", "hier_pg_global", (72.250, 52.290, 37.099, 26.331, 23.815, 84.516, 55.238)),
         Row("Global, 5 D steps", "hier_pg_global_5d", (72.234, 52.120, 36.887, 26.065, 23.957, 84.224, 55.244)),
-        Row("Global-local, 1 D step", "hier_pg", (73.036, 53.688, 39.069, 28.551, 25.324, 92.449, 56.539)),
+        Row("Global-local, 1 D step", "hier_pg", GLOBAL_LOCAL),
         Row("Control: constant reward", "hier_pg_constant"),
         Row("Control: further MLE", "hier_mle_longer"),
         Row("Remedy: reward baseline", "hier_pg_baseline"),
@@ -96,6 +100,24 @@ TABLES = {
         Claim("A reward baseline helps", "hier_pg_baseline", "hier_pg"),
         Claim("With a baseline, the global-local reward beats MLE", "hier_pg_baseline", "hier_mle"),
     ]),
+    "yan8": Table("Yan et al., Table 8: the published methods, as the paper quotes them", YAN, [
+        Row("Google NIC", None, (66.6, 46.1, 32.9, 24.6)),
+        Row("m-RNN", None, (67, 49, 35, 25)),
+        Row("BRNN", None, (64.2, 45.1, 30.4, 20.3)),
+        Row("MSR/CMU", None, (None, None, None, 19.0, 20.4)),
+        Row("Spatial Attention", None, (71.8, 50.4, 35.7, 25.0, 23.0)),
+        Row("gLSTM", None, (67.0, 49.1, 35.8, 26.4, 22.7, 81.3)),
+        Row("GLA", None, (56.8, 37.2, 23.2, 14.6, 16.6, 36.2, 41.9)),
+        Row("MIXER", None, (None, None, None, 29.0)),
+        Row("Conv Image Caption", None, (71.1, 53.8, 39.4, 28.7, 24.4, 91.2, 52.2)),
+        Row("SCA-CNN-ResNet", None, (71.9, 54.8, 41.1, 31.1, 25.0)),
+        Row("Semantic Attention", None, (70.9, 53.7, 40.2, 30.4, 24.3)),
+        Row("DCC", None, (64.4, None, None, None, 21.0)),
+        Row("RL with G-GAN", None, (None, None, 30.5, 29.7, 22.4, 79.5, 47.5)),
+        Row("RL with Embedding Reward", None, (71.3, 53.9, 40.3, 30.4, 25.1, 93.7, 52.5)),
+        Row("Self-Critical (CIDEr)", None, (None, None, None, 31.9, 25.5, 106.3, 54.3)),
+        Row("Hierarchical, with policy gradient", "hier_pg", GLOBAL_LOCAL),
+    ], []),
     "yan_controls": Table("Yan et al.'s two claims, with controls", CONTROLS, [
         Row("Global, as in the code", "control_global"),
         Row("Hierarchical, as in the code", "control_hier"),
@@ -121,6 +143,19 @@ TABLES = {
         Claim("The tuned reward is more specific", "hier_pg_tuned", "control_further_mle", "self_retrieval"),
         Claim("The tuned reward is more varied", "hier_pg_tuned", "control_further_mle", "vocabulary_coverage"),
         Claim("The tuned reward is more specific than sampling", "hier_pg_tuned", SAMPLED.name, "self_retrieval"),
+    ]),
+    "yan_rewards": Table("Yan et al.'s reward: the authors' recipe, and SigLIP as the discriminator", REWARDS, [
+        Row("The start", "control_hier_linear"),
+        Row("Control: the authors' MLE updates alone", "control_authors_mle"),
+        Row("The authors' recipe", "hier_pg_authors"),
+        Row("Control: further MLE", "control_siglip_mle"),
+        Row("SigLIP as the discriminator", "hier_pg_siglip"),
+    ], [
+        Claim("The authors' recipe beats its start", "hier_pg_authors", "control_hier_linear"),
+        Claim("The authors' recipe beats its MLE updates alone", "hier_pg_authors", "control_authors_mle"),
+        Claim("SigLIP's reward beats further MLE", "hier_pg_siglip", "control_siglip_mle"),
+        Claim("SigLIP's reward is more specific", "hier_pg_siglip", "control_siglip_mle", "self_retrieval"),
+        Claim("SigLIP's reward says less that is unsupported", "control_siglip_mle", "hier_pg_siglip", "unsupported"),
     ]),
     "dognin1": Table("Dognin et al., Table 1: attention", DOGNIN, [
         Row("Att2All, CE", "att2all_ce", (98.5,)),
@@ -181,4 +216,6 @@ TABLES = {
 # fmt: on
 
 #: The papers' own tables, which are the default.
-PAPERS = {"yan": ("yan4", "yan5", "yan6", "yan7"), "dognin": ("dognin1", "dognin2")}
+PAPERS = {"yan": ("yan4", "yan5", "yan6", "yan7", "yan8"), "dognin": ("dognin1", "dognin2")}
+#: The names that stand for several tables.
+GROUPS = PAPERS | {"yan_controls": ("yan_controls", "yan_rewards")}

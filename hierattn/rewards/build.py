@@ -16,6 +16,7 @@ from hierattn.models.rows import Rows
 from hierattn.rewards.base import Reward
 from hierattn.rewards.cider import CiderReward, DecodedCiderReward
 from hierattn.rewards.constant import ConstantReward
+from hierattn.rewards.contrast import ContrastReward
 from hierattn.rewards.discriminator import DiscriminatorReward
 from hierattn.rewards.retrieval import RetrievalReward
 from hierattn.text.vocabulary import Vocabulary
@@ -46,6 +47,7 @@ def build_reward(
     vocabulary: Vocabulary | None,
     references: Sequence[Sequence[str]],
     image_vectors: np.ndarray | None,
+    siglip_vectors: np.ndarray | None = None,
 ) -> Reward:
     terms: list[tuple[float, Reward]] = []
     if is_outside(phase.reward):
@@ -55,6 +57,9 @@ def build_reward(
         terms.append((1.0, own))
     elif phase.reward == "constant":
         terms.append((1.0, ConstantReward()))
+    elif phase.reward == "contrast":
+        assert discriminator is not None and siglip_vectors is not None
+        terms.append((1.0, ContrastReward(discriminator, siglip_vectors[: phase.rivals], phase.temperature)))
     elif phase.reward != "none":
         assert discriminator is not None
         terms.append((1.0, DiscriminatorReward(discriminator, phase.reward == "log_discriminator")))

@@ -23,5 +23,5 @@ class DiscriminatorReward(Reward):
         return self.activation(self.discriminator.score(memory, tokens, rows).logit)
 
     def _completion_scorer(self, memory: Any, sampled: tf.Tensor) -> Scorer:
-        logits = self.discriminator.completion_scorer(memory, sampled)
-        return lambda *arguments: self.activation(logits(*arguments))
+        score = self.discriminator.completion_scorer(memory, sampled)
+        return lambda *arguments: self.activation(score(*arguments).logit)

@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from hierattn.models.base import Tensors
+from hierattn.models.ops import is_first_of_its_kind
 from hierattn.models.rows import Rows
 from hierattn.rewards.base import Reward
 from hierattn.text.tokens import NULL
@@ -64,9 +65,6 @@ class RetrievalReward(Reward):
 
     def _score_rows(self, memory: tf.Tensor, tokens: tf.Tensor, rows: Rows) -> tf.Tensor:
         # A word counts once, or a caption would gain by saying it again.
-        is_first = tf.equal(
-            tf.argmax(tf.equal(tokens[:, :, None], tokens[:, None]), 2, tf.int32), tf.range(tf.shape(tokens)[1])
-        )
-        captions = tf.reduce_sum(tf.gather(self.words, tf.where(is_first, tokens, NULL)), 1)
+        captions = tf.reduce_sum(tf.gather(self.words, tf.where(is_first_of_its_kind(tokens), tokens, NULL)), 1)
         cosines = tf.matmul(tf.math.l2_normalize(captions, 1), self.images, transpose_b=True)
         return -tf.nn.sparse_softmax_cross_entropy_with_logits(tf.gather(memory, rows.image), cosines / TEMPERATURE)

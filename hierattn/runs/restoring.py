@@ -6,10 +6,11 @@ from hierattn import pretrained
 from hierattn.config.schema import Model
 from hierattn.errors import UserError
 from hierattn.models import weights
-from hierattn.models.base import CaptionModel, Dimensions
-from hierattn.models.build import build_captioner
+from hierattn.models.base import CaptionModel, Dimensions, Discriminator
+from hierattn.models.build import build_captioner, build_discriminator
 from hierattn.runs.arrays import Arrays
 from hierattn.runs.run import Run
+from hierattn.runs.siglip import SiglipData
 
 
 def dimensions(run: Run) -> Dimensions:
@@ -31,6 +32,15 @@ def new_captioner(run: Run, settings: Model, seed: int = 0) -> CaptionModel:
     if not base.identity().items() <= run.encoders["global"].items():
         raise UserError(f"{run.folder} adapts {run.encoders['global']}, and the base model here is {base.identity()}")
     return base.build_captioner(settings, dimensions(run), seed)
+
+
+def new_discriminator(run: Run, siglip: SiglipData | None, seed: int = 0) -> Discriminator:
+    settings = run.config.discriminator
+    if siglip is None:
+        return build_discriminator(settings, dimensions(run), seed)
+    scale, bias = siglip.matcher.scale_and_bias
+    tower = {"read": siglip.matcher.reader(run.vocabulary)} if settings.kind == "siglip" else {}
+    return build_discriminator(settings, dimensions(run), seed, scale=scale, bias=bias, **tower)
 
 
 def load_captioner(run: Run, phase: str | None = None) -> CaptionModel:

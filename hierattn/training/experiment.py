@@ -10,7 +10,7 @@ import keras
 
 from hierattn import pretrained
 from hierattn.config.checks import check_discriminator_is_trained
-from hierattn.config.schema import Config
+from hierattn.config.schema import SIGLIP_BRANCH, Config
 from hierattn.console import say
 from hierattn.datasets.stored_split import StoredSplit
 from hierattn.errors import UserError
@@ -18,16 +18,16 @@ from hierattn.inference.export import export_captioner
 from hierattn.metrics.meteor import NO_JAVA, has_java
 from hierattn.metrics.scores import ONE_IMAGE, TITLES
 from hierattn.models.base import CaptionModel, Discriminator
-from hierattn.models.build import build_discriminator
 from hierattn.models.selection import flat_captioner, flat_discriminator
 from hierattn.records.batches import CaptionedImages, in_order, regions_of, report_damaged_shards
 from hierattn.records.folder import Records
 from hierattn.records.prepare import prepare
 from hierattn.runs import starting
 from hierattn.runs.data import check_data_is_unchanged, own_records, plan_new_run
-from hierattn.runs.restoring import dimensions, load_captioner, new_captioner, restore
+from hierattn.runs.restoring import load_captioner, new_captioner, new_discriminator, restore
 from hierattn.runs.resuming import existing_run
 from hierattn.runs.run import UNTRAINED, Run, is_run
+from hierattn.runs.siglip import SiglipData, join_siglip_vectors
 from hierattn.runtime import has_xla, quiet_stderr
 from hierattn.training.board import Board
 from hierattn.training.cluster import Cluster
@@ -61,6 +61,7 @@ def train(
             say(NO_JAVA)
         records, split = (own_records(run), run.split) if run else _data_for_new_run(config, others, strict)
         records.check()
+        siglip = join_siglip_vectors(records, config.data, split) if SIGLIP_BRANCH in config.branches else None
         if cluster.is_chief:
             if run is None:  # Nothing is written until the data has proved usable.
                 run = starting.new_run(folder, config, records)
@@ -73,7 +74,7 @@ def train(
         cluster.wait()
         run = Run.read(folder)
         with report_damaged_shards(records):
-            _run_phases(run, records, cluster)
+            _run_phases(run, records, cluster, siglip)
     return run if cluster.is_chief else None
 
 
@@ -85,7 +86,7 @@ def _data_for_new_run(config: Config, reuse: Sequence[Run], strict: bool) -> tup
 
 
 def _build_models(
-    run: Run, records: Records, images: CaptionedImages, cluster: Cluster
+    run: Run, records: Records, images: CaptionedImages, cluster: Cluster, siglip: SiglipData | None
 ) -> tuple[CaptionModel, Discriminator | None]:
     """The captioner and any discriminator, as the first phase gets them."""
     config, discriminator = run.config, None
@@ -93,7 +94,7 @@ def _build_models(
     with cluster.strategy.scope():
         captioner = new_captioner(run, config.model, config.seed)
         if config.uses_discriminator:
-            discriminator = build_discriminator(config.discriminator, dimensions(run), config.seed)
+            discriminator = new_discriminator(run, siglip, config.seed)
     if config.model.word_prior:
         captioner.start_at_frequencies(images.word_counts(len(run.vocabulary)))
     needs_captioner = not run.is_done(next(iter(config.phases))) or not run.has_weights("captioner")
@@ -109,7 +110,7 @@ def _build_models(
     return captioner, discriminator
 
 
-def _run_phases(run: Run, records: Records, cluster: Cluster) -> None:
+def _run_phases(run: Run, records: Records, cluster: Cluster, siglip: SiglipData | None) -> None:
     config = run.config
     images = CaptionedImages(records, "train", run.vocabulary)
     say(run.vocabulary.report([caption for captions in records.captions["train"].values() for caption in captions]))
@@ -117,7 +118,7 @@ def _run_phases(run: Run, records: Records, cluster: Cluster) -> None:
         raise UserError("no training caption is left; lower text.min_count or raise text.max_words")
     if min(len(records.captions[split]) for split in ("val", "test")) == 1:
         say(ONE_IMAGE)
-    captioner, discriminator = _build_models(run, records, images, cluster)
+    captioner, discriminator = _build_models(run, records, images, cluster, siglip)
     board = Board(run.tensorboard if cluster.is_chief else None)
     fused, references = config.runtime.fused, list(records.captions["train"].values())
     flat = cluster.call(lambda: flat_captioner(captioner, fused, training=True))
@@ -128,7 +129,8 @@ def _run_phases(run: Run, records: Records, cluster: Cluster) -> None:
     for name, phase in config.phases.items():
         if cluster.any(cluster.is_chief and not run.is_done(name)):
             vectors = images.mean_features(config.model.branches[0]) if phase.retrieval_weight else None
-            PhaseLoop(job, name, Setup(config, phase, flat, flat_adversary, run.vocabulary, references, vectors)).run()
+            setup = Setup(config, phase, flat, flat_adversary, run.vocabulary, references, vectors, siglip)
+            PhaseLoop(job, name, setup).run()
         cluster.wait()
         for role, network in (("captioner", captioner), ("discriminator", discriminator)):
             if network and name in run.has_weights(

@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from hierattn.config.schema import DISCRIMINATOR_OBJECTIVES
 from hierattn.models.base import Tensors
 from hierattn.models.weights import arrays, variables
 from hierattn.records.batches import CaptionedImages
@@ -20,7 +21,7 @@ from hierattn.training.cluster import Cluster
 from hierattn.training.logit_adjustment import adjusted
 from hierattn.training.loop import Loop
 from hierattn.training.objectives.base import Setup
-from hierattn.training.schedule import learning_rate
+from hierattn.training.schedule import inverse_time, learning_rate
 from hierattn.training.step import Update
 from hierattn.training.validation import Validation
 
@@ -45,12 +46,14 @@ class PhaseLoop(Loop):
         self.per_epoch = job.images.steps_per_epoch(phase.batch_size, phase.captions_per_image)
         #: Each objective, and how many of its updates make one step.
         self.turns: dict[str, int] = {phase.objective: 1}
-        if phase.trains_captioner and phase.uses_discriminator and phase.discriminator_steps:
+        is_adversarial = phase.trains_captioner and phase.uses_discriminator
+        if is_adversarial and phase.discriminator_steps and not setup.config.discriminator.frozen:
             self.turns["discriminator"] = phase.discriminator_steps
-        self.updates = {objective: Update(setup, objective, job.cluster.strategy) for objective in self.turns}
+        objectives = [*self.turns, "mle"] if phase.mle_rate else list(self.turns)
+        self.updates = {objective: Update(setup, objective, job.cluster.strategy) for objective in objectives}
         groups = {}
         for objective, update in self.updates.items():
-            groups["discriminator" if objective == "discriminator" else "captioner"] = variables(update.model)
+            groups["discriminator" if objective in DISCRIMINATOR_OBJECTIVES else "captioner"] = variables(update.model)
             groups[f"adam/{objective}"] = update.adam.slots
         checkpoint = Checkpoint(job.run.checkpoint(name), groups, setup.config.runtime.checkpoint_seconds)
         steps = phase.step_count(self.per_epoch)
@@ -70,6 +73,8 @@ class PhaseLoop(Loop):
             if phase.uses_discriminator or phase.objective_code or phase.reward_code
             else config.model.branches
         )
+        if objective == "distillation":
+            branches = config.discriminator.branches
         batches = iter(
             self.job.images.batches(
                 branches, phase.batch_size, phase.captions_per_image, seed, self.progress.step * turns
@@ -85,6 +90,9 @@ class PhaseLoop(Loop):
                 batch = next(batches)
                 self.progress.seconds_waiting += time.monotonic() - asked
                 metrics = self.updates[objective](batch, seed, (step - 1) * turns + turn + 1, rate)
+            if phase.mle_rate and objective == phase.objective:  # A whole update, with an Adam of its own.
+                paired = self.updates["mle"](batch, seed + 1, step, inverse_time(phase.mle_rate, step))
+                metrics |= {"cross_entropy": paired["cross_entropy"]}
             return {prefix + name: value for name, value in metrics.items()}
 
         return update
@@ -107,7 +115,15 @@ class PhaseLoop(Loop):
                     **metrics
                 )
             )
-        if self.phase.uses_discriminator:
+        if self.phase.objective == "distillation":
+            assert self.setup.siglip is not None
+            metrics |= job.validation.of_student(self.setup.siglip.matcher)
+            notes.append(
+                "cosine to the tower {cosine:.3f}, recall {recall:.1f}%, the tower's {tower_recall:.1f}%".format(
+                    **metrics
+                )
+            )
+        elif self.phase.uses_discriminator:
             metrics |= job.validation.of_discriminator()
             notes.append(f"discriminator accuracy {metrics['discriminator_accuracy']:.3f}")
         self.log_validation(metrics, ", ".join(notes))
@@ -120,6 +136,6 @@ class PhaseLoop(Loop):
             self.drawn = time.monotonic()
 
     def finish(self) -> None:
-        if "discriminator" in self.updates:
-            self.job.run.save_weights(self.name, "discriminator", arrays(self.updates["discriminator"].model))
+        if set(DISCRIMINATOR_OBJECTIVES) & set(self.updates):
+            self.job.run.save_weights(self.name, "discriminator", arrays(self.setup.discriminator.model))
         self.job.run.finish_phase(self.name, self.progress.result() | {"chosen_by": self.job.validation.deciding_score})

@@ -10,7 +10,6 @@ from hierattn.models.fused_ops import tracing_options
 from hierattn.models.ops import fold
 from hierattn.models.precision import Precision
 from hierattn.models.randomness import random_states, reseed
-from hierattn.models.weights import variables
 from hierattn.records.batches import Batch
 from hierattn.runtime import has_xla
 from hierattn.text.tokens import NULL
@@ -44,7 +43,7 @@ class Update:
         if not self.model.trainable_weights:
             raise UserError(f"{type(self.model).__name__} has no trainable weights, so {objective} cannot train it")
         with self.strategy.scope():
-            self.adam = Adam(variables(self.model, trainable=True))
+            self.adam = Adam(self.objective.trained_weights())
             self.random_states = random_states(self.model)
         self.compiled: Callable[..., Tensors] = tf.function(self._update, autograph=False)
 

@@ -7,11 +7,13 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import tensorflow as tf
 
-from hierattn.config.schema import Phase
+from hierattn.config.schema import SIGLIP_BRANCH, Phase
 from hierattn.console import say
+from hierattn.encoders.matcher import Matcher
 from hierattn.images.pixels import from_thumbnail
 from hierattn.inference.decoder import Decoder, by_word
 from hierattn.metrics.scores import TOO_LONG, are_long
+from hierattn.metrics.siglip import finds_own_image
 from hierattn.models.flat import FlatCaptioner, FlatDiscriminator
 from hierattn.models.rows import Grid
 from hierattn.plots.attention import attention_figures, co_attention
@@ -21,12 +23,12 @@ from hierattn.records.folder import Records
 from hierattn.runs.run import Run
 from hierattn.training.board import Board
 from hierattn.training.evaluation import CaptionedSplit, caption_split, training_captions
-from hierattn.training.objectives.base import Objective, Setup
+from hierattn.training.objectives.base import Objective, Setup, real_captions
 from hierattn.training.objectives.discriminator import DiscriminatorLoss
 from hierattn.training.objectives.mle import MaximumLikelihood
 from hierattn.training.step import add_weights
 
-PICTURES, SAMPLES = 2, 8
+PICTURES, SAMPLES, STUDENT_IMAGES = 2, 8, 500
 
 
 class Validation:
@@ -102,6 +104,21 @@ class Validation:
 
     def of_discriminator(self) -> dict[str, float]:
         return {f"discriminator_{name}": value for name, value in self._discrimination().items()}
+
+    def of_student(self, matcher: Matcher) -> dict[str, float]:
+        """What distillation has lost: the LSTM beside the tower, on one caption of each of the first images."""
+        assert self.discriminator is not None
+        vocabulary, images = self.run.vocabulary, CaptionedImages(self.records, "val", self.run.vocabulary, evenly=True)
+        batch = next(iter(images.batches([SIGLIP_BRANCH], min(STUDENT_IMAGES, images.images), 1, 0)))
+        tokens, vectors = real_captions(self._setup, batch["captions"])[:, 0], batch[SIGLIP_BRANCH][:, 0].numpy()
+        memory = self.discriminator.encode(regions_of(batch))
+        student = self.discriminator.score(memory, tokens, Grid(len(tokens), 1)).embeddings[1].numpy()
+        tower = matcher.cached_text_vectors([vocabulary.decode(row) for row in tokens.numpy()])
+        return {
+            "cosine": float((student * tower).sum(1).mean()),
+            "recall": 100 * float(finds_own_image(student, vectors).mean()),
+            "tower_recall": 100 * float(finds_own_image(tower, vectors).mean()),
+        }
 
     def draw(self, board: Board, phase: str, step: int, adversarial: bool) -> None:
         batch = next(iter(in_order(self.records, "val", self.branches, PICTURES, pictures=True)))

@@ -54,8 +54,8 @@ def test_decoupled_decay_shrinks_weights_as_the_papers_l2_term_would():
 @pytest.mark.slow
 @needs_packages
 def test_boxes_follow_the_caption_splits_and_the_flips():
+    from hierattn.datasets.boxes import read_boxes
     from hierattn.detection.batches import batches, pictures
-    from hierattn.detection.boxes import read_boxes
     from hierattn.detection.evaluation import average_precision
 
     data = load_config(None, settings=["data.scenes=60"]).data
@@ -80,8 +80,8 @@ def test_boxes_follow_the_caption_splits_and_the_flips():
 
 @needs_packages
 def test_cached_maps_are_the_backbones_and_only_lost_ones_are_made_again(tmp_path, monkeypatch, capsys):
+    from hierattn.datasets.boxes import read_boxes
     from hierattn.detection import batches
-    from hierattn.detection.boxes import read_boxes
     from hierattn.detection.faster_rcnn import small
 
     monkeypatch.setattr(batches, "CHUNK", 2)
@@ -149,7 +149,7 @@ def test_a_frozen_vgg16_from_an_h5_file_resumes_and_keeps_its_convolutions(tmp_p
     ],
 )
 def test_a_damaged_box_file_is_refused_with_the_place_and_the_cause(tmp_path, old, new, cause):
-    from hierattn.detection.boxes import read_boxes
+    from hierattn.datasets.boxes import read_boxes
 
     content = {
         "categories": [{"id": 1, "name": "dog"}],

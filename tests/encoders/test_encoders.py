@@ -32,7 +32,9 @@ def test_adaptive_pooling_has_pytorchs_bins(height, width, grid):
 
 
 def test_the_toy_encoder_finds_each_drawn_object():
-    extractor = Extractor(Data(global_encoder=GlobalEncoder("toy"), local_encoder=LocalEncoder("toy", objects=6)))
+    extractor = Extractor.for_data(
+        Data(global_encoder=GlobalEncoder("toy"), local_encoder=LocalEncoder("toy", objects=6))
+    )
     for number, result in enumerate(extractor.stream(map(scenes.draw, range(20)))):
         things = scenes.arrange(number)
         assert np.count_nonzero(result.regions["labels"]) == len(things)
@@ -49,7 +51,7 @@ def test_the_pretrained_encoders_on_labelled_photographs(real_data):
     """DETR must find the large objects that COCO's labellers boxed, and ResNet's own classifier must see an animal."""
     try:
         weights = pretrained_weights(resnet.REPOSITORY)
-        extractor = Extractor(Data())
+        extractor = Extractor.for_data(Data())
     except DownloadError as error:
         pytest.skip(str(error))
     content = json.loads((real_data / "coco_tiny/annotations/instances_train2017.json").read_text())

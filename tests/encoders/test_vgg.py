@@ -94,7 +94,9 @@ def test_fc6_gives_the_outputs_of_timm_in_the_boxes_of_detr():
     whole = vgg.Fc6(vgg.keras_layers(pretrained_weights(vgg.REPOSITORY)), WholePicture())
     assert_as_timm(fc6=whole.call(standardize(tf.constant(PATTERN[None])))["features"])
     ours, detr = (
-        next(Extractor(Data(local_encoder=LocalEncoder(kind, size=128)), ["local"]).stream([scenes.draw(0)])).regions
+        next(
+            Extractor.for_data(Data(local_encoder=LocalEncoder(kind, size=128)), ["local"]).stream([scenes.draw(0)])
+        ).regions
         for kind in ("fc6", "detr")
     )
     assert ours["local_features"].shape == (30, 4096)

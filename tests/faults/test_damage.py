@@ -62,7 +62,9 @@ def test_reading_ahead_is_bounded_in_bytes_and_leaves_warnings_alone(monkeypatch
     monkeypatch.setattr(extractor, "READ_AHEAD_BYTES", 2 * 3 * 128**2)
     loaded = []
     monkeypatch.setattr(extractor, "load_image", lambda source: loaded.append(1) or load_image(source))
-    stream = extractor.Extractor(Data(global_encoder=GlobalEncoder("toy"), local_encoder=LocalEncoder("none"))).stream
+    stream = extractor.Extractor.for_data(
+        Data(global_encoder=GlobalEncoder("toy"), local_encoder=LocalEncoder("none"))
+    ).stream
     filters = list(warnings.filters)
     for done, _ in enumerate(stream([scenes.draw(0)] * 40)):
         assert len(loaded) - done <= 4 and warnings.filters == filters

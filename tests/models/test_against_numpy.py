@@ -97,7 +97,7 @@ def test_discriminator_on_ids_one_hots_and_from_a_prefix(kind, fused):
     chosen = tf.constant([0, 1, 4])
     scorer = discriminator.completion_scorer(memory, tokens)
     resumed = scorer(tf.gather(tokens, chosen), Tiles(chosen // 2), chosen, tf.constant([2, 2, 2]))
-    np.testing.assert_allclose(resumed, np.take(expected, chosen), atol=2e-5)
+    np.testing.assert_allclose(resumed.logit, np.take(expected, chosen), atol=2e-5)
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ from hierattn.layers.masking import masked_softmax, region_mask
 from hierattn.models.base import Discriminator, Scores, Tensors
 from hierattn.models.flat import FlatDiscriminator
 from hierattn.models.fused_ops import LoopKernel, dense, lstm_cell, matmul, project_words
-from hierattn.models.ops import caption_lengths, sizes, take
+from hierattn.models.ops import caption_lengths, is_first_of_its_kind, sizes, take
 from hierattn.models.packing import Packing
 from hierattn.models.rows import Rows
 from hierattn.models.weights import variables
@@ -37,14 +37,14 @@ class FusedLSTM(FlatDiscriminator):
         lengths = caption_lengths(words) if lengths is None else lengths
         return self.score_from(memory, words, rows, tf.maximum(lengths, 1), None)
 
-    def completion_scorer(self, memory: Tensors, sampled: tf.Tensor) -> Callable[..., tf.Tensor]:
+    def completion_scorer(self, memory: Tensors, sampled: tf.Tensor) -> Callable[..., Scores]:
         # Roll-outs read more words than the vocabulary has.
         memory = memory | {"table": dense(self.embedding, *self.word)}
         states, packing = self.read(memory, sampled, caption_lengths(sampled))
 
-        def score(tokens: tf.Tensor, rows: Rows, parent: tf.Tensor, kept: tf.Tensor) -> tf.Tensor:
+        def score(tokens: tf.Tensor, rows: Rows, parent: tf.Tensor, kept: tf.Tensor) -> Scores:
             prefix = Prefix(kept, tf.gather(states, packing.position(parent, kept - 1)))
-            return self.score_from(memory, tokens, rows, tf.maximum(caption_lengths(tokens), 1), prefix).logit
+            return self.score_from(memory, tokens, rows, tf.maximum(caption_lengths(tokens), 1), prefix)
 
         return score
 
@@ -54,10 +54,13 @@ class FusedLSTM(FlatDiscriminator):
         """`prefix` only saves work: `words` holds the whole captions all the same."""
         states, packing = self.read(memory, words, lengths, prefix)
         last = take(states, packing.position(tf.range(tf.size(lengths)), packing.lengths - 1))
-        return self.compare(memory, last[:, : self.units], rows)
+        return self.compare(memory, self.summary(last[:, : self.units], words, lengths), rows)
+
+    def summary(self, hidden: tf.Tensor, words: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+        """What `compare` gets of each caption, from the LSTM's last state `[rows, U]`."""
+        return hidden
 
     def compare(self, memory: Tensors, caption: tf.Tensor, rows: Rows) -> Scores:
-        """From the LSTM's last state `[rows, U]`."""
         raise NotImplementedError
 
     def read(
@@ -98,6 +101,24 @@ class FusedCoherence(FusedLSTM):
     def compare(self, memory: Tensors, caption: tf.Tensor, rows: Rows) -> Scores:
         image = take(memory["image"], rows.image)
         return Scores(tf.reduce_sum(image * caption, 1), (image, caption), {})
+
+
+class FusedDistilled(FusedLSTM):
+    def encode(self, regions: Tensors, training: bool = False) -> Tensors:
+        return self.model.encode(regions)
+
+    def summary(self, hidden: tf.Tensor, words: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+        is_word = tf.sequence_mask(lengths, sizes(words)[1], tf.float32)
+        if words.dtype.is_floating:
+            bag = matmul(tf.reduce_max(words * is_word[..., None], 1), self.embedding)
+        else:
+            counts = is_word * tf.cast(is_first_of_its_kind(words), tf.float32)
+            bag = tf.matmul(counts[:, None], take(self.embedding, words))[:, 0]
+        return tf.math.l2_normalize(dense(tf.concat([hidden, bag], 1), self.w["caption/w"], self.w["caption/b"]), 1)
+
+    def compare(self, memory: Tensors, caption: tf.Tensor, rows: Rows) -> Scores:
+        image, bias = take(memory["image"], rows.image), take(memory["bias"], rows.image)
+        return Scores(tf.reduce_sum(image * caption, 1) + bias, (image, caption), {})
 
 
 class FusedCoAttention(FusedLSTM):

@@ -1,66 +1,35 @@
 """SigLIP's image encoder (Zhai et al., 2023), for inference. Its vectors were trained to match captions."""
 
-from typing import Protocol
-
 import numpy as np
 import tensorflow as tf
 
 from hierattn.errors import UserError
-from hierattn.hub import Weights
 from hierattn.layers.masking import standardized
 from hierattn.models.base import Tensors
-from hierattn.models.encoder import Encoder, layer_norm
 from hierattn.models.precision import FLOAT32, Precision
-
-HEAD_WIDTH, EPSILON = 64, 1e-6
-PERCEPTRON = ("mlp.fc1", "mlp.fc2")
-BLOCK = ("layer_norm1", *(f"self_attn.{name}_proj" for name in ("q", "k", "v", "out")), "layer_norm2", *PERCEPTRON)
-#: A weight and its bias.
-Part = list[tf.Tensor]
+from hierattn.models.siglip.transformer import EPSILON, HEAD_WIDTH, PERCEPTRON, NamedArrays, Part, Transformer, depth_of
 
 
-class NamedArrays(Protocol):
-    def __getitem__(self, name: str, /) -> np.ndarray: ...
-
-
-def gelu(x: tf.Tensor) -> tf.Tensor:
-    """The tanh approximation, written with a sigmoid, which takes fewer passes."""
-    return x * tf.sigmoid(x * (1.5957691216057308 + 0.07135481627260025 * tf.square(x)))
-
-
-class Tower(Encoder):
+class Tower(Transformer):
     """The transformer over patches. SmolVLM has one of the same architecture."""
 
     #: The filter of `tf.image.resize` that matches the checkpoint's processor.
     resampling: str
 
     def __init__(self, weights: NamedArrays, depth: int, heads: int, epsilon: float, precision: Precision) -> None:
-        super().__init__()
-        self.heads, self.epsilon, self.precision = heads, epsilon, precision
+        super().__init__(weights, depth, heads, epsilon, precision)
         self.patch = self.frozen(weights["embeddings.patch_embedding.weight"].transpose(2, 3, 1, 0))
-        self.places = self.frozen(weights["embeddings.position_embedding.weight"])
         self.patch_bias = self.frozen(weights["embeddings.patch_embedding.bias"])
         self.side = round(self.places.shape[0] ** 0.5)
-        self.patch_size, _, _, self.units = self.patch.shape
+        self.patch_size = self.patch.shape[0]
         self.size = self.side * self.patch_size
         self.last_norm = self.part(weights, "post_layernorm")
-        self.blocks = [[self.part(weights, f"encoder.layers.{n}.{name}") for name in BLOCK] for n in range(depth)]
         self._traced_block = tf.function(self.block, autograph=False)  # All the layers share one trace.
-
-    def part(self, weights: NamedArrays, name: str) -> Part:
-        precision = FLOAT32 if "norm" in name else self.precision
-        return [self.frozen(weights[f"{name}.{kind}"], precision) for kind in ("weight", "bias")]
 
     def preprocess(self, image: tf.Tensor) -> tf.Tensor:
         """Squeezed to a square, with values from -1 to 1."""
         resized = tf.image.resize(image, (self.size, self.size), self.resampling, antialias=True)
         return tf.clip_by_value(tf.round(resized), 0, 255) / 127.5 - 1
-
-    def norm(self, x: tf.Tensor, part: Part) -> tf.Tensor:
-        return layer_norm(x, part[0], part[1], self.epsilon)
-
-    def dense(self, x: tf.Tensor, part: Part) -> tf.Tensor:
-        return self.precision.affine(x, part[0], part[1], transpose_b=True)
 
     def attend(self, query: tf.Tensor, key: tf.Tensor, value: tf.Tensor, queries: int) -> tf.Tensor:
         """A picture has `queries` rows in `query`, and a row for each patch in `key` and `value`."""
@@ -73,9 +42,6 @@ class Tower(Encoder):
         heads = zip(*(tf.split(x, self.heads, -1) for x in inputs), strict=True)
         mixed = [matmul(tf.nn.softmax(matmul(q, k, transpose_b=True)), v) for q, k, v in heads]
         return tf.reshape(tf.concat(mixed, -1), [-1, self.units])
-
-    def perceptron(self, x: tf.Tensor, norm: Part, up: Part, down: Part) -> tf.Tensor:
-        return x + self.dense(gelu(self.dense(self.norm(x, norm), up)), down)
 
     def block(self, x: tf.Tensor, norm: Part, query: Part, key: Part, value: Part, mix: Part, *rest: Part) -> tf.Tensor:
         y = self.norm(x, norm)
@@ -91,19 +57,17 @@ class Tower(Encoder):
         return self.norm(x, self.last_norm)
 
 
-class Siglip(Tower):
-    """A cell is the mean of its patches, joined to the picture's vector, which is the one that text is matched to."""
+class ImageTower(Tower):
+    """A picture's one region is its unit vector, whose product with a text's vector is their cosine."""
 
     any_batch, resampling = True, "bicubic"
 
-    def __init__(self, checkpoint: Weights, grid: int, precision: Precision = FLOAT32) -> None:
+    def __init__(self, checkpoint: NamedArrays, precision: Precision = FLOAT32) -> None:
         prefix = "vision_model."
-        weights = {name.removeprefix(prefix): value for name, value in checkpoint.items() if name.startswith(prefix)}
-        probe, depth = weights["head.probe"][0], sum(name.endswith("layer_norm1.weight") for name in weights)
-        super().__init__(weights, depth, probe.shape[1] // HEAD_WIDTH, EPSILON, precision)
-        if self.side % grid:
-            raise UserError(f"data.global_encoder.grid must divide {self.side}, the patches on a side in siglip")
-        self.grid, self.feature_shape = grid, (grid * grid, 2 * self.units)
+        weights = {name.removeprefix(prefix): checkpoint[name] for name in checkpoint if name.startswith(prefix)}
+        probe = weights["head.probe"][0]
+        super().__init__(weights, depth_of(weights), probe.shape[1] // HEAD_WIDTH, EPSILON, precision)
+        self.feature_shape = (1, self.units)
         for kind in ("weight", "bias"):
             thirds = np.split(weights[f"head.attention.in_proj_{kind}"], 3)
             weights |= {f"head.{name}.{kind}": third for name, third in zip("qkv", thirds, strict=True)}
@@ -111,12 +75,29 @@ class Siglip(Tower):
         names = "k", "v", "attention.out_proj", "layernorm", *PERCEPTRON
         self.pooling = [self.part(weights, f"head.{name}") for name in names]
 
+    def pool(self, patches: tf.Tensor) -> tf.Tensor:
+        """`[batch, units]`: what a learnt query reads from each picture's patches."""
+        key, value, mix, *rest = self.pooling
+        queries = tf.tile(self.query, [tf.shape(patches)[0] // self.side**2, 1])
+        whole = self.attend(queries, self.dense(patches, key), self.dense(patches, value), 1)
+        return self.perceptron(self.dense(whole, mix), *rest)
+
+    def call(self, images: tf.Tensor) -> Tensors:
+        return {"features": tf.math.l2_normalize(self.pool(self.patches(images)), 1)[:, None]}
+
+
+class Siglip(ImageTower):
+    """A grid for captioners. A cell is the mean of its patches, joined to the picture's vector."""
+
+    def __init__(self, checkpoint: NamedArrays, grid: int, precision: Precision = FLOAT32) -> None:
+        super().__init__(checkpoint, precision)
+        if self.side % grid:
+            raise UserError(f"data.global_encoder.grid must divide {self.side}, the patches on a side in siglip")
+        self.grid, self.feature_shape = grid, (grid * grid, 2 * self.units)
+
     def call(self, images: tf.Tensor) -> Tensors:
         x, span, cells = self.patches(images), self.side // self.grid, self.grid**2
-        key, value, mix, *rest = self.pooling
-        whole = self.attend(tf.tile(self.query, [tf.shape(images)[0], 1]), self.dense(x, key), self.dense(x, value), 1)
-        whole = self.perceptron(self.dense(whole, mix), *rest)
         means = tf.nn.avg_pool2d(tf.reshape(x, [-1, self.side, self.side, self.units]), span, span, "VALID")
         # As they come, the patches' values are three times as large as the picture's.
-        means, whole = standardized(tf.reshape(means, [-1, cells, self.units])), standardized(whole)
+        means, whole = standardized(tf.reshape(means, [-1, cells, self.units])), standardized(self.pool(x))
         return {"features": tf.concat([means, tf.tile(whole[:, None], [1, cells, 1])], 2)}

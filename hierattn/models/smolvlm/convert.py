@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-import safetensors
 from pydantic import AliasChoices, AliasPath, BaseModel, Field, PositiveInt, ValidationError
 
 from hierattn import files
 from hierattn.errors import UserError
+from hierattn.hub import Checkpoint
 
 
 class VisionConfig(BaseModel):
@@ -62,28 +62,6 @@ def read_config(path: Path) -> Idefics3Config:
         first = error.errors()[0]
         key, found = ".".join(map(str, first["loc"])), "absent" if first["type"] == "missing" else first["input"]
         raise UserError(f"{path} is not of SmolVLM's architecture: its {key} is {found!s:.60}") from None
-
-
-class Checkpoint:
-    """Reads one tensor at a time from the mapped file, in the file's own type."""
-
-    def __init__(self, path: Path, prefix: str = "") -> None:
-        import ml_dtypes  # noqa: F401  Importing it teaches NumPy the file's bfloat16.
-
-        self.path, self.prefix = path, prefix
-        try:
-            self.stored = safetensors.safe_open(path, "np")
-        except safetensors.SafetensorError as error:
-            raise UserError(f"{path} is damaged ({error}); delete it and fetch it again") from None
-
-    def __contains__(self, name: str) -> bool:
-        return self.prefix + name in self.stored.keys()
-
-    def __getitem__(self, name: str) -> np.ndarray:
-        try:
-            return self.stored.get_tensor(self.prefix + name)
-        except safetensors.SafetensorError:
-            raise UserError(f"{self.path} does not fit its config.json: it lacks {self.prefix}{name}") from None
 
 
 #: Our weights in a decoder block, and the checkpoint's. Matrices that read the same input are stacked into one.

@@ -7,12 +7,12 @@ import tensorflow as tf
 
 from hierattn.config.schema import Model
 from hierattn.errors import UserError
-from hierattn.hub import WEIGHTS
+from hierattn.hub import WEIGHTS, Checkpoint
 from hierattn.models.base import CaptionModel, Dimensions
 from hierattn.models.encoder import Encoder
 from hierattn.models.precision import Precision
 from hierattn.models.pretrained import PretrainedModel
-from hierattn.models.smolvlm.convert import Checkpoint, Idefics3Config, decoder_weights, read_config
+from hierattn.models.smolvlm.convert import Idefics3Config, decoder_weights, read_config
 from hierattn.models.smolvlm.model import SmolVLMCaptioner
 from hierattn.models.smolvlm.presets import PRESETS
 from hierattn.models.smolvlm.tokenizer import SmolVLMTokenizer

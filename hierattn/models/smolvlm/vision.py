@@ -4,10 +4,11 @@ from pathlib import Path
 
 import tensorflow as tf
 
+from hierattn.hub import Checkpoint
 from hierattn.models.base import Tensors
 from hierattn.models.precision import FLOAT32, Precision
 from hierattn.models.siglip.vision import Tower
-from hierattn.models.smolvlm.convert import Checkpoint, Idefics3Config
+from hierattn.models.smolvlm.convert import Idefics3Config
 
 
 class SmolVLMVision(Tower):

@@ -21,6 +21,7 @@ from hierattn.models.weights import variables
 from hierattn.records.batches import Batch, regions_of
 from hierattn.rewards.base import Reward
 from hierattn.rewards.build import build_reward
+from hierattn.runs.siglip import SiglipData
 from hierattn.text.tokens import NULL, UNKNOWN
 from hierattn.text.vocabulary import Vocabulary
 
@@ -41,6 +42,7 @@ class Setup:
     vocabulary: Vocabulary | None = None
     references: Sequence[Sequence[str]] = ()
     image_vectors: np.ndarray | None = None  # The retrieval reward compares captions with these.
+    siglip: SiglipData | None = None
 
     @property
     def limit(self) -> int:
@@ -54,7 +56,8 @@ class Setup:
 
     @functools.cached_property
     def reward(self) -> Reward:
-        return build_reward(self.phase, self.adversary, self.vocabulary, self.references, self.image_vectors)
+        rivals = self.siglip.images if self.siglip else None
+        return build_reward(self.phase, self.adversary, self.vocabulary, self.references, self.image_vectors, rivals)
 
 
 class Objective:
@@ -76,6 +79,10 @@ class Objective:
         Samples need no reference of their own, so their `sample_weight` is the same in every slot.
         """
         raise NotImplementedError
+
+    def trained_weights(self) -> dict[str, tf.Variable]:
+        """The model's weights that the loss trains, by name."""
+        return variables(self.model, trainable=True)
 
     def log_probabilities(self, batch: Batch, tokens: tf.Tensor, seed: tf.Tensor | None = None) -> tf.Tensor:
         """`[B, S, T]`: of each of `tokens` given those before it, and 0 on padding. A seed turns dropout on."""
@@ -103,7 +110,7 @@ class Objective:
 
 def gradients(objective: Objective, batch: Batch, seed: tf.Tensor) -> tuple[Tensors, Tensors]:
     """Returns each trainable weight's gradient by its name, and the metrics. The layers' regularisers join the loss."""
-    weights, tracker = variables(objective.model, trainable=True), tf.zeros([])
+    weights, tracker = objective.trained_weights(), tf.zeros([])
     with tf.GradientTape() as tape:
         tape.watch(tracker)
         tokens = _TAPE.set(tape), _NORM_TRACKER.set(tracker)

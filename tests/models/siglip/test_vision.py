@@ -4,6 +4,7 @@ standardised mean, and of the standardised `pooler_output`."""
 import numpy as np
 import pytest
 import tensorflow as tf
+import tiny_siglip
 from safetensors.numpy import save_file
 
 from hierattn.config.schema import Data, GlobalEncoder
@@ -18,28 +19,9 @@ EXPECTED = {
 }
 
 
-def tiny_weights(width=128, inner=24):
-    """Two layers of two heads, on 4 x 4 patches of 4 px."""
-    square, perceptron = (width, width), {"mlp.fc1": (inner, width), "mlp.fc2": (width, inner)}
-    block = {"layer_norm1": (width,), "layer_norm2": (width,), **perceptron}
-    block |= {f"self_attn.{name}_proj": square for name in ("q", "k", "v", "out")}
-    parts = {"embeddings.patch_embedding": (width, 3, 4, 4), "post_layernorm": (width,)}
-    parts |= {f"encoder.layers.{layer}.{name}": shape for layer in range(2) for name, shape in block.items()}
-    parts |= {f"head.{n}": s for n, s in {"layernorm": (width,), "attention.out_proj": square, **perceptron}.items()}
-    shapes = {"embeddings.position_embedding.weight": (16, width), "head.probe": (1, 1, width)}
-    shapes |= {"head.attention.in_proj_weight": (3 * width, width), "head.attention.in_proj_bias": (3 * width,)}
-    for name, shape in parts.items():
-        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
-    random = np.random.RandomState(0)
-    return {
-        f"vision_model.{name}": random.normal(1.0 * ("norm" in name and "weight" in name), 0.2, shape).astype("f4")
-        for name, shape in shapes.items()
-    }
-
-
 @pytest.fixture
 def tiny(tmp_path):
-    save_file(tiny_weights(), tmp_path / "tiny.safetensors")
+    save_file(tiny_siglip.vision_weights(), tmp_path / "tiny.safetensors")
     return str(tmp_path / "tiny.safetensors")
 
 
@@ -55,7 +37,7 @@ def test_it_gives_the_outputs_of_transformers(size, tiny):
 
 
 def test_a_pictures_features_do_not_depend_on_its_batch(tiny):
-    extractor = Extractor(Data(global_encoder=GlobalEncoder("siglip", tiny, grid=4)), ["global"])
+    extractor = Extractor.for_data(Data(global_encoder=GlobalEncoder("siglip", tiny, grid=4)), ["global"])
     together = [result.regions["global_features"] for result in extractor.stream(map(scenes.draw, range(3)))]
     (alone,) = extractor.stream([scenes.draw(2)])
     np.testing.assert_allclose(together[2], alone.regions["global_features"], atol=1e-4)

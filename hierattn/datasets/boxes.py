@@ -35,12 +35,14 @@ class BoxData:
         return files.digest([content, list(self.categories.items())])
 
 
+def box_files(data: Data) -> list[Path]:
+    return [path for path in text_files(data_root(data)) if path.match("instances*.json")]
+
+
 def read_boxes(data: Data, source: Source, annotations: str | None, only: str | None = None) -> BoxData:
     """The splits are the captions', so the detector never trains on an image that a captioner is tested on."""
     root = data_root(data)
-    paths = (
-        [named_file(root, annotations)] if annotations else [p for p in text_files(root) if p.match("instances*.json")]
-    )
+    paths = [named_file(root, annotations)] if annotations else box_files(data)
     if not paths:
         raise UserError(
             f"found no instances*.json in {root}; name a COCO box file with --set detector.annotations=FILE"
@@ -48,13 +50,14 @@ def read_boxes(data: Data, source: Source, annotations: str | None, only: str | 
     by_name: dict[str, dict[str, list[dict[str, Any]]]] = {}
     categories: dict[int, str] = {}
     for path in paths:
-        found, named = _read_instances(path)
+        found, named = read_instances(files.read_json(path), path)
         categories |= named
         for name, boxes in found.items():
             by_name.setdefault(PurePosixPath(name).name, {})[name] = boxes
     splits: dict[str, list[BoxedImage]] = {}
     absent = []
-    say(source.describe())
+    if only is None:
+        say(source.describe())
     owners = Counter(photo.path.name for photos in source.splits.values() for photo in photos if photo.path)
     for split, photos in ({only: source.splits[only]} if only else source.splits).items():
         splits[split] = []
@@ -79,8 +82,9 @@ def read_boxes(data: Data, source: Source, annotations: str | None, only: str | 
     return BoxData(splits, dict(sorted(categories.items())))
 
 
-def _read_instances(path: Path) -> tuple[dict[str, list[dict[str, Any]]], dict[int, str]]:
-    content, where = files.read_json(path), "the top level"
+def read_instances(content: Any, path: Path) -> tuple[dict[str, list[dict[str, Any]]], dict[int, str]]:
+    """From a box file's content to each image's boxes by its file name, and the categories."""
+    where = "the top level"
     categories: dict[int, str] = {}
     names: dict[str, str] = {}
     try:

@@ -1,0 +1,1 @@
+"""Finds the captions that are wrong, and the words that make them so."""

@@ -1,0 +1,20 @@
+"""An estimate of a caption's errors that needs no labels: the things it says that none of its references says."""
+
+import re
+from collections.abc import Iterable
+
+from hierattn.text.lexicon import meanings
+
+#: A reference that leaves out a place or an action seldom contradicts it, so those do not count.
+KINDS = ("colour", "count", "person", "object", "sport")
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[^\W_]+", text.lower())
+
+
+def unsupported_words(caption: str, references: Iterable[str]) -> list[str]:
+    """The caption's colours, counts, people, objects and sports for which no reference has the word or a synonym."""
+    said, known = {word for text in references for word in _words(text)}, meanings()
+    checked = (word for word in _words(caption) if word in known and known[word].kind in KINDS)
+    return [word for word in checked if said.isdisjoint(known[word].synonyms)]

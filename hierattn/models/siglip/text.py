@@ -1,0 +1,94 @@
+"""SigLIP's text encoder and its tokenizer, for inference."""
+
+import string
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from hierattn import files
+from hierattn.models.precision import FLOAT32, Precision
+from hierattn.models.siglip.transformer import EPSILON, HEAD_WIDTH, NamedArrays, Part, Transformer, depth_of
+
+#: The token that ends a text. It is also the padding.
+END_OF_TEXT = 1
+#: Texts that go through the tower together. Their activations then stay in the processor's cache.
+CHUNK = 8
+WITHOUT_PUNCTUATION = str.maketrans("", "", string.punctuation)
+
+
+class TextTokenizer:
+    def __init__(self, path: Path, length: int) -> None:
+        import tokenizers
+
+        inner: Any = tokenizers.Tokenizer.from_str(files.read_text(path))
+        self.inner = inner.compile() if hasattr(inner, "compile") else inner  # Only tokenizers 1.0 and later have it.
+        self.length = length
+
+    def encode(self, text: str) -> list[int]:
+        """As in SigLIP's training, the text loses its case and its punctuation."""
+        return list(self.inner.encode(text.translate(WITHOUT_PUNCTUATION), add_special_tokens=False).ids)
+
+    def __call__(self, texts: Sequence[str]) -> np.ndarray:
+        """`[texts, length]`. The tower was trained on rows of this one length, and misreads shorter ones."""
+        rows = np.full([len(texts), self.length], END_OF_TEXT, np.int32)
+        for row, text in zip(rows, texts, strict=True):
+            ids = self.encode(text)[: self.length - 1]
+            row[: len(ids)] = ids
+        return rows
+
+
+class TextTower(Transformer):
+    """Every token attends to every other, padding included. The text's vector is read at the last place."""
+
+    def __init__(self, checkpoint: NamedArrays, precision: Precision = FLOAT32) -> None:
+        prefix = "text_model."
+        weights = {name.removeprefix(prefix): checkpoint[name] for name in checkpoint if name.startswith(prefix)}
+        table = weights["embeddings.token_embedding.weight"]
+        super().__init__(weights, depth_of(weights), table.shape[1] // HEAD_WIDTH, EPSILON, precision)
+        self.table, self.length = self.frozen(table), self.places.shape[0]
+        self.last_norm, self.head = self.part(weights, "final_layer_norm"), self.part(weights, "head")
+        self._traced_block = tf.function(self.block, autograph=False)  # The layers share their traces.
+
+    def by_head(self, x: tf.Tensor, tokens: int) -> tf.Tensor:
+        return tf.transpose(tf.reshape(x, [-1, tokens, self.heads, HEAD_WIDTH]), [0, 2, 1, 3])
+
+    def block(self, x: tf.Tensor, parts: list[Part], is_last: bool) -> tf.Tensor:
+        """The last block computes only the last place, since nothing reads the others."""
+        norm, to_query, to_key, to_value, mix, *rest = parts
+        y = self.norm(x, norm)
+        key, value = (self.by_head(self.dense(y, part), self.length) for part in (to_key, to_value))
+        if is_last:
+            x, y = x[self.length - 1 :: self.length], y[self.length - 1 :: self.length]
+        query = self.by_head(self.dense(y, to_query), 1 if is_last else self.length)
+        weights = tf.nn.softmax(tf.matmul(query, key, transpose_b=True) * HEAD_WIDTH**-0.5)
+        mixed = tf.reshape(tf.transpose(tf.matmul(weights, value), [0, 2, 1, 3]), [-1, self.units])
+        return self.perceptron(x + self.dense(mixed, mix), *rest)
+
+    def call(self, tokens: tf.Tensor) -> tf.Tensor:
+        """From ids `[texts, length]` to unit vectors `[texts, units]`."""
+        x = tf.reshape(tf.gather(self.table, tokens) + self.places, [-1, self.units])
+        for number, parts in enumerate(self.blocks, 1):
+            values = [[weight.value() for weight in part] for part in parts]
+            x = self._traced_block(x, values, number == len(self.blocks))
+        return tf.math.l2_normalize(self.dense(self.norm(x, self.last_norm), self.head), 1)
+
+    def each_distinct_once(self, tokens: tf.Tensor) -> tf.Tensor:
+        """The results of `call`, for any number of texts. Equal ones are computed once."""
+        distinct, place = tf.raw_ops.UniqueV2(x=tokens, axis=[0])
+        distinct = tf.ensure_shape(distinct, [None, self.length])
+
+        def add_chunk(done: tf.Tensor) -> list[tf.Tensor]:
+            start = tf.shape(done)[0]
+            return [tf.concat([done, self.call(distinct[start : start + CHUNK])], 0)]
+
+        (vectors,) = tf.while_loop(
+            lambda done: tf.shape(done)[0] < tf.shape(distinct)[0],
+            add_chunk,
+            [tf.zeros([0, self.units])],
+            shape_invariants=[tf.TensorShape([None, self.units])],
+            parallel_iterations=1,
+        )
+        return tf.stop_gradient(tf.gather(vectors, place))
