@@ -1,11 +1,15 @@
 """Messages and progress go to standard error, so that standard output holds only results."""
 
+import os
 import sys
 from collections.abc import Collection, Sequence
 from typing import TextIO
 
 from tabulate import tabulate
 from tqdm import tqdm
+
+#: The seconds between two lines of progress in a log. `review` sets it for the training that it watches.
+INTERVAL_VARIABLE = "HIERATTN_PROGRESS_SECONDS"
 
 
 def say(message: str) -> None:
@@ -22,16 +26,16 @@ def write(line: str, stream: TextIO) -> None:
 
 def progress(label: str, total: int, done: int = 0, unit: str = "step", shown: bool = True) -> tqdm:
     """A bar with the time left. In a log it is a line twice a minute."""
-    terminal = sys.stderr.isatty()
+    terminal, interval = sys.stderr.isatty(), float(os.environ.get(INTERVAL_VARIABLE) or 30)
     return tqdm(
         desc=label,
         total=total,
         initial=done,
         unit=unit,
         file=sys.stderr if terminal else _Lines(),
-        mininterval=0.2 if terminal else 30,
+        mininterval=0.2 if terminal else interval,
         maxinterval=60,
-        delay=0 if terminal else 30,
+        delay=0 if terminal else interval,
         smoothing=0.05,
         dynamic_ncols=terminal,
         disable=not shown,

@@ -15,7 +15,7 @@ from hierattn.captions.columns import choose_columns, is_header, key_of
 from hierattn.captions.drafts import Mark
 from hierattn.captions.readers.delimited import quoting_of, split_line
 from hierattn.captions.split_names import SEEDED
-from hierattn.captions.store import Caption, Draft
+from hierattn.captions.store import Caption, Draft, first_of
 from hierattn.captions.tables import DELIMITERS, TOP, Row, Table
 from hierattn.config.schema import Data
 from hierattn.errors import UserError
@@ -172,10 +172,7 @@ class Sheet:
         """Fills the image's own rows in their places, and then adds rows. Returns True if anything has changed."""
         if not all(caption.is_draft for caption in self.captions(image)):
             return False
-        if self.mark_column is None:
-            self.mark_column = len(self.header.cells)
-            self.header.cells.append(drafts.COLUMN)
-            self.header.text = self.header.text.rstrip(" \r\n") + self.delimiter + drafts.COLUMN + self.line_end
+        self._add_mark_column()
         # A row in whose mark column someone has typed is left as it is.
         rows = [r for r in self._rows_of(image) if self._mark(r) or not r.cell(self.mark_column).strip()]
         before = [record.cells[:] for record in rows]
@@ -192,6 +189,33 @@ class Sheet:
         for record in rows[len(draft.captions) :]:
             self._remove_draft(record)
         return before != [record.cells for record in rows]
+
+    def replace_first(self, image: Path, new: Caption | None) -> None:
+        """Writes over the image's first caption, and removes its other drafts."""
+        rows, old = self._rows_of(image), first_of(self.captions(image))
+        record = next((r for r in rows if old in self._captions_in(r)), None) if old else next(iter(rows), None)
+        for other in rows:
+            if other is not record and all(caption.is_draft for caption in self._captions_in(other)):
+                self._remove_draft(other)
+        record = record or self._add_row(image)
+        holding = (c for c in self.caption_columns if old and from_cell(record.cell(c)).strip() == old.text)
+        text = new.text if new else ""
+        text = " ".join(text.split()) if self.quoting == csv.QUOTE_NONE else text
+        changes: dict[int | None, str] = {next(holding, self.caption_columns[0]): to_cell(text)}
+        if self._confidence_is_ours(record):
+            changes[self.confidence_column] = str(round(new.confidence, 3)) if new and new.confidence else ""
+        if new and new.is_draft:
+            self._add_mark_column()
+            changes[self.mark_column] = to_cell(printable(new.mark))
+        elif self._mark(record):
+            changes[self.mark_column] = ""
+        self._change(record, changes)
+
+    def _add_mark_column(self) -> None:
+        if self.mark_column is None:
+            self.mark_column = len(self.header.cells)
+            self.header.cells.append(drafts.COLUMN)
+            self.header.text = self.header.text.rstrip(" \r\n") + self.delimiter + drafts.COLUMN + self.line_end
 
     def _confidence_is_ours(self, record: Record) -> bool:
         cell = record.cell(self.confidence_column)

@@ -1,12 +1,14 @@
 """The caption store in a CSV file. Other jobs and a person's editor may change the file while it is open."""
 
+import contextlib
 import math
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from hierattn import files
 from hierattn.captions.csv_sheet import Sheet
-from hierattn.captions.store import Caption, CaptionStore, Draft, folder_lock
+from hierattn.captions.store import Caption, CaptionStore, Change, Draft, first_of, folder_lock
 from hierattn.errors import UserError
 
 #: Saving takes at most about this share of a job's time, so the cost of a caption does not grow with the file.
@@ -25,7 +27,7 @@ class CsvStore(CaptionStore):
         #: All of this job's drafts. An editor that opened the file earlier may save it without them.
         self._drafts: dict[Path, Draft] = {}
         self._edited: set[Path] = set()
-        self._next_save = -math.inf
+        self._next_save, self._has_news = -math.inf, False
         self._read()
 
     def _read(self) -> None:
@@ -49,27 +51,59 @@ class CsvStore(CaptionStore):
         self._drafts[image] = draft
         self._is_changed |= self._sheet.put(image, draft)
         if (start := time.monotonic()) >= self._next_save:
-            try:
-                self._save()
-            except (UserError, PermissionError):
-                pass  # A person may be in the middle of an edit, or have the file open in Excel. `close` tries again.
+            self._save_if_possible()
             self._next_save = time.monotonic() + (time.monotonic() - start) / SAVING_SHARE
+
+    def change(self, changes: Sequence[Change]) -> list[Change]:
+        with folder_lock(self.path.parent):
+            if self._catch_up():
+                made = [x for x in changes if not x.would_lose(first_of(self._sheet.captions(x.image)))]
+                for change in made:
+                    self._sheet.replace_first(change.image, change.new)
+                    self._drafts.pop(change.image, None)
+                self._is_changed |= bool(made)
+                is_written = False
+                try:
+                    is_written = self._write()
+                finally:
+                    if not is_written:  # The sheet must not go on holding what the person is told was not saved.
+                        self._read()
+                if is_written:
+                    return made
+        raise UserError(f"another program is writing {self.path}; try again")
+
+    def sync(self) -> bool:
+        if self._is_changed or files.version_of(self.path) != self._status_when_read:
+            self._save_if_possible()
+        has_news, self._has_news = self._has_news, False
+        return has_news
+
+    def _save_if_possible(self) -> None:
+        # A person may be in the middle of an edit, or have the file open in Excel. `close` tries again.
+        with contextlib.suppress(UserError, PermissionError):
+            self._save()
 
     def _save(self) -> bool:
         """Returns False if another program is writing the file. Nothing is changed then."""
         with folder_lock(self.path.parent):
-            if files.version_of(self.path) != self._status_when_read:
-                # An editor empties a file before it writes it, so the file is read only once it has stayed the same.
-                status = files.version_of(self.path)
-                time.sleep(SETTLING_SECONDS)
-                if files.version_of(self.path) != status:
-                    return False
-                self._read()
-            if self._is_changed:
-                written = files.replace_if_unchanged(self.path, self._sheet.text().encode(), self._status_when_read)
-                if written is None:
-                    return False
-                self._status_when_read, self._is_changed = written, False
+            return self._catch_up() and self._write()
+
+    def _catch_up(self) -> bool:
+        if (status := files.version_of(self.path)) != self._status_when_read:
+            # An editor empties a file before it writes it, so the file is read only once it has stayed the same.
+            time.sleep(SETTLING_SECONDS)
+            if files.version_of(self.path) != status:
+                return False
+            self._read()
+            self._has_news = True
+        return True
+
+    def _write(self) -> bool:
+        if self._is_changed:
+            written = files.replace_if_unchanged(self.path, self._sheet.text().encode(), self._status_when_read)
+            if written is None:
+                return False
+            self._status_when_read, self._is_changed = written, False
         return True
 
     def close(self) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from hierattn import files
 from hierattn.captions.store import Caption, CaptionStore, Draft, State, replaced_under_their_captions
+from hierattn.captions.xmp_store import EmbeddedStore
 from hierattn.console import listing
 
 
@@ -23,6 +24,8 @@ class DraftingJob:
         for store, state in zip(self.stores, self.states[image], strict=True):
             if state in self.wanted:
                 store.put(image, Draft(self.model, self.contents.get(image, "unknown"), captions))
+                if isinstance(store, EmbeddedStore):  # The later stores' marks must name the file as it now is.
+                    self.contents[image] = files.file_digest(image)
 
     def stored_captions(self, image: Path) -> list[Caption]:
         """What the stores hold for the image, with a person's captions in the place of any drafts."""

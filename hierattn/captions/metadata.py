@@ -14,6 +14,8 @@ from hierattn.files import read_json
 
 JSON_KEYS = ("caption", "captions", "text", "description")
 DESCRIPTION = "{http://purl.org/dc/elements/1.1/}description"
+ALT_TEXT = "{http://iptc.org/std/Iptc4xmpCore/1.0/xmlns/}AltTextAccessibility"
+TOOLKIT = "{adobe:ns:meta/}xmptk"
 LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
 IPTC_CAPTION = (2, 120)
 #: What cameras write in the place of a description.
@@ -30,21 +32,29 @@ def from_json(path: Path) -> list[str]:
 
 def from_xmp(packet: bytes | str, path: Path) -> list[str]:
     """Dublin Core's description, in the default language."""
+    return _by_a_person(xmp_property(packet, DESCRIPTION, path))
+
+
+def xmp_property(packet: bytes | str, name: str, path: Path) -> list[str]:
+    """The text of a property in the default language, or nothing."""
     try:
         root = ElementTree.fromstring(packet.rstrip(b"\0") if isinstance(packet, bytes) else packet)
     except (ElementTree.ParseError, ValueError) as error:
         raise UserError(f"{path}: its XMP data is not valid XML ({error})") from None
-    items = [item for description in root.iter(DESCRIPTION) for item in description.iter() if (item.text or "").strip()]
+    items = [item for description in root.iter(name) for item in description.iter() if (item.text or "").strip()]
     items.sort(key=lambda item: item.get(LANGUAGE) != "x-default")
-    texts = [item.text for item in items] or [x.get(DESCRIPTION) for x in root.iter() if x.get(DESCRIPTION)]
-    return _by_a_person(texts[:1])
+    texts = [item.text for item in items] or [x.get(name) for x in root.iter() if x.get(name)]
+    return texts[:1]
+
+
+def embedded_packet(image: Image.Image) -> bytes | str | None:
+    return image.info.get("xmp") or image.info.get("XML:com.adobe.xmp")
 
 
 def embedded(path: Path) -> list[str]:
     """The description inside an image file. A file that cannot be read has none."""
     with contextlib.suppress(Exception), Image.open(path) as image:
-        packet = image.info.get("xmp") or image.info.get("XML:com.adobe.xmp")
-        if packet and (found := from_xmp(packet, path)):
+        if (packet := embedded_packet(image)) and (found := from_xmp(packet, path)):
             return found
         caption = (IptcImagePlugin.getiptcinfo(image) or {}).get(IPTC_CAPTION)
         return _by_a_person([caption.decode()] if isinstance(caption, bytes) else [])

@@ -1,67 +1,16 @@
 """The caption store in text files beside the images. A hidden file in each folder holds the drafts' marks."""
 
-import contextlib
 import functools
-import json
 import os
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
 from hierattn import files
-from hierattn.captions.drafts import Mark, text_digest
+from hierattn.captions.drafts import Mark
+from hierattn.captions.mark_file import MarkFile
 from hierattn.captions.sidecar_files import TEXT_SUFFIXES, SidecarFinder
-from hierattn.captions.store import Caption, CaptionStore, Draft, folder_lock
+from hierattn.captions.store import Caption, CaptionStore, Change, Draft, first_of, folder_lock
 from hierattn.errors import UserError
-
-MARKS = ".hierattn-drafts.jsonl"
-
-
-class MarkFile:
-    """The marks of one folder's sidecars. Lines are only ever added, so that one more costs the same at any size.
-
-    A line is `[name, mark]`. A mark of null says that a person has edited the file, and cancels its earlier marks.
-    """
-
-    def __init__(self, folder: Path) -> None:
-        self.path, self._bytes_read = folder / MARKS, 0
-        self.by_name: dict[str, list[Mark]] = defaultdict(list)
-        self._by_content: dict[tuple[str, str], Mark] = {}
-        self.read_new_lines()
-
-    def read_new_lines(self) -> None:
-        if not self.path.exists():
-            return
-        with self.path.open("rb") as stream:
-            stream.seek(self._bytes_read)
-            lines = stream.readlines()
-            self._bytes_read = stream.tell()
-        for line in lines:
-            with contextlib.suppress(ValueError, TypeError):  # A crash can cut a line short, before its draft exists.
-                name, written = json.loads(line)
-                if mark := Mark.parse(written):
-                    self.by_name[name].append(mark)
-                    self._by_content[mark.image, mark.text] = mark
-                elif written is None:
-                    for old in self.by_name.pop(name, []):
-                        self._by_content.pop((old.image, old.text), None)
-
-    def add(self, name: str, mark: Mark | None) -> None:
-        """The caller holds the folder's lock."""
-        with self.path.open("a", encoding="ascii") as stream:
-            stream.write("\n" + json.dumps([name, str(mark) if mark else None]))
-            stream.flush()
-            os.fsync(stream.fileno())
-        self.read_new_lines()
-
-    def mark_of(self, name: str, text: str, image: Path) -> Mark | None:
-        """The mark that fits the text, also where the image and its sidecar have been renamed together."""
-        if not self._by_content:
-            return None
-        digest = text_digest(text)
-        if name in self.by_name:
-            return next((mark for mark in reversed(self.by_name[name]) if mark.text == digest), None)
-        return self._by_content.get((files.file_digest(image), digest)) if image.is_file() else None
 
 
 class SidecarStore(CaptionStore):
@@ -92,10 +41,16 @@ class SidecarStore(CaptionStore):
         """The mark, if the text of this sidecar is still a model's draft."""
         return self._marks(path.parent).mark_of(path.name, text, image)
 
-    def _caption(self, path: Path, image: Path) -> Caption | None:
+    def _read(self, path: Path) -> str:
         # A file that is not UTF-8 is a person's all the same.
-        text = path.read_text(encoding="utf-8-sig", errors="replace").strip() if path.exists() else ""
-        if not text:
+        return path.read_text(encoding="utf-8-sig", errors="replace").strip() if path.exists() else ""
+
+    def _content_with(self, path: Path, text: str) -> bytes:
+        """What the file holds once its caption is `text`."""
+        return f"{text}\n".encode() if text else b""
+
+    def _caption(self, path: Path, image: Path) -> Caption | None:
+        if not (text := self._read(path)):
             return None
         if mark := self.draft_mark(path, text, image):
             return Caption(text, True, mark)
@@ -106,17 +61,62 @@ class SidecarStore(CaptionStore):
     def captions(self, image: Path) -> list[Caption]:
         return [caption for path in self._paths(image) if (caption := self._caption(path, image))]
 
-    def put(self, image: Path, draft: Draft) -> None:
-        text = "".join(f"{caption}\n" for caption in draft.captions)
+    def files_of(self, image: Path) -> list[Path]:
+        return self._paths(image)
+
+    def _own_path(self, image: Path) -> Path:
+        """The file that takes the image's drafts."""
         own = [path for path in self._paths(image) if self._is_its_own(path, image)]
-        path = next((path for path in own if self._caption(path, image)), own[0] if own else self._new_path(image))
+        return next((path for path in own if self._caption(path, image)), own[0] if own else self._new_path(image))
+
+    def _draft_text(self, draft: Draft) -> str:
+        return "\n".join(draft.captions)
+
+    def put(self, image: Path, draft: Draft) -> None:
+        text, path = self._draft_text(draft), self._own_path(image)
         with folder_lock(path.parent):
-            marks, version = self._marks(path.parent), files.version_of(path)
-            marks.read_new_lines()
+            version = files.version_of(path)
+            self._marks(path.parent).read_new_lines()
             if all(caption.is_draft for caption in self.captions(image)):
-                # The mark goes first, so that no kill leaves a draft that looks like a person's caption.
-                marks.add(path.name, Mark.of(draft.model, draft.content, text))
-                files.replace_if_unchanged(path, text.encode(), version)
+                self._write(path, text, Mark.of(draft.model, draft.content, text), version)
+
+    def _write(self, path: Path, text: str, mark: Mark | None, version: tuple[int, ...]) -> bool:
+        """The caller holds the folder's lock. Returns False if the file no longer had `version`."""
+        marks, content = self._marks(path.parent), self._content_with(path, text)
+        if mark:  # The mark goes first, so that no kill leaves a draft that looks like a person's caption.
+            marks.add(path.name, self._mark_once_written(mark, content))
+        is_written = files.replace_if_unchanged(path, content, version) is not None
+        if is_written and not mark and path.name in marks.by_name:
+            marks.add(path.name, None)
+        return is_written
+
+    def _mark_once_written(self, mark: Mark, content: bytes) -> Mark:
+        return mark
+
+    def _path_to_change(self, image: Path) -> Path:
+        """The file that holds the image's first caption, or that will."""
+        first = first_of(self.captions(image))
+        holding = (path for path in self._paths(image) if first and self._caption(path, image) == first)
+        return next(holding, self._own_path(image))
+
+    def change(self, changes: Sequence[Change]) -> list[Change]:
+        made = []
+        for change in changes:
+            path, new = self._path_to_change(change.image), change.new
+            if "\ufffd" in self._read(path):
+                raise UserError(f"{path} is not UTF-8 text, so changing it would lose letters; save it as UTF-8")
+            with folder_lock(path.parent):
+                version = files.version_of(path)
+                self._marks(path.parent).read_new_lines()
+                if change.would_lose(first_of(self.captions(change.image))):
+                    continue
+                if self._write(path, new.text if new else "", new.mark if new and new.is_draft else None, version):
+                    made.append(change)
+        return made
+
+    def forget(self) -> None:
+        self._finder = SidecarFinder()
+        self._marks.cache_clear()
 
     def _is_its_own(self, path: Path, image: Path) -> bool:
         """True for a file beside the image, which no other image could share."""
@@ -129,7 +129,7 @@ class SidecarStore(CaptionStore):
             with folder_lock(path.parent):
                 marks = self._marks(path.parent)
                 marks.read_new_lines()
-                text = path.read_text(encoding="utf-8-sig", errors="replace") if path.exists() else ""
+                text = self._read(path)
                 if not any(mark.fits(text) for mark in marks.by_name.get(path.name, [])):
                     marks.add(path.name, None)
         self._edited.clear()

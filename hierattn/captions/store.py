@@ -2,7 +2,7 @@
 
 import enum
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,6 +30,25 @@ class Draft:
     captions: Mapping[str, float]  # Each caption with its confidence, the best first.
 
 
+@dataclass(frozen=True)
+class Change:
+    """A person's change to an image's first caption. None stands for no caption."""
+
+    image: Path
+    old: Caption | None  # What the person saw.
+    new: Caption | None  # A draft here, as from an undo, has its mark.
+
+    def would_lose(self, current: Caption | None) -> bool:
+        """True if someone has written a caption that the person has not seen. A draft is no loss."""
+        seen = {text_digest(caption.text) for caption in (self.old, self.new) if caption}
+        return current is not None and not current.is_draft and text_digest(current.text) not in seen
+
+
+def first_of(captions: Sequence[Caption]) -> Caption | None:
+    """The caption that stands for the image: a person's first, or else the first draft."""
+    return min(captions, key=lambda caption: caption.is_draft, default=None)
+
+
 class State(enum.Enum):
     MISSING = "it has no caption"
     DRAFT = "it has only drafts"
@@ -50,6 +69,24 @@ class CaptionStore(ABC):
     @abstractmethod
     def put(self, image: Path, draft: Draft) -> None:
         """Replaces the image's drafts. It changes nothing if a person has captioned the image in the meantime."""
+
+    @abstractmethod
+    def change(self, changes: Sequence[Change]) -> list[Change]:
+        """Writes the changes at once, and drops those images' other drafts. Returns those that it has made.
+
+        It leaves out a change that would lose what someone else has written.
+        """
+
+    def sync(self) -> bool:
+        """Writes what is waiting, if it can. Returns True if it found that another program has changed captions."""
+        return False
+
+    def forget(self) -> None:  # noqa: B027
+        """Drops what it remembers of the folders, so that it finds files that have been added since."""
+
+    def files_of(self, image: Path) -> list[Path]:
+        """The files of the image's own from which its captions are read."""
+        return []
 
     @abstractmethod
     def close(self) -> None:

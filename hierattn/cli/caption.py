@@ -14,6 +14,8 @@ def arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print only a list of images, captions and confidences")
     parser.add_argument("--csv", metavar="FILE", type=Path, help="add a draft for each image that has no caption there")
     parser.add_argument("--sidecars", action="store_true", help="write photo.txt beside each image that has none")
+    parser.add_argument("--xmp", action="store_true", help="write photo.jpg.xmp for each image with no description")
+    parser.add_argument("--embed", action="store_true", help="write the description and alt text into the photograph")
     parser.add_argument(
         "--overwrite", action="store_true", help="draft these images again; a person's captions are always kept"
     )
@@ -50,8 +52,8 @@ def check_outputs(options: Namespace, images: list[Path]) -> None:
     from hierattn import destinations
     from hierattn.cli.caption_views import picture_paths
 
-    if options.overwrite and not (options.csv or options.sidecars):
-        raise UserError("--overwrite needs --sidecars or --csv")
+    if options.overwrite and not (options.csv or options.sidecars or options.xmp or options.embed):
+        raise UserError("--overwrite needs --sidecars, --csv, --xmp or --embed")
     if options.csv:
         destinations.check_destination(options.csv, destinations.CAPTION_TABLE, images)
     if options.html:
@@ -65,9 +67,11 @@ def check_outputs(options: Namespace, images: list[Path]) -> None:
 
 def run(options: Namespace) -> None:
     from hierattn.captions.csv_store import CsvStore
+    from hierattn.captions.exiftool import MetadataError
     from hierattn.captions.job import DraftingJob
     from hierattn.captions.sidecar_store import SidecarStore
     from hierattn.captions.store import CaptionStore
+    from hierattn.captions.xmp_store import EmbeddedStore, XmpStore
     from hierattn.cli.caption_views import Views
     from hierattn.console import progress, say
     from hierattn.runs.pretrained import open_run
@@ -77,7 +81,10 @@ def run(options: Namespace) -> None:
     check_outputs(options, images)
     failed = 0
     with contextlib.ExitStack() as stack:
-        stores: list[CaptionStore] = [stack.enter_context(CsvStore(options.csv))] if options.csv else []
+        # Embedding changes the photograph's file, so it comes before the stores that note the file's digest.
+        stores: list[CaptionStore] = [stack.enter_context(EmbeddedStore())] if options.embed else []
+        stores += [stack.enter_context(CsvStore(options.csv))] if options.csv else []
+        stores += [stack.enter_context(XmpStore(images))] if options.xmp else []
         stores += [stack.enter_context(SidecarStore(images))] if options.sidecars else []
         stored = open_run(options.run, options.trust_code, options.prompt)
         job = DraftingJob(images, stores, Path(options.run).absolute().name, options.overwrite)
@@ -94,11 +101,16 @@ def run(options: Namespace) -> None:
             bar = stack.enter_context(progress("caption", len(job.to_draft), unit="image", shown=is_long))
             for image, result in zip(job.to_draft, results, strict=True):
                 bar.update()
+                if not isinstance(result, UserError):
+                    try:
+                        job.put(image, {found.caption: found.confidence for found in (result, *result.alternatives)})
+                    except MetadataError as error:
+                        result = error
                 if isinstance(result, UserError):
                     say(f"Skipped {result}")
+                    views.skipped.append(str(result))
                     failed += 1
                     continue
-                job.put(image, {found.caption: found.confidence for found in (result, *result.alternatives)})
                 views.add(image, result)
     if options.html:
         views.write_page(job.stored_captions)

@@ -34,6 +34,7 @@ class Views:
         self.options, self.run, self.images = options, run, images
         self.pictures = picture_paths(images, options.attention) if options.attention else {}
         self.as_json: list[dict[str, Any]] = []
+        self.skipped: list[str] = []  # Each file that could not be captioned, with the reason.
         self.entries: dict[Path, dict[str, Any]] = {}
 
     def add(self, image: Path, result: "Description") -> None:
@@ -51,7 +52,7 @@ class Views:
         if self.options.attention:
             self._write_pictures(image, result, view)
         if self.options.html:
-            self.entries[image] = page_entry(str(image), result, view)
+            self.entries[image] = page_entry(str(image), result, view, self.run.folder.name)
 
     def _write_pictures(self, image: Path, result: "Description", view: tuple[float, ...]) -> None:
         from hierattn.plots.attention import attention_figures, png
@@ -76,9 +77,10 @@ class Views:
                     entry = stored_entry(image, captions)
                 except UserError as error:
                     say(f"The page leaves out {error}")
+                    self.skipped.append(str(error))
                     continue
                 # The earlier page has the attention of a draft that is still the same.
                 same = earlier.get((entry["photo"], entry["caption"])) if captions[0].is_draft else None
                 entries.append((same or entry) | {"name": entry["name"]})
         if entries:
-            files.write_text(self.options.html, page(entries))
+            files.write_text(self.options.html, page(entries, skipped=list(dict.fromkeys(self.skipped))))

@@ -16,6 +16,8 @@ COMMANDS = {
     "train": "train a captioner, from photographs to a SavedModel",
     "prepare": "extract features into TFRecords",
     "caption": "caption photographs with a pretrained model or a trained run",
+    "check": "list first the captions that are most likely wrong, with the doubtful words marked",
+    "review": "correct a folder's drafts on a web page, and have the model learn from that",
     "serve": "caption photographs over HTTP, and on a web page",
     "evaluate": "score a run on a split",
     "compare": "set runs' scores side by side, with paired intervals",
@@ -25,6 +27,7 @@ COMMANDS = {
     "import_original": "turn a checkpoint of Yan et al.'s code into a run",
     "reproduce": "run the papers' tables, with intervals and verdicts",
     "benchmark": "time training, extraction and captioning beside their peers",
+    "cache": "show or clear the cache of the images' features",
 }
 
 

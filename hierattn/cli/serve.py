@@ -1,10 +1,9 @@
 import contextlib
-import importlib.util
-import socket
 from argparse import ArgumentParser, Namespace
 
+from hierattn.cli.listening import listen, require_serve_extra
 from hierattn.cli.options import add_beam, add_run, add_wording
-from hierattn.errors import Stopped, UserError
+from hierattn.errors import Stopped
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -21,17 +20,9 @@ def run(options: Namespace) -> None:
     from hierattn.runs.pretrained import open_run
     from hierattn.runtime import start_on_device
 
-    if not all(map(importlib.util.find_spec, ("fastapi", "uvicorn", "python_multipart"))):
-        raise UserError(
-            'serve needs the serve extra; in the folder that you installed from, run pip install ".[serve]"'
-        )
+    require_serve_extra("serve")
     stored = open_run(options.run, options.trust_code, options.prompt)
-    family = socket.AF_INET6 if ":" in options.host else socket.AF_INET
-    try:
-        listener = socket.create_server((options.host, options.port), family=family)
-    except (OSError, OverflowError) as error:
-        raise UserError(f"cannot listen on {options.host}, port {options.port} ({error}); choose with --port") from None
-    with listener:
+    with listen(options.host, options.port) as listener:
         start_on_device()
         import numpy as np
         import uvicorn
@@ -46,7 +37,7 @@ def run(options: Namespace) -> None:
         # This compiles the model now, so that no request has to wait for that.
         captioner.caption(np.zeros((64, 64, 3), np.uint8), **decoding)
         app = build_app(Batcher(captioner, **decoding), version_of("hierattn"))
-        host = f"[{options.host}]" if family == socket.AF_INET6 else options.host
+        host = f"[{options.host}]" if ":" in options.host else options.host
         say(f"Serving {options.run} at http://{host}:{listener.getsockname()[1]}/ until Ctrl-C.")
         with contextlib.suppress(Stopped):
             config = uvicorn.Config(app, http=ImpatientProtocol, log_level="warning", timeout_graceful_shutdown=10)

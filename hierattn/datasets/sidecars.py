@@ -62,6 +62,7 @@ class Sidecars:
         suffix = path.suffix.lower()
         if suffix not in TEXT_SUFFIXES:
             texts = metadata.from_json(path) if suffix == ".json" else metadata.from_xmp(read_text(path).strip(), path)
+            texts = self._unless_drafts(texts, path, image, with_drafts, report)
         elif self._store.draft_mark(path, text := read_text(path), image):
             texts = text.splitlines()
             if not with_drafts:
@@ -70,6 +71,15 @@ class Sidecars:
         elif not (texts := captions_in(text)):
             report.leave_out(EMPTY, self._name(path), captions=1)
         return [caption for text in texts if (caption := clean_caption(text, str(path)))]
+
+    def _unless_drafts(
+        self, texts: list[str], path: Path, image: Path, with_drafts: bool, report: ReadReport
+    ) -> list[str]:
+        """The description that `path` holds, unless a model wrote it and drafts are not wanted."""
+        if texts and not with_drafts and self._store.draft_mark(path, texts[0], image):
+            report.leave_out(DRAFT, self._name(path), captions=1)
+            return []
+        return texts
 
     def _name(self, path: Path) -> str:
         return clean_name(path.relative_to(self.root).as_posix())
@@ -90,6 +100,7 @@ class Sidecars:
         kinds = sorted({path.suffix.lower() for path in owners})
         if ".xmp" in self.suffixes and set(kinds) <= {".xmp"}:
             inside = {image: metadata.embedded(image) for image in self.images if image not in captions}
+            inside = {x: self._unless_drafts(texts, x, x, with_drafts, report) for x, texts in inside.items()}
             inside = {image: [clean_caption(x, str(image)) for x in texts] for image, texts in inside.items() if texts}
             captions |= inside
             kinds += ["the images' own metadata"] if inside else []

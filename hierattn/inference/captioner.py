@@ -1,6 +1,7 @@
 """Captioning photographs with a trained run."""
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from hierattn.encoders.identity import describe_encoders, identities, same_encod
 from hierattn.errors import UserError
 from hierattn.images.pixels import Picture
 from hierattn.inference.decoder import Decoder, by_word, choose_decoder
+from hierattn.models.selection import flat_captioner
 from hierattn.runs.pretrained import open_run
 from hierattn.runs.restoring import load_captioner
 from hierattn.runs.run import Run
@@ -45,6 +47,7 @@ class Description:
     confidence: float = 1.0  # The geometric mean of the tokens' probabilities.
     truncated: bool = False  # True if it reached the limit on length before its end.
     alternatives: tuple["Description", ...] = ()  # With `num`: other captions of the picture.
+    given_words: int = 0  # How many of `words` are the prefix.
 
 
 def check_encoders_available(run: Run) -> None:
@@ -72,7 +75,9 @@ class Captioner:
         #: The Keras model.
         self.model = load_captioner(run, phase)
         self._extractor = Extractor.for_data(run.config.data, self.model.branches)
-        self._decoders: dict[tuple[Any, ...], Decoder] = {}
+        flat = flat_captioner(self.model, run.config.runtime.fused, eager=True)
+        # Each prefix has a decoder of its own, so only the latest are kept.
+        self._decoders = functools.lru_cache(8)(functools.partial(Decoder, run, self.model, flat=flat))
 
     @classmethod
     def load(
@@ -136,9 +141,7 @@ class Captioner:
         # Spare sequences are needed, since different tokens can spell the same caption.
         count = 1 if num == 1 else num * (4 if sample else 2)
         choice = settings, sample, count, beginning
-        if choice not in self._decoders:
-            self._decoders[choice] = Decoder(self._run, self.model, *choice)
-        return self._decoders[choice], count, len(beginning)
+        return self._decoders(*choice), count, len(beginning)
 
     def _stream(
         self, images: Iterable[Picture], seed: int = 0, num: int = 1, shown: int | None = SHOWN, **decoding: Any
@@ -178,6 +181,7 @@ class Captioner:
             None if boxes is None else boxes[: self._run.config.model.objects],
             float(np.exp(output["log_probability"][given:].mean())),
             bool(output["tokens"][-1] != END),
+            given_words=len(vocabulary.group(output["tokens"][:given].tolist())) if given else 0,
         )
 
 

@@ -95,7 +95,9 @@ def build_app(batcher: Batcher, version: str) -> FastAPI:
             raise HTTPException(413 if isinstance(error, TooLarge) else 400, str(error)) from None
         if not attention:
             return as_json(name, result)
-        entry = await run_in_threadpool(page_entry, name, result, grid_view(run.encoders, result.image))
+        entry = await run_in_threadpool(
+            page_entry, name, result, grid_view(run.encoders, result.image), run.folder.name
+        )
         return as_json(name, result) | {"attention": entry}
 
     @app.post("/caption", response_model=Caption, response_model_exclude_none=True, responses=ERRORS,

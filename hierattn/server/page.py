@@ -1,16 +1,17 @@
 """One self-contained web page on which each word shows its attention."""
 
 import base64
-import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from hierattn.captions.drafts import Mark
 from hierattn.captions.store import Caption
 from hierattn.files import parse_json, read_text
 from hierattn.images.pixels import load_image, thumbnail
 from hierattn.plots.views import grid_side
+from hierattn.server.assembly import assemble
 
 if TYPE_CHECKING:
     import numpy as np
@@ -22,7 +23,7 @@ def _photo(pixels: "np.ndarray") -> str:
     return "data:image/jpeg;base64," + base64.b64encode(thumbnail(pixels, 480)).decode()
 
 
-def page_entry(name: str, result: "Description", view: tuple[float, ...]) -> dict[str, Any]:
+def attention_entry(result: "Description", view: tuple[float, ...]) -> dict[str, Any]:
     arrays = {
         "grid": result.global_attention,
         "objects": result.local_attention,
@@ -32,16 +33,21 @@ def page_entry(name: str, result: "Description", view: tuple[float, ...]) -> dic
     if result.global_attention is not None and not grid_side(result.global_attention.shape[1]):
         del arrays["grid"]
     return {
-        "name": name,
         "words": result.words,
+        "given_words": result.given_words,
         "caption": result.caption,
         "confidence": result.confidence,
         "truncated": result.truncated,
         "alternatives": [other.caption for other in result.alternatives],
         "view": view,
-        "photo": _photo(result.image),
         **{key: values.astype(float).round(6).tolist() for key, values in arrays.items() if values is not None},
     }
+
+
+def page_entry(name: str, result: "Description", view: tuple[float, ...], model: str) -> dict[str, Any]:
+    """The mark goes into the page's table, so that training does not take its captions for a person's."""
+    mark = str(Mark.of(model, "unknown", result.caption))
+    return {"name": name, "photo": _photo(result.image), "mark": mark, **attention_entry(result, view)}
 
 
 def stored_entry(image: Path, captions: Sequence[Caption]) -> dict[str, Any]:
@@ -53,6 +59,9 @@ def stored_entry(image: Path, captions: Sequence[Caption]) -> dict[str, Any]:
         "caption": first,
         "alternatives": others,
         "author": "an earlier draft" if captions[0].is_draft else "a person's caption",
+        "mark": str(Mark.of(mark.model, mark.image, first))
+        if captions[0].is_draft and (mark := captions[0].mark)
+        else "",
         "photo": _photo(load_image(image)),
     }
 
@@ -63,10 +72,6 @@ def entries_in(path: Path) -> list[dict[str, Any]]:
     return parse_json(found[1], path)["entries"] if found else []
 
 
-def page(entries: list[dict[str, Any]], live: bool = False, notice: str = "") -> str:
+def page(entries: list[dict[str, Any]], live: bool = False, notice: str = "", skipped: Sequence[str] = ()) -> str:
     """A `live` page takes photographs, and asks the server that it came from for their entries."""
-    # With every < escaped, no caption or file name can close the script element. The page adds them only as text.
-    content = json.dumps({"entries": entries, "live": live, "notice": notice}, separators=(",", ":")).replace(
-        "<", "\\u003c"
-    )
-    return Path(__file__).with_name("page.html").read_text(encoding="utf-8").replace("ENTRIES", content)
+    return assemble("gallery.html", {"entries": entries, "live": live, "notice": notice, "skipped": skipped})

@@ -124,7 +124,9 @@ def _run_phases(run: Run, records: Records, cluster: Cluster, siglip: SiglipData
     flat = cluster.call(lambda: flat_captioner(captioner, fused, training=True))
     flat_adversary = cluster.call(lambda: flat_discriminator(discriminator, fused)) if discriminator else None
     job = Job(run, cluster, images, Validation(run, records, flat, flat_adversary), board)
-    if run.is_adapted and cluster.is_chief and not run.test_report(UNTRAINED):
+    # Once the first phase is done, the captioner is no longer given the weights of the run that it starts from.
+    has_start = not run.is_done(next(iter(config.phases))) if config.start_from else run.is_adapted
+    if has_start and cluster.is_chief and not run.test_report(UNTRAINED):
         _score_untrained(run, records, captioner)
     for name, phase in config.phases.items():
         if cluster.any(cluster.is_chief and not run.is_done(name)):

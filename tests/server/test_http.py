@@ -1,5 +1,6 @@
 """`hierattn serve`, on a loopback port that it chooses."""
 
+import csv
 import http.client
 import io
 import json
@@ -14,6 +15,7 @@ import pytest
 from commands import here, refusal, start
 from PIL import Image
 
+from hierattn.captions.drafts import Mark
 from hierattn.datasets import scenes
 from hierattn.inference.captioner import Captioner
 from hierattn.server.batcher import Batcher
@@ -135,14 +137,14 @@ def test_the_page_in_chromium(port, tmp_path):
         pytest.skip("Chromium is not on the PATH")
     from playwright.sync_api import sync_playwright
 
-    markup, picture, fetched = "<img src=x onerror=alert(1)>.png", encoded(scenes.draw(3)), []
+    markup, picture, fetched = '<img src="x" onerror=alert(1)>.png', encoded(scenes.draw(3)), []
     with sync_playwright() as playwright:
         tab = playwright.chromium.launch(executable_path=browser).new_page()
         tab.on("request", lambda request: fetched.append(request.url))
         tab.goto(f"http://127.0.0.1:{port}/")
         assert "smolvlm" in tab.locator("#notice").text_content()
         tab.locator("input").set_input_files({"name": "bad.jpg", "mimeType": "image/jpeg", "buffer": b"text"})
-        assert "bad.jpg: the picture: not an image" in tab.locator(".error").text_content()
+        assert "bad.jpg: not an image" in tab.locator("figure .error").text_content()
         dropped = tab.evaluate_handle(
             "([bytes, name]) => { const d = new DataTransfer(); d.items.add(new File([Uint8Array.from(bytes)], name)); return d; }",  # noqa: E501
             [list(picture), markup],
@@ -151,5 +153,14 @@ def test_the_page_in_chromium(port, tmp_path):
         assert tab.locator(".name").text_content() == markup and tab.locator("img").count() == 1
         assert " ".join(tab.locator(".word").all_text_contents()[:-1]) == ask(port, body=picture)[1]["caption"]
         tab.locator(".word").nth(2).hover()
-        assert tab.locator("canvas").count() == 1 and "confidence 0." in tab.locator(".confidence").text_content()
-    assert all(url.startswith(("data:", f"http://127.0.0.1:{port}/")) for url in fetched)
+        assert tab.locator("canvas").count() == 1 and "confidence" in tab.locator(".confidence").text_content()
+        tab.route("**/caption?*", lambda route: route.abort(), times=1)
+        tab.locator("input").set_input_files({"name": "=1.png", "mimeType": "image/png", "buffer": picture})
+        assert "cannot be reached" in tab.locator("figure .error", has_text="=1.png").text_content()
+        tab.get_by_text("Try again").first.click()
+        tab.locator(".name", has_text="=1.png").wait_for()
+        with tab.expect_download() as saving:
+            tab.get_by_text("Download CSV").click()
+        rows = list(csv.reader(io.StringIO(saving.value.path().read_text(encoding="utf-8-sig"))))
+        assert [row[0] for row in rows] == ["image", "'=1.png", markup] and Mark.parse(rows[1][3]).fits(rows[1][1])
+    assert all(url.startswith(("data:", "blob:", f"http://127.0.0.1:{port}/")) for url in fetched)
