@@ -78,6 +78,7 @@ def _is_records_folder(folder: Path) -> bool:
 CAPTION_TABLE = Output("a table of captions", Path.is_file)
 ANY_FOLDER = Output("a folder", Path.is_dir, is_folder=True)
 CAPTION_PAGE = Output("a page of captions", _begins_with(b"<!doctype html>", b"<title>Captions and attention</title>"))
+CHECK_PAGE = Output("a page from check", _begins_with(b"<!doctype html>", b"<title>Captions to check</title>"))
 COMPARISON_PAGE = Output(
     "a page that compares runs", _begins_with(b"<!doctype html>", b"<title>Where the runs differ most</title>")
 )

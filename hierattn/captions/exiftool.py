@@ -26,7 +26,7 @@ class MetadataError(UserError):
 def require_exiftool() -> str:
     if not (program := shutil.which("exiftool")):
         raise UserError(
-            "writing XMP needs ExifTool 12.41 or newer; install it with apt install libimage-exiftool-perl, "
+            "writing XMP needs ExifTool; install it with apt install libimage-exiftool-perl, "
             "with brew install exiftool, or from https://exiftool.org"
         )
     return program

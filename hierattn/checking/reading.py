@@ -14,13 +14,14 @@ from hierattn.text.lexicon import FUNCTION_WORDS
 from hierattn.text.vocabulary import Vocabulary
 
 #: Sentences that are read together. Each of their tokens has a logit for the whole vocabulary, which takes memory.
-BATCH = 16
+BATCH = 8
 
 
 @dataclass(frozen=True)
 class Reading:
     words: np.ndarray  # [word]: its log-probability, given the picture and the words before it.
     choices: np.ndarray  # [word, V]: the log-probability of each token that could have begun it.
+    total: float  # The whole sentence's log-probability.
 
 
 class Reader:
@@ -63,10 +64,13 @@ class Reader:
         own, choices = self._read(memory, tf.constant([self.vocabulary.encode_beginning(sentence.text)]))
         own = own[0].numpy()
         words = [own[start:end].sum() for start, end in zip(starts, ends, strict=True)]
-        return Reading(np.array(words), choices.numpy()[starts])
+        return Reading(np.array(words), choices.numpy()[np.minimum(starts, len(own) - 1)], float(own.sum()))
 
     def likelihoods(self, memory: Any, sentences: Sequence[Sentence]) -> np.ndarray:
         """The log-probability of each whole sentence."""
         rows = [self.vocabulary.encode_beginning(sentence.text) for sentence in sentences]
-        groups = (tf.ragged.constant(rows[n : n + BATCH]).to_tensor() for n in range(0, len(rows), BATCH))
-        return np.concatenate([self._read(memory, tokens)[0].numpy().sum(1) for tokens in groups])
+        found = np.zeros(len(rows))
+        for start in range(0, len(rows), BATCH):
+            tokens = tf.ragged.constant(rows[start : start + BATCH]).to_tensor()
+            found[start : start + BATCH] = self._read(memory, tokens)[0].numpy().sum(1)
+        return found

@@ -3,6 +3,8 @@
 import re
 from dataclasses import dataclass
 
+from hierattn.text.lexicon import FUNCTION_WORDS, meanings
+
 #: SigLIP reads 63 tokens, so a longer sentence is checked in parts of this many words.
 MAX_SENTENCE_WORDS = 40
 #: Each word costs time, so only this many of a caption's words are checked.
@@ -35,6 +37,12 @@ class Sentence:
         if place and words[place - 1].lower() in ("a", "an"):
             words[place - 1] = "an" if word[0] in "aeiou" else "a"
         return Sentence(tuple(words), self.spans, self.joints)
+
+
+def looks_english(caption: str) -> bool:
+    """True if a quarter of its words are among the commonest in English captions."""
+    words = WORD.findall(caption.lower())
+    return 4 * sum(word in FUNCTION_WORDS or word in meanings() for word in words) >= max(len(words), 1)
 
 
 def split_sentences(caption: str) -> list[Sentence]:

@@ -17,6 +17,7 @@ from hierattn.encoders.identity import describe_encoders, identities, same_encod
 from hierattn.errors import UserError
 from hierattn.images.pixels import Picture
 from hierattn.inference.decoder import Decoder, by_word, choose_decoder
+from hierattn.metrics.confidence import confidence, surprisal
 from hierattn.models.selection import flat_captioner
 from hierattn.runs.pretrained import open_run
 from hierattn.runs.restoring import load_captioner
@@ -44,7 +45,7 @@ class Description:
     local_attention: np.ndarray | None = None  # [word, object]
     sentinel: np.ndarray | None = None  # [word]
     boxes: np.ndarray | None = None  # [object, 4]: left, top, right, bottom, from 0 to 1
-    confidence: float = 1.0  # The geometric mean of the tokens' probabilities.
+    confidence: float = 1.0  # An estimate of the chance that the caption has no error.
     truncated: bool = False  # True if it reached the limit on length before its end.
     alternatives: tuple["Description", ...] = ()  # With `num`: other captions of the picture.
     given_words: int = 0  # How many of `words` are the prefix.
@@ -74,6 +75,7 @@ class Captioner:
         self._run = run
         #: The Keras model.
         self.model = load_captioner(run, phase)
+        self._halfway = run.halfway_surprisal(phase)
         self._extractor = Extractor.for_data(run.config.data, self.model.branches)
         flat = flat_captioner(self.model, run.config.runtime.fused, eager=True)
         # Each prefix has a decoder of its own, so only the latest are kept.
@@ -179,7 +181,11 @@ class Captioner:
             attention.get("local_attention"),
             attention.get("sentinel"),
             None if boxes is None else boxes[: self._run.config.model.objects],
-            float(np.exp(output["log_probability"][given:].mean())),
+            float(
+                confidence(
+                    surprisal(output["tokens"].tolist(), output["log_probability"].tolist(), given), self._halfway
+                )
+            ),
             bool(output["tokens"][-1] != END),
             given_words=len(vocabulary.group(output["tokens"][:given].tolist())) if given else 0,
         )

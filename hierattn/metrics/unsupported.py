@@ -13,8 +13,12 @@ def _words(text: str) -> list[str]:
     return re.findall(r"[^\W_]+", text.lower())
 
 
+def checked_words(caption: str) -> list[str]:
+    """The caption's colours, counts, people, objects and sports."""
+    return [word for word in _words(caption) if word in meanings() and meanings()[word].kind in KINDS]
+
+
 def unsupported_words(caption: str, references: Iterable[str]) -> list[str]:
-    """The caption's colours, counts, people, objects and sports for which no reference has the word or a synonym."""
-    said, known = {word for text in references for word in _words(text)}, meanings()
-    checked = (word for word in _words(caption) if word in known and known[word].kind in KINDS)
-    return [word for word in checked if said.isdisjoint(known[word].synonyms)]
+    """Those of its checked words for which no reference has the word or a synonym."""
+    said = {word for text in references for word in _words(text)}
+    return [word for word in checked_words(caption) if said.isdisjoint(meanings()[word].synonyms)]

@@ -12,11 +12,12 @@ from typing import Any
 import pydantic
 
 from hierattn import extensions, files, pretrained
-from hierattn.config.schema import Config, Count, Decoding
+from hierattn.config.schema import Config, Count, Decoding, Positive
 from hierattn.config.validation import build, check_value
 from hierattn.datasets.stored_split import NOTHING_STORED, StoredSplit
 from hierattn.encoders.detector_safety import refuse_unsafe_detector
 from hierattn.errors import UserError
+from hierattn.metrics.confidence import USUAL_HALFWAY
 from hierattn.records.folder import MANIFEST, Records
 from hierattn.runs import migrate
 from hierattn.runs.arrays import Arrays, load_arrays, save_arrays
@@ -30,6 +31,8 @@ DESCRIPTION, RESULT = "run.json", "result.json"
 PHASE_FORMAT_VERSION = 1
 #: Where the scores of a pretrained model before any phase are kept. No phase can have this name.
 UNTRAINED = "0.untrained"
+#: The name of the validation figure that calibrates the confidence.
+HALFWAY = "halfway_surprisal"
 #: The fields of a `Run` that its description holds as they are.
 STORED = ("encoders", "widths", "records", "fingerprint", "upgraded")
 
@@ -263,6 +266,13 @@ class Run(RunDirectory):
             raise UserError(f"{self.folder} has no captioner weights yet; run its training command again")
         scores = self.validation_scores() if self.config.evaluation.default_phase == "best" else {}
         return max(reversed(scores), key=scores.__getitem__) if scores else phases[-1]
+
+    def halfway_surprisal(self, phase: str | None = None) -> float:
+        """The surprisal at which half of that phase's captions have an error, as far as validation could tell."""
+        if phase is None and self.has_weights("captioner"):
+            phase = self.default_phase
+        best = self.result(phase).get("best") if phase and self.is_done(phase) else None
+        return check_value(Positive, (best or {}).get(HALFWAY, USUAL_HALFWAY), f"{self.folder}: {HALFWAY}")
 
     def weights(self, network: str, phase: str | None = None) -> Arrays:
         phases = self.has_weights(network)

@@ -44,7 +44,7 @@ ERRORS: dict[int | str, dict[str, Any]] = {
 class Caption(BaseModel):
     image: str = Field(description="The upload's file name, if it has one")
     caption: str
-    confidence: float = Field(description="From 0 to 1")
+    confidence: float = Field(description="An estimate of the chance that the caption has no error")
     truncated: bool | None = Field(None, description="Only if the caption reached the limit on length")
     captions: list[str] | None = Field(None, description="Only with --num: all of them, the best first")
     attention: dict[str, Any] | None = Field(None, description="Only with ?attention=true: what the page draws")

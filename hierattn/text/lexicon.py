@@ -1,6 +1,7 @@
 """English words whose choice can make a caption wrong, in groups of words that contradict each other.
 
-In a group, commas separate the meanings and bars separate the synonyms of one meaning.
+In a group, commas separate the meanings and bars separate the synonyms of one meaning. A word takes its meaning from
+the first group that has it.
 """
 
 import functools
@@ -8,24 +9,30 @@ from typing import NamedTuple
 
 #: Each group has a kind of error, and says whether its words are nouns that take a plural.
 GROUPS = [
-    ("colour", False, "red, orange, yellow, green, blue, purple, pink, brown, black, white, gray|grey"),
-    ("count", False, "one, two, three, four, five, six"),
+    ("colour", False, "red, orange, yellow|gold, green, blue, purple, pink, brown|tan|beige, black, white, "
+                      "gray|grey|silver"),
+    ("count", False, "one, two, three, four, five, six, seven, eight, nine, ten"),
     ("person", True, "man|guy|gentleman, woman|lady, boy, girl, baby|toddler|infant"),
-    ("object", True, "dog|puppy, cat|kitten, horse|pony, cow|bull, sheep|lamb, goat, elephant, bear, zebra, giraffe, "
-                     "bird, pig, deer, monkey, rabbit, squirrel, fish, lion"),
-    ("object", True, "car, truck, bus, train, airplane|plane|jet, boat|ship, motorcycle|motorbike, bicycle|bike, "
-                     "helicopter, tractor"),
-    ("object", True, "pizza, sandwich, cake, donut|doughnut, banana, apple, carrot, salad, hamburger|burger, cookie, "
-                     "tomato, potato, egg"),
-    ("object", True, "table, desk, chair, bench, couch|sofa, bed, shelf, counter, toilet, sink, bathtub|tub, "
-                     "refrigerator|fridge, oven|stove, microwave, mirror, window, door"),
-    ("object", True, "laptop, television|tv, phone|cellphone, keyboard, remote, camera, book, clock, lamp, vase, "
-                     "toothbrush, guitar"),
-    ("object", True, "plate, bowl, cup|mug, bottle, fork, knife, spoon, pan, box, basket"),
+    ("person", True, "man, woman, child|kid"),
+    ("object", True, "dog|puppy, cat|kitten, horse|pony, cow|bull, sheep|lamb, goat, elephant, bear, zebra, giraffe,"
+                     " bird|duck, pig, deer, monkey, rabbit, squirrel, fish, lion, tiger, camel, donkey, fox, wolf, "
+                     "turtle, snake"),
+    ("object", True, "car|van|taxi, truck, bus, train, airplane|plane|jet, boat|ship, motorcycle|motorbike|scooter, "
+                     "bicycle|bike, helicopter, tractor"),
+    ("object", True, "pizza, sandwich, cake, donut|doughnut, banana, apple, carrot, salad, hamburger|burger, hotdog,"
+                     " cookie, pie, tomato, potato, egg, lemon, strawberry, grape, onion, sausage, steak"),
+    ("object", False, "broccoli, rice, pasta, soup, bread, cheese, meat, chicken, fruit, corn, lettuce"),
+    ("object", False, "wine, beer, coffee, tea, milk, juice"),
+    ("object", True, "table, desk, chair, bench, couch|sofa, bed, shelf, counter, cabinet, toilet, sink, "
+                     "bathtub|tub, shower, refrigerator|fridge, oven|stove, microwave, toaster, mirror, window, "
+                     "door, fireplace"),
+    ("object", True, "laptop|computer, television|tv|monitor, phone|cellphone, keyboard, mouse, remote, camera, "
+                     "book, clock, lamp, vase, toothbrush, guitar, piano, pillow, towel, candle"),
+    ("object", True, "plate, bowl, cup|mug, bottle, fork, knife, spoon, pan|pot, box, basket, tray"),
     ("object", True, "ball, frisbee, kite, racket|racquet, bat, skateboard, surfboard, snowboard, ski, stick, "
-                     "umbrella, suitcase, backpack, flag, sign, hydrant"),
-    ("object", True, "shirt, jacket|coat, dress, suit, hat|cap, helmet, tie, scarf, glove"),
-    ("object", True, "tree, flower, rock, fence, wall, building, tower, bridge, tent"),
+                     "umbrella, suitcase, backpack, purse|handbag, flag, sign, hydrant, balloon"),
+    ("object", True, "shirt, jacket|coat, dress, suit, hat|cap, helmet, tie, scarf, glove, shoe"),
+    ("object", True, "tree, flower, rock, fence, wall, building|house, tower, bridge, tent, statue"),
     ("sport", False, "tennis, baseball, soccer, football, basketball, hockey, volleyball, golf"),
     ("place", True, "beach, field, street|road, park, forest, mountain, river, lake, ocean|sea, pool, desert"),
     ("place", True, "kitchen, bathroom, bedroom, office, restaurant, store|shop, airport, station"),
@@ -38,7 +45,7 @@ IRREGULAR_PLURALS = {
     "man": "men", "woman": "women", "gentleman": "gentlemen", "policeman": "policemen", "businessman": "businessmen",
     "fisherman": "fishermen", "child": "children", "person": "people", "sheep": "sheep", "deer": "deer",
     "fish": "fish", "mouse": "mice", "goose": "geese", "ox": "oxen", "knife": "knives", "calf": "calves",
-    "shelf": "shelves", "scarf": "scarves", "tomato": "tomatoes", "potato": "potatoes",
+    "shelf": "shelves", "scarf": "scarves", "tomato": "tomatoes", "potato": "potatoes", "wolf": "wolves",
 }  # fmt: skip
 #: These words name nothing that a picture shows.
 FUNCTION_WORDS = frozenset(

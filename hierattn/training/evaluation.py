@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from hierattn.console import progress
 from hierattn.inference.decoder import Decoder
+from hierattn.metrics.confidence import surprisal
 from hierattn.metrics.language import language_statistics
 from hierattn.metrics.scores import Scores, apply_protocol, score
 from hierattn.records.batches import in_order, report_damaged_shards
@@ -23,6 +24,7 @@ class CaptionedSplit:
     tokens: dict[str, list[int]]
     #: Where they were asked for: each image's `boxes`, beside its decoder's output with the attention on them.
     details: dict[str, Arrays] = field(default_factory=dict)
+    surprisals: dict[str, float] = field(default_factory=dict)
 
     @property
     def captions(self) -> dict[str, str]:
@@ -68,7 +70,7 @@ def caption_split(
     with_boxes: bool = False,
 ) -> CaptionedSplit:
     records.require(split)
-    tokens, details = {}, {}
+    tokens, details, surprisals = {}, {}, {}
     count, size = len(records.captions[split]), run.config.evaluation.batch_size
     with (
         report_damaged_shards(records),
@@ -79,7 +81,8 @@ def caption_split(
                 zip(batch["id"].numpy(), decoder(batch, (seed, number)), strict=True)
             ):
                 tokens[image.decode()] = output["tokens"].tolist()
+                surprisals[image.decode()] = surprisal(tokens[image.decode()], output["log_probability"].tolist())
                 if with_boxes:
                     details[image.decode()] = output | {"boxes": batch["local/boxes"][row].numpy()}
             bar.update(len(batch["id"]))
-    return CaptionedSplit(run, records, split, tokens, details)
+    return CaptionedSplit(run, records, split, tokens, details, surprisals)

@@ -12,6 +12,7 @@ from hierattn.console import say
 from hierattn.encoders.matcher import Matcher
 from hierattn.images.pixels import from_thumbnail
 from hierattn.inference.decoder import Decoder, by_word
+from hierattn.metrics.confidence import calibrate
 from hierattn.metrics.scores import TOO_LONG, are_long
 from hierattn.metrics.siglip import finds_own_image
 from hierattn.models.flat import FlatCaptioner, FlatDiscriminator
@@ -20,7 +21,7 @@ from hierattn.plots.attention import attention_figures, co_attention
 from hierattn.plots.views import grid_side, grid_view
 from hierattn.records.batches import CaptionedImages, in_order, regions_of
 from hierattn.records.folder import Records
-from hierattn.runs.run import Run
+from hierattn.runs.run import HALFWAY, Run
 from hierattn.training.board import Board
 from hierattn.training.evaluation import CaptionedSplit, caption_split, training_captions
 from hierattn.training.objectives.base import Objective, Setup, real_captions
@@ -65,9 +66,9 @@ class Validation:
             step,
         )
         scores = captioned.scores(self.run.config.evaluation.protocol, meteor=False)
-        return {name: value for name, value in scores.items() if value is not None} | captioned.statistics(
-            self.training_captions
-        )
+        scores[HALFWAY] = calibrate(captioned.captions, captioned.surprisals, references)
+        measured = {name: value for name, value in scores.items() if value is not None}
+        return measured | captioned.statistics(self.training_captions)
 
     def _means(self, objective: Objective, branches: Sequence[str], seeded: bool) -> Callable[[], dict[str, float]]:
         """An objective's metrics on one caption of each image, always with the same random numbers."""

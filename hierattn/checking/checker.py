@@ -1,0 +1,73 @@
+"""Checks captions against their photographs, with a pretrained captioner and SigLIP."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hierattn import pretrained
+from hierattn.checking import judging
+from hierattn.checking.reading import Reader
+from hierattn.checking.sentences import Sentence, split_sentences
+from hierattn.checking.variants import content_places, likeliest_variants
+from hierattn.checking.verdict import Doubt, Verdict
+from hierattn.encoders.extractor import Extractor
+from hierattn.encoders.matcher import Matcher
+from hierattn.errors import UserError
+from hierattn.runs.pretrained import open_run
+from hierattn.runs.restoring import load_captioner
+
+#: The constants of `judging.py` suit this captioner.
+CAPTIONER = "smolvlm-256m"
+
+
+class Checker:
+    def __init__(self) -> None:
+        # With its prompt stated, the model lets a caption begin with any word.
+        run = open_run(CAPTIONER, prompt=pretrained.find(CAPTIONER).default_prompt)
+        self.reader = Reader(load_captioner(run), run.vocabulary)
+        self.extractor, self.matcher = Extractor.for_data(run.config.data, ["global"]), Matcher()
+
+    def check(self, captions: Mapping[Path, Sequence[str]]) -> Iterator[list[Verdict] | UserError]:
+        """For each photograph, a verdict on each of its captions, or why it cannot be read."""
+        paths = list(captions)
+        seen = zip(self.extractor.stream(paths, shown=1), self.matcher.stream_image_vectors(paths), strict=True)
+        for path, (extracted, vector) in zip(paths, seen, strict=True):
+            if isinstance(extracted, UserError):
+                yield extracted
+            elif isinstance(vector, UserError):
+                yield vector
+            else:
+                memory = self.reader.look(extracted.regions["global_features"])
+                yield [self._verdict(path, caption, memory, vector) for caption in captions[path]]
+
+    def _verdict(self, path: Path, caption: str, memory: Any, vector: np.ndarray) -> Verdict:
+        confidence, best_logit, doubts = 1.0, -math.inf, []
+        for sentence in split_sentences(caption):
+            logit, against = self._weigh(sentence, memory, vector)
+            confidence *= judging.chance_of_right_words([evidence for evidence, _ in against.values()])
+            # A sentence about a detail matches its picture poorly, so the best sentence speaks for them all.
+            best_logit = max(best_logit, logit)
+            for place, (evidence, word) in against.items():
+                if evidence > judging.DOUBTFUL:
+                    start, end = sentence.spans[place]
+                    doubts.append((evidence, Doubt(caption[start:end], start, end, word)))
+        belonging = judging.chance_of_belonging(best_logit)
+        strongest_first = [doubt for _, doubt in sorted(doubts, key=lambda pair: -pair[0])]
+        return Verdict(path, caption, confidence * belonging, strongest_first, belonging < 0.5)
+
+    def _weigh(self, sentence: Sentence, memory: Any, vector: np.ndarray) -> tuple[float, dict[int, tuple[float, str]]]:
+        """SigLIP's logit of the sentence; and for each word, the most evidence against it, with that variant's word."""
+        reading = self.reader.read(memory, sentence)
+        variants = likeliest_variants(sentence, reading, self.reader)
+        changed = [sentence.with_word(variant.place, variant.word) for variant in variants]
+        own, *logits = self.matcher.logits(self.matcher.text_vectors([x.text for x in (sentence, *changed)]) @ vector)
+        contradicting = [x for x, variant in zip(changed, variants, strict=True) if variant.contradicts]
+        gains = iter(self.reader.likelihoods(memory, contradicting) - reading.total)
+        against = dict.fromkeys(content_places(sentence), (-math.inf, ""))
+        for variant, logit in zip(variants, logits, strict=True):
+            evidence = judging.evidence(variant, logit - own, next(gains) if variant.contradicts else None)
+            against[variant.place] = max(against[variant.place], (float(evidence), variant.word))
+        return float(own), against
