@@ -194,6 +194,7 @@ class Phase(Checked):
     reward: Annotated[str, one_of(*REWARDS), NULL_IS_NONE] = "discriminator"
     cider_weight: Weight = 0.0
     retrieval_weight: Weight = 0.0
+    word_cost: Weight = 0.0
     mle_weight: Weight = 0.0
     mle_rate: Positive | None = None
     fakes: Literal["sampled", "argmax"] = "sampled"
@@ -220,7 +221,7 @@ class Phase(Checked):
     @property
     def added_rewards(self) -> list[str]:
         """The names of the settings that add a term to this phase's reward."""
-        return [name for name in ("cider_weight", "retrieval_weight") if getattr(self, name)]
+        return [name for name in ("cider_weight", "retrieval_weight", "word_cost") if getattr(self, name)]
 
     @property
     def uses_discriminator(self) -> bool:

@@ -65,7 +65,7 @@ class Records:
 
     def join(self, branch: str, images: list[str], features: np.ndarray) -> None:
         """Adds a branch that the files do not hold, from `[images, regions, width]`. Batches can then ask for it."""
-        self.joined[branch], self.shapes[branch] = (images, features), features.shape[1:]
+        self.joined[branch], self.shapes[branch] = (images, features), (features.shape[1], features.shape[2])
 
     def photos(self) -> Splits:
         """Its images, of which it knows only the ids and the captions."""

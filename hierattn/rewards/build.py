@@ -1,4 +1,4 @@
-"""A phase's whole reward: the one that it names, plus CIDEr and retrieval at their weights."""
+"""A phase's whole reward: the one that it names, plus CIDEr, retrieval and length at their weights."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -18,6 +18,7 @@ from hierattn.rewards.cider import CiderReward, DecodedCiderReward
 from hierattn.rewards.constant import ConstantReward
 from hierattn.rewards.contrast import ContrastReward
 from hierattn.rewards.discriminator import DiscriminatorReward
+from hierattn.rewards.length import LengthReward
 from hierattn.rewards.retrieval import RetrievalReward
 from hierattn.text.vocabulary import Vocabulary
 
@@ -70,4 +71,6 @@ def build_reward(
     if phase.retrieval_weight:
         assert vocabulary is not None and image_vectors is not None
         terms.append((phase.retrieval_weight, RetrievalReward(vocabulary, references, image_vectors)))
+    if phase.word_cost:
+        terms.append((-phase.word_cost, LengthReward()))
     return WeightedSum(terms)

@@ -1,6 +1,7 @@
 """`hierattn check`, and the confidence of `caption`."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from hierattn.checking.sentences import MAX_SENTENCE_WORDS, MAX_WORDS, looks_eng
 from hierattn.checking.variants import likeliest_variants
 from hierattn.checking.verdict import Doubt, Verdict
 from hierattn.datasets import scenes
-from hierattn.metrics.confidence import calibrate, confidence, surprisal
+from hierattn.metrics.confidence import USUAL_HALFWAY, calibrate, confidence, fit_halfway, surprisal
 
 
 @given(
@@ -101,6 +102,15 @@ def test_confidence_falls_as_a_caption_loops():
     chances = [confidence(surprisal([3, 4, 5] * n, [-0.001] * (3 * n)), 14.5) for n in (2, 4, 8, 16)]
     assert chances == sorted(chances, reverse=True) and chances[0] > 0.99 and chances[-1] < 0.05
     assert surprisal([3, 4, 5], [-9, -1, -2], given=1) == 3
+
+
+def test_the_usual_calibration_and_the_manuals_figure_follow_from_the_stored_labels():
+    docs = Path(__file__).parents[2] / "docs"
+    stored = json.loads((docs / "scores" / "confidence.json").read_text())
+    _, _, surprisals, errors = zip(*stored["val"], strict=True)
+    assert fit_halfway(surprisals, errors.count(False)) == pytest.approx(USUAL_HALFWAY, abs=0.5)
+    errors = [row[3] for row in sorted(stored["test"], key=lambda row: -row[2])]
+    assert f"{sum(errors[:50])} of the {sum(errors)} wrong" in (docs / "checking.md").read_text()
 
 
 def test_a_run_is_calibrated_only_where_its_references_can_show_errors():

@@ -27,7 +27,7 @@ IMITATION_WEIGHT = 100.0
 def first_captions(references: Sequence[Sequence[str]], vocabulary: Vocabulary, count: int) -> np.ndarray:
     """The ids `[at most count, limit]` of each image's first caption, then of each one's second, and so on."""
     by_turn = sorted((turn, image) for image, texts in enumerate(references) for turn in range(len(texts)))
-    rows = []
+    rows: list[list[int]] = []
     for turn, image in by_turn:
         if len(rows) < count and (ids := vocabulary.encode(references[image][turn])):
             rows.append(ids + [0] * (vocabulary.limit - len(ids)))
