@@ -6,12 +6,13 @@ phases:
   distillation: {objective: distillation}
   policy_gradient:
     objective: policy_gradient
-    # The three guards against a reward that is gamed with repeats and lists of nouns.
+    # These guard against a reward that is gamed with repeats and lists of nouns.
     reward: contrast
-    baseline: previous_value
-    mle_weight: 0.05
+    rivals: 500
     temperature: 2
-    rivals: 0
+    baseline: previous_value
+    mle_weight: 0.1
+    word_cost: 0.07
 defaults:
   discriminator: {units: 256}
   phases:
@@ -20,4 +21,4 @@ defaults:
 for_data:
   flickr8k:
     phases:
-      policy_gradient: {steps: 400, learning_rate: 4.0e-4, schedule: triangle, rollouts: 2, validations: 2}
+      policy_gradient: {steps: 400, learning_rate: 6.0e-4, schedule: triangle, rollouts: 2, validations: 1}

@@ -55,8 +55,11 @@ class Checker:
                     start, end = sentence.spans[place]
                     doubts.append((evidence, Doubt(caption[start:end], start, end, word)))
         belonging = judging.chance_of_belonging(best_logit)
-        strongest_first = [doubt for _, doubt in sorted(doubts, key=lambda pair: -pair[0])]
-        return Verdict(path, caption, confidence * belonging, strongest_first, belonging < 0.5)
+        # A missing word improves the sentence in several places, and only the best of those is marked.
+        by_suggestion: dict[str, Doubt] = {}
+        for _, doubt in sorted(doubts, key=lambda pair: -pair[0]):
+            by_suggestion.setdefault(doubt.suggestion, doubt)
+        return Verdict(path, caption, confidence * belonging, list(by_suggestion.values()), belonging < 0.5)
 
     def _weigh(self, sentence: Sentence, memory: Any, vector: np.ndarray) -> tuple[float, dict[int, tuple[float, str]]]:
         """SigLIP's logit of the sentence; and for each word, the most evidence against it, with that variant's word."""

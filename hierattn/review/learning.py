@@ -21,7 +21,7 @@ from hierattn.errors import UserError
 from hierattn.review.collection import Collection
 from hierattn.review.drafting import Drafter
 from hierattn.review.journal import Event
-from hierattn.review.model_process import ModelChoice
+from hierattn.review.model_process import NICENESS, ModelChoice
 from hierattn.runs.directory import SPLIT
 from hierattn.runs.run import is_run, read_description
 
@@ -112,7 +112,7 @@ class Learner:
                 errors="replace",
             )
         if hasattr(os, "setpriority"):
-            os.setpriority(os.PRIO_PROCESS, process.pid, min(os.nice(0) + 10, 19))
+            os.setpriority(os.PRIO_PROCESS, process.pid, min(os.nice(0) + NICENESS, 19))
         last, scores = "", None
         for line in filter(str.strip, process.stdout or ()):
             last = line.strip()

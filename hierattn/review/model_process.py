@@ -11,6 +11,10 @@ from typing import Any
 from hierattn.errors import UserError
 
 
+#: The model and its training give way to the page, and still get their share beside other programs.
+NICENESS = 5
+
+
 @dataclass(frozen=True)
 class ModelChoice:
     run: str
@@ -57,7 +61,7 @@ class ModelProcess:
 def _work(connection: Connection, choice: ModelChoice) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the page's process too, which ends this one.
     if hasattr(os, "nice"):
-        os.nice(10)
+        os.nice(NICENESS)
     from hierattn.runtime import start_tensorflow
 
     start_tensorflow()
