@@ -98,7 +98,7 @@ def reviewing(folder, store=None):
             return ask(port, "/api/save", {"id": shown["id"], "seen": seen or shown["text"], "text": text})[1]
 
         try:
-            wait_until(lambda: not any(map(drafter._needs_draft, collection.snapshot())))
+            wait_until(lambda: not any(map(drafter._needs_draft, collection.everything())))
             collection.sync()
             yield SimpleNamespace(port=port, collection=collection, learner=learner, item=item, save=save)
         finally:

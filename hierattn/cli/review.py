@@ -89,7 +89,7 @@ def run(options: Namespace) -> None:
         token = secrets.token_urlsafe(24)
         address = f"http://127.0.0.1:{listener.getsockname()[1]}/?token={token}"
         app = build_app(collection, drafter, learner, token)
-        say(f"Reviewing {len(collection.items):,} photographs, with the captions in {store.name}. Until Ctrl-C, open:")
+        say(f"Reviewing {len(images):,} photographs, with the captions in {store.name}. Until Ctrl-C, open:")
         print(address, flush=True)
         if sys.stdout.isatty() and not options.no_browser and (sys.platform != "linux" or "DISPLAY" in os.environ):
             webbrowser.open(address)

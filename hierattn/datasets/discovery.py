@@ -31,11 +31,17 @@ FLICKR_PATTERNS = [r"^dataset_flickr", r"(?<!lemma)\.token"]
 
 def text_files(root: Path, suffixes: Sequence[str] = CAPTION_SUFFIXES) -> list[Path]:
     """Files in `root` and one folder down, which is where downloads unpack their text."""
-    tops = [path for path in root.iterdir() if not path.name.startswith(".")]
-    tops = [top for top in tops if not SYSTEM_FOLDER.fullmatch(top.name)]
-    tops = [top for top in tops if not any((top / name).exists() for name in OUR_OUTPUTS)]
-    below = [path for top in tops if top.is_dir() for path in top.iterdir() if not path.name.startswith(".")]
-    return sorted(path for path in tops + below if path.suffix.lower() in suffixes and not path.name.startswith("~$"))
+
+    def shown(folder: Path) -> list[os.DirEntry[str]]:
+        with os.scandir(folder) as entries:
+            return [entry for entry in entries if not entry.name.startswith((".", "~$"))]
+
+    tops = [top for top in shown(root) if not SYSTEM_FOLDER.fullmatch(top.name)]
+    folders = [Path(top) for top in tops if top.is_dir()]
+    below = [
+        x for folder in folders if not any((folder / name).exists() for name in OUR_OUTPUTS) for x in shown(folder)
+    ]
+    return sorted(Path(entry) for entry in tops + below if os.path.splitext(entry.name)[1].lower() in suffixes)
 
 
 def named_file(root: Path, setting: str) -> Path:

@@ -68,7 +68,9 @@ def search(folder: Path) -> Found:
         for path in here:
             reason = "in a folder of thumbnails or deleted files" if is_system else _why_passed_over(path, developed)
             (passed_over[reason] if reason else images).append(path)
-    return Found(sorted(images), {reason: sorted(paths) for reason, paths in passed_over.items()})
+    return Found(
+        sorted(images, key=lambda path: path.parts), {reason: sorted(paths) for reason, paths in passed_over.items()}
+    )
 
 
 def _why_passed_over(path: Path, developed: set[str]) -> str | None:

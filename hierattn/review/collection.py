@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -20,8 +21,8 @@ from hierattn.text.cleaning import clean_caption, one_line, printable
 #: The hidden folder in which review keeps its journal and the models that it has trained.
 WORKSPACE = ".hierattn"
 STATUSES = ("none", "draft", "accepted", "edited", "yours")
-#: A rescan lets the page's requests in after this many images.
-RESCAN_GROUP = 200
+#: Reading the folder pauses for the page's requests after this many images.
+RESCAN_GROUP, PAUSE_SECONDS = 100, 0.01
 
 
 @dataclass
@@ -58,7 +59,23 @@ class Collection:
         self._undoable: list[tuple[list[Change], dict[Path, str]]] = []
         self._by_path: dict[Path, Item] = {}
         self._real_folders: dict[str, str] = {}
-        self._take(images)
+        # The page opens on the first few, while a large folder's other captions are read.
+        self.is_read = threading.Event()
+        self._take(images[:RESCAN_GROUP])
+        threading.Thread(target=self._take_the_rest, args=(images[RESCAN_GROUP:],), daemon=True).start()
+
+    def _take_the_rest(self, images: Sequence[Path]) -> None:
+        try:
+            self._take_in_groups(images)
+        finally:
+            self.is_read.set()
+            self.version += 1
+
+    def _take_in_groups(self, images: Sequence[Path]) -> None:
+        for start in range(0, len(images), RESCAN_GROUP):
+            time.sleep(PAUSE_SECONDS)
+            with self.lock:
+                self._take(images[start : start + RESCAN_GROUP])
 
     def is_inside(self, path: Path) -> bool:
         return os.path.realpath(path).startswith(os.path.join(self.folder, ""))
@@ -119,9 +136,7 @@ class Collection:
             self._real_folders.clear()
             for path in self._by_path.keys() - set(images):
                 self._remove(self._by_path[path])
-        for start in range(0, len(images), RESCAN_GROUP):
-            with self.lock:
-                self._take(images[start : start + RESCAN_GROUP])
+        self._take_in_groups(images)
 
     def sync(self) -> None:
         with self.lock:
@@ -132,6 +147,11 @@ class Collection:
     def snapshot(self) -> list[Item]:
         with self.lock:
             return list(self.items.values())
+
+    def everything(self) -> list[Item]:
+        """It waits until the whole folder has been read, so the caller must not hold the lock before that."""
+        self.is_read.wait()
+        return self.snapshot()
 
     def find(self, image_id: str) -> Item:
         """The photograph, with its caption as the store has it now."""

@@ -15,6 +15,7 @@ from hierattn.captions.xmp_store import XmpDescriptions
 from hierattn.errors import UserError
 from hierattn.review.collection import Collection, Item
 from hierattn.review.model_process import ModelChoice, ModelProcess
+from hierattn.text.cleaning import MAX_CAPTION_CHARACTERS
 
 #: Photographs are drafted in groups of about this many seconds, which is how long a person's request may wait.
 GROUP_SECONDS, LARGEST_GROUP = 4.0, 16
@@ -28,12 +29,13 @@ class Drafter:
         self.is_paused = False  # Learning needs the processor.
         self.open_image: str | None = None  # It is drafted first.
         self.failure: str | None = None
-        self.waiting = 0
         self._model: Any = None
         self._requests: queue.SimpleQueue[Request | None] = queue.SimpleQueue()
         self._outdated: set[str] = set()
+        self._has_looked = False  # For outdated drafts, which takes reading every photograph.
         self._descriptions = XmpDescriptions()
         self._seconds_each, self._is_closed = GROUP_SECONDS, False
+        self.waiting = 0
         self._thread = threading.Thread(target=self._work, daemon=True)
         self._thread.start()
 
@@ -42,6 +44,8 @@ class Drafter:
         return future
 
     def status(self) -> str:
+        if not self.collection.is_read.is_set():
+            return "The folder is still being read."
         if self.failure or not self.waiting:
             return ""
         if self.is_paused:
@@ -81,25 +85,28 @@ class Drafter:
         }
 
     def _work(self) -> None:
-        has_looked = False
+        self.waiting = sum(map(self._needs_draft, self.collection.everything()))
         while not self._is_closed:
-            self.collection.sync()
-            wanted = list(filter(self._needs_draft, self.collection.snapshot()))
-            self.waiting = len(wanted)
-            if not wanted and not has_looked:
-                self._find_outdated()
-                has_looked = True
-            is_idle = not wanted or self.is_paused or bool(self.failure)
             with contextlib.suppress(queue.Empty):
+                is_idle = not self.waiting or self.is_paused or bool(self.failure)
                 if request := self._requests.get(is_idle, IDLE_SECONDS):
                     self._answer(*request)
                 continue
-            if not is_idle:
-                wanted.sort(key=lambda item: (item.id != self.open_image, item.status == "draft"))
-                try:
-                    self._draft(wanted[: max(1, min(LARGEST_GROUP, int(GROUP_SECONDS / self._seconds_each)))])
-                except (UserError, OSError) as error:
-                    self.failure = f"Drafting has stopped: {error}. You can still write captions."
+            try:
+                self._draft_next_group()
+            except (UserError, OSError) as error:
+                self.failure = f"Drafting has stopped: {error}. You can still write captions."
+
+    def _draft_next_group(self) -> None:
+        self.collection.sync()
+        wanted = list(filter(self._needs_draft, self.collection.snapshot()))
+        self.waiting = len(wanted)
+        if not wanted and not self._has_looked:
+            self._has_looked = True
+            self._find_outdated()
+        if wanted and not self.is_paused and not self.failure:
+            wanted.sort(key=lambda item: (item.id != self.open_image, item.status == "draft"))
+            self._draft(wanted[: max(1, min(LARGEST_GROUP, int(GROUP_SECONDS / self._seconds_each)))])
 
     def _answer(self, item: Item, decoding: dict[str, Any], future: Future[dict[str, Any]]) -> None:
         if not future.set_running_or_notify_cancel():
@@ -121,7 +128,7 @@ class Drafter:
             return True
         found = [caption.text for caption in self._descriptions.captions(item.path) if not caption.is_draft]
         if found:
-            self.collection.save(item.id, "", found[0], "found")
+            self.collection.save(item.id, "", found[0][:MAX_CAPTION_CHARACTERS], "found")
         return bool(found)
 
     def _draft(self, items: list[Item]) -> None:

@@ -19,7 +19,8 @@ MOST_PROBLEMS_SHOWN = 100
 
 
 def _chosen(collection: Collection, with_drafts: bool) -> list[Item]:
-    return [x for x in collection.listed("all", "", "name") if x.text and (with_drafts or x.status != "draft")]
+    items = sorted(collection.everything(), key=lambda item: item.name)
+    return [item for item in items if item.text and (with_drafts or item.status != "draft")]
 
 
 def _rows(collection: Collection, with_drafts: bool) -> Iterator[dict[str, str]]:

@@ -95,6 +95,7 @@ def build_app(collection: Collection, drafter: Drafter, learner: Learner, token:
         outside = f"Left out, since they or their captions lie outside the folder: {listing(names)}." if names else ""
         return {
             "version": collection.version,
+            "is_read": collection.is_read.is_set(),
             "counts": collection.counts(),
             "drafting": drafter.status(),
             "notices": [printable(text) for text in (drafter.failure, outside) if text],
@@ -155,6 +156,7 @@ def build_app(collection: Collection, drafter: Drafter, learner: Learner, token:
 
     @app.post("/api/replace")
     def replace(asked: Replacement) -> dict[str, Any]:
+        collection.is_read.wait()
         with collection.lock:
             changes = asked.changes(collection)
             if digest_of(changes) != asked.digest or (undo := collection.rewrite(changes)) is None:

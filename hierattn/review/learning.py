@@ -57,7 +57,7 @@ class Learner:
         with self._lock:
             if self.progress.state == "running":
                 return
-            items = [x for x in self.collection.snapshot() if x.status in ("accepted", "edited", "yours")]
+            items = [x for x in self.collection.everything() if x.status in ("accepted", "edited", "yours")]
             if len(items) < FEWEST_CAPTIONS:
                 raise UserError(f"learning needs {FEWEST_CAPTIONS} reviewed captions, and there are {len(items)}")
             folders = (self.collection.workspace / f"round-{number}" for number in itertools.count(1))

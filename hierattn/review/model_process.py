@@ -10,7 +10,6 @@ from typing import Any
 
 from hierattn.errors import UserError
 
-
 #: The model and its training give way to the page, and still get their share beside other programs.
 NICENESS = 5
 

@@ -28,7 +28,7 @@ class Replacement(pydantic.BaseModel):
             before = rf"(?<!{LETTER})" if re.match(LETTER, self.find) else ""
             pattern = before + pattern + (rf"(?!{LETTER})" if re.match(LETTER, self.find[-1]) else "")
         compiled, found = re.compile(pattern, 0 if self.match_case else re.IGNORECASE), []
-        for item in collection.snapshot():
+        for item in collection.everything():
             if compiled.search(item.text):
                 text = compiled.sub(self._in_place_of, item.text)
                 clean_caption(text, item.name)  # This refuses one that has grown too long.

@@ -1,8 +1,10 @@
 """Which caption store a folder is reviewed in."""
 
+import os
 from pathlib import Path
 
 from hierattn.captions.csv_store import CsvStore
+from hierattn.captions.sidecar_files import TEXT_SUFFIXES
 from hierattn.captions.sidecar_store import SidecarStore
 from hierattn.captions.store import CaptionStore
 from hierattn.captions.xmp_store import EmbeddedStore, XmpStore
@@ -33,7 +35,8 @@ def _is_caption_table(path: Path) -> bool:
 
 def usual_store(folder: Path, images: list[Path]) -> CaptionStore:
     """The store that holds the folder's captions already, or else a new table."""
-    beside = Sidecars(images, folder, (".txt", ".caption")).paths
+    has_text = any(name.lower().endswith(TEXT_SUFFIXES) for _, _, names in os.walk(folder) for name in names)
+    beside = Sidecars(images, folder, TEXT_SUFFIXES).paths if has_text else set()
     candidates = [path for path in text_files(folder) if path not in beside and path.is_file()]
     if outside := [
         path for path in candidates if path.suffix.lower() in TABLE_SUFFIXES and not is_inside(path, folder)

@@ -29,7 +29,7 @@ def runs(tmp_path_factory):
 @pytest.mark.parametrize(
     "method", [m if m in DISTINCT else pytest.param(m, marks=pytest.mark.exhaustive) for m in METHODS]
 )
-def test_a_few_steps_of_every_experiment(method, runs, monkeypatch):
+def test_a_few_steps_of_every_experiment(method, runs, monkeypatch, tiny_model):
     if method not in IN_FULL:
         monkeypatch.setattr(experiment, "export_captioner", lambda *_: None)
         monkeypatch.setattr(Validation, "draw", lambda *_: None)

@@ -53,6 +53,7 @@ def test_evaluate_finds_the_attention_on_the_named_shapes(demo, tmp_path, capsys
     assert here("evaluate", demo[0], "--boxes", boxes, "--json", "--no-meteor", "--out", tmp_path / "c.json") == 0
     found = json.loads(capsys.readouterr().out)
     assert found["named_objects"] > 400 and found["named_attended"] > 80 and 25 < found["named_by_chance"] < 60
+    assert found["chair_i"] == pytest.approx(100 - found["named_present"])
 
 
 def test_the_demo_tells_real_photographs_apart(captioner, real_data):
@@ -97,14 +98,16 @@ def test_the_page_in_chromium(captioner, tmp_path):
     markup = '</script><img src=x onerror="document.title=1"><!--'
     result = captioner.describe(scenes.draw(3))
     result.words[0] = markup
-    (tmp_path / "page.html").write_text(page([page_entry(f"{markup}.jpg", result, (0, 0, 1, 1))]), encoding="utf-8")
+    (tmp_path / "page.html").write_text(
+        page([page_entry(f"{markup}.jpg", result, (0, 0, 1, 1), "demo")], skipped=[markup]), encoding="utf-8"
+    )
     with sync_playwright() as playwright:
         tab = playwright.chromium.launch(executable_path=browser_path).new_page()
         fetched = []
         tab.on("request", lambda request: fetched.append(request.url))
         tab.goto((tmp_path / "page.html").as_uri())
         words = tab.locator(".word")
-        assert words.first.text_content() == markup and tab.locator(".name").text_content() == f"{markup}.jpg"
+        assert words.first.text_content() == markup and tab.locator("figure .name").text_content() == f"{markup}.jpg"
         assert tab.locator("img").count() == 1 and tab.locator("canvas").count() == 0 and tab.title() != "1"
 
         def assert_shows(step):
@@ -116,8 +119,10 @@ def test_the_page_in_chromium(captioner, tmp_path):
             weights = result.global_attention[step]
             np.testing.assert_allclose(opacity, 190 * weights / max(weights.max(), 4 / 49), atol=1)
 
+        assert tab.locator("#skipped li").text_content() == markup
+        tab.locator(".words").focus()
         for step in range(6):
-            tab.keyboard.press("Tab")
+            tab.keyboard.press("ArrowRight")
             assert_shows(step)
         words.nth(8).hover()
         assert_shows(8)

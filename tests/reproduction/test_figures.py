@@ -10,9 +10,11 @@ from hierattn.runs.run import Run
 def test_yans_figures_show_the_runs_own_numbers_and_captions(demo, tmp_path, monkeypatch):
     drawn, png = [], figures.png
     monkeypatch.setattr(figures, "png", lambda figure: drawn.append(figure) or png(figure))
+    monkeypatch.setattr(figures, "EXAMPLES", 2)
     run = Run.open(demo[0])
     figures.write_figures({"hier_pg": run}, tmp_path)
-    assert sorted(path.name for path in tmp_path.iterdir()) == [f"yan_fig{number}.png" for number in range(5, 9)]
+    expected = [5, 6, "6_2", 7, "7_2", 8]
+    assert sorted(path.name for path in tmp_path.iterdir()) == [f"yan_fig{name}.png" for name in expected]
 
     result = run.result("policy_gradient")
     *_, reward, cider = (list(axes.lines[0].get_ydata()) for axes in drawn[0].axes)

@@ -14,6 +14,7 @@ from hierattn.models.base import Dimensions
 from hierattn.models.build import build_discriminator
 from hierattn.models.flat import FlatDiscriminator
 from hierattn.models.rows import Grid, Tiles
+from hierattn.rewards.build import build_reward
 from hierattn.rewards.contrast import ContrastReward
 from hierattn.runs.run import Run
 from hierattn.text.lexicon import meanings
@@ -68,6 +69,12 @@ def test_the_contrast_reward_is_a_log_softmax_over_the_other_images(fused):
     rows = tf.range(4)
     resumed = reward._completion_scorer(memory, TOKENS)(TOKENS, Tiles(rows // 2), rows, tf.fill([4], 2))
     np.testing.assert_allclose(resumed, expected, atol=1e-4)
+
+
+def test_each_word_costs_a_part_of_the_reward():
+    reward = build_reward(schema.Phase("scst", reward="constant", word_cost=0.1), None, VOCABULARY, (), None)
+    scores = reward._score_rows(reward.encode({}, tf.range(4)), TOKENS, Grid(4, 1))
+    np.testing.assert_allclose(scores, [0.5 - 0.1 * len(text.split()) for text in CAPTIONS], atol=1e-6)
 
 
 def test_a_wrong_word_contradicts_the_one_that_it_replaces():

@@ -2,6 +2,9 @@
 
 const LOOK_EVERY_MILLISECONDS = 1500;
 let version = null;
+// Until the person does something, the page opens the least confident caption of those that have been read.
+let followsTheList = true;
+for (const name of ["keydown", "pointerdown"]) addEventListener(name, () => (followsTheList = false), true);
 
 function showLearning({ state, text, done, total, left }) {
   const isRunning = state === "running";
@@ -37,6 +40,8 @@ async function look() {
   if (status.version === version) return;
   version = status.version;
   await loadList();
+  if (followsTheList && list.items.length && !isTyped()) openItem(list.items[0]);
+  followsTheList &&= !status.is_read;
   await refreshOpenItem();
 }
 
