@@ -59,9 +59,12 @@ def run(options: Namespace) -> None:
         from hierattn.runs.evidence import pictures_of
 
         pictures = pictures_of(paths)
-    scores = score(*tokenised, not options.no_meteor) | Evidence(labels, pictures).scores(references, candidates)
+    errors = Evidence(labels, pictures).scores(references, candidates) if labels or pictures else {}
+    scores = score(*tokenised, not options.no_meteor) | errors
     if options.json:
         print(json.dumps(scores))
     else:
         row = {f"{len(candidates):,} images": scores}
-        print(score_table(row, "scores"), score_table(row, "errors", ERROR_TITLES), sep="\n\n")
+        print(score_table(row, "scores"))
+        if errors:
+            print(f"\n{score_table(row, 'errors', ERROR_TITLES)}")
