@@ -18,7 +18,7 @@ from hierattn.review.model_process import ModelChoice, ModelProcess
 from hierattn.text.cleaning import MAX_CAPTION_CHARACTERS
 
 #: Photographs are drafted in groups of about this many seconds, which is how long a person's request may wait.
-GROUP_SECONDS, LARGEST_GROUP = 4.0, 16
+GROUP_SECONDS, LARGEST_GROUP = 8.0, 16
 IDLE_SECONDS = 1.0
 Request = tuple[Item, dict[str, Any], Future[dict[str, Any]]]
 

@@ -132,6 +132,7 @@ def test_two_logical_devices(every_objective, tmp_path):
     assert (tmp_path / "phases/gumbel/result.json").exists()
 
 
+@pytest.mark.exhaustive
 def test_two_workers_on_loopback(every_objective, tmp_path):
     settings, plain = every_objective
     settings = [*settings, "phases={policy_gradient: null, scst: null, gumbel: null}"]

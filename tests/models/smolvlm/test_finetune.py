@@ -74,6 +74,7 @@ def test_five_thousand_photographs_need_no_other_setting(tmp_path, undrawn):
     assert Run.open(tmp_path / "run").result("mle")["best"]["bleu_1"] == pytest.approx(100, abs=0.01)
 
 
+@pytest.mark.exhaustive
 def test_both_papers_objectives_move_the_adapters_and_resume_exactly(tmp_path, monkeypatch, undrawn):
     root = folder_of(tmp_path / "photos", 12, lambda number: scenes.captions(number)[:1])
     brief = "steps: 2, batch_size: 2, validations: 1"
