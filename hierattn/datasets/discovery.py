@@ -37,7 +37,7 @@ def text_files(root: Path, suffixes: Sequence[str] = CAPTION_SUFFIXES) -> list[P
             return [entry for entry in entries if not entry.name.startswith((".", "~$"))]
 
     tops = [top for top in shown(root) if not SYSTEM_FOLDER.fullmatch(top.name)]
-    folders = [Path(top) for top in tops if top.is_dir()]
+    folders = [Path(top) for top in tops if not top.is_file(follow_symlinks=False) and os.path.isdir(top)]
     below = [
         x for folder in folders if not any((folder / name).exists() for name in OUR_OUTPUTS) for x in shown(folder)
     ]

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import re
 from collections import defaultdict
 from pathlib import Path
@@ -57,26 +58,37 @@ def search(folder: Path) -> Found:
             continue
         seen.add(current.resolve())
         here = []
-        for path in current.glob("[!.]*") if is_system else current.iterdir():  # A system's folder may be unreadable.
-            if path.name.startswith("."):
-                continue
-            if path.is_dir():
-                pending.append((path, is_system or bool(SYSTEM_FOLDER.fullmatch(path.name))))
-            elif path.suffix.lower() in image_suffixes():
-                here.append(path)
-        developed = {path.stem.casefold() for path in here if path.suffix.lower() not in RAW_SUFFIXES}
-        for path in here:
-            reason = "in a folder of thumbnails or deleted files" if is_system else _why_passed_over(path, developed)
-            (passed_over[reason] if reason else images).append(path)
+        for entry in _entries(current, is_system):
+            if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():
+                pending.append((current / entry.name, is_system or bool(SYSTEM_FOLDER.fullmatch(entry.name))))
+            elif os.path.splitext(entry.name)[1].lower() in image_suffixes():
+                here.append(entry.name)
+        parts = map(os.path.splitext, here)
+        developed = {stem.casefold() for stem, suffix in parts if suffix.lower() not in RAW_SUFFIXES}
+        for name in here:
+            reason = "in a folder of thumbnails or deleted files" if is_system else _why_passed_over(name, developed)
+            (passed_over[reason] if reason else images).append(current / name)
     return Found(
         sorted(images, key=lambda path: path.parts), {reason: sorted(paths) for reason, paths in passed_over.items()}
     )
 
 
-def _why_passed_over(path: Path, developed: set[str]) -> str | None:
+def _entries(folder: Path, is_system: bool) -> list[os.DirEntry[str]]:
+    """Those that are not hidden. A system's folder may be unreadable."""
+    try:
+        with os.scandir(folder) as entries:
+            return [entry for entry in entries if not entry.name.startswith(".")]
+    except PermissionError:
+        if not is_system:
+            raise
+        return []
+
+
+def _why_passed_over(name: str, developed: set[str]) -> str | None:
     """`developed` has the stems of the folder's images that are not raw files."""
-    if (mask := MASK.fullmatch(path.name)) and mask[1].casefold() in developed:
+    if (mask := MASK.fullmatch(name)) and mask[1].casefold() in developed:
         return "a mask of another image"
-    if path.suffix.lower() in RAW_SUFFIXES and path.stem.casefold() in developed:
+    stem, suffix = os.path.splitext(name)
+    if suffix.lower() in RAW_SUFFIXES and stem.casefold() in developed:
         return "the raw file of another image"
-    return "a picture of attention" if OUR_PICTURE.fullmatch(path.name) else None
+    return "a picture of attention" if OUR_PICTURE.fullmatch(name) else None

@@ -5,7 +5,6 @@ import pytest
 import tensorflow as tf
 import tiny
 from commands import SMALL, assert_same_weights, brief, here, load_config, refusal, stop_at, weights
-from scipy.special import log_softmax
 
 from hierattn.config import schema
 from hierattn.encoders.matcher import Matcher
@@ -30,6 +29,10 @@ CAPTIONS = ["a red dog on the grass", "two blue cats and a dog", "a circle", "th
 VOCABULARY = Vocabulary.build(CAPTIONS, schema.Text(min_count=1, max_words=7))
 TOKENS = tiny.tokens([VOCABULARY.encode(text) for text in CAPTIONS], 8)
 SEED = tf.constant([0, 1], tf.int64)
+
+
+def log_softmax(logits, axis=0):
+    return logits - np.logaddexp.reduce(logits, axis, keepdims=True)
 
 
 def unit_vectors(count, width, seed=0):
