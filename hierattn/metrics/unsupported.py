@@ -1,24 +1,19 @@
 """An estimate of a caption's errors that needs no labels: the things it says that none of its references says."""
 
-import re
 from collections.abc import Iterable
 
-from hierattn.text.lexicon import meanings
+from hierattn.text.lexicon import meanings, words_of
 
 #: A reference that leaves out a place or an action seldom contradicts it, so those do not count.
 KINDS = ("colour", "count", "person", "object", "sport")
 
 
-def _words(text: str) -> list[str]:
-    return re.findall(r"[^\W_]+", text.lower())
-
-
 def checked_words(caption: str) -> list[str]:
     """The caption's colours, counts, people, objects and sports."""
-    return [word for word in _words(caption) if word in meanings() and meanings()[word].kind in KINDS]
+    return [word for word in words_of(caption) if word in meanings() and meanings()[word].kind in KINDS]
 
 
 def unsupported_words(caption: str, references: Iterable[str]) -> list[str]:
     """Those of its checked words for which no reference has the word or a synonym."""
-    said = {word for text in references for word in _words(text)}
+    said = {word for text in references for word in words_of(text)}
     return [word for word in checked_words(caption) if said.isdisjoint(meanings()[word].synonyms)]

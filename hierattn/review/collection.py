@@ -16,7 +16,8 @@ from hierattn.captions.store import Caption, CaptionStore, Change, Draft, first_
 from hierattn.errors import UserError
 from hierattn.images.finding import search
 from hierattn.review.journal import Event, Journal
-from hierattn.text.cleaning import clean_caption, one_line, printable
+from hierattn.review.stores import is_inside
+from hierattn.text.cleaning import clean_caption, clean_lines, one_line, printable
 
 #: The hidden folder in which review keeps its journal and the models that it has trained.
 WORKSPACE = ".hierattn"
@@ -78,7 +79,7 @@ class Collection:
                 self._take(images[start : start + RESCAN_GROUP])
 
     def is_inside(self, path: Path) -> bool:
-        return os.path.realpath(path).startswith(os.path.join(self.folder, ""))
+        return is_inside(path, self.folder)
 
     def _was_inside(self, path: Path) -> bool:
         """As `is_inside`, but it follows a folder's links once for each scan, which is much quicker."""
@@ -109,7 +110,7 @@ class Collection:
             return
         before, captions = dataclasses.replace(item), self.store.captions(item.path)
         item.caption = caption = first_of(captions)
-        item.text = "" if not caption else caption.text.split("\n")[0] if caption.is_draft else caption.text
+        item.text = _shown_text(caption)
         item.others = [other.text for other in captions if other is not caption and not other.is_draft]
         event = self.journal.latest.get(item.name)
         is_current = event is not None and one_line(event.text) == one_line(item.text)
@@ -205,7 +206,7 @@ class Collection:
     def save(self, image_id: str, seen: str, text: str, kind: str | None = None) -> int | None:
         """Makes `text` a person's caption. Returns the number that undoes it, or None if `seen` is outdated."""
         clean_caption(text, "the caption")  # This refuses one that is too long.
-        text = "\n".join(filter(None, map(one_line, text.splitlines())))
+        text = clean_lines(text)
         with self.lock:
             item = self.find(image_id)
             is_unchanged = one_line(text) == one_line(seen) and item.status in ("draft", "accepted")
@@ -243,7 +244,7 @@ class Collection:
         events, reverse, earlier_kinds = [], [], {}
         for change in made:
             old, new = before[change.image], change.new
-            text = "" if not new else new.text.split("\n")[0] if new.is_draft else new.text
+            text = _shown_text(new)
             details = {"kind": kinds[change.image], "confidence": new.confidence if new and new.is_draft else None}
             events.append(Event.model_validate({"name": old.name, "text": text, "replaced": old.text} | details))
             reverse.append(
@@ -257,6 +258,12 @@ class Collection:
             return None
         self._undoable.append((reverse, earlier_kinds))
         return len(self._undoable) - 1
+
+
+def _shown_text(caption: Caption | None) -> str:
+    if caption is None:
+        return ""
+    return caption.text.split("\n")[0] if caption.is_draft else caption.text
 
 
 def _kind_of(item: Item) -> str:

@@ -6,7 +6,7 @@ import pydantic
 
 from hierattn import files
 from hierattn.review.collection import Collection, Item
-from hierattn.text.cleaning import clean_caption, one_line
+from hierattn.text.cleaning import clean_caption, clean_lines
 from hierattn.text.vocabulary import UNSPACED
 
 #: A letter of a script that puts spaces between its words.
@@ -32,7 +32,7 @@ class Replacement(pydantic.BaseModel):
             if compiled.search(item.text):
                 text = compiled.sub(self._in_place_of, item.text)
                 clean_caption(text, item.name)  # This refuses one that has grown too long.
-                found.append((item, "\n".join(filter(None, map(one_line, text.splitlines())))))
+                found.append((item, clean_lines(text)))
         return [(item, text) for item, text in found if text != item.text]
 
     def _in_place_of(self, found: re.Match[str]) -> str:

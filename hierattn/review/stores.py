@@ -20,7 +20,7 @@ BY_FLAG = {"sidecars": SidecarStore, "xmp": XmpStore, "embed": EmbeddedStore}
 
 def is_inside(path: Path, folder: Path) -> bool:
     """`folder` has no links in its path. One in `path` is followed."""
-    return path.resolve().is_relative_to(folder)
+    return os.path.realpath(path).startswith(os.path.join(folder, ""))
 
 
 def _is_caption_table(path: Path) -> bool:

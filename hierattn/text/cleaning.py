@@ -26,6 +26,11 @@ def one_line(caption: str) -> str:
     return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", unicodedata.normalize("NFC", caption)).split())
 
 
+def clean_lines(caption: str) -> str:
+    """Each line as `one_line` gives it, without the blank ones."""
+    return "\n".join(filter(None, map(one_line, caption.splitlines())))
+
+
 def printable(name: object) -> str:
     """A file name whose bytes are not UTF-8 gets U+FFFD for them, so that it can be stored."""
     return re.sub("[\ud800-\udfff]", "\ufffd", str(name))

@@ -5,6 +5,7 @@ the first group that has it.
 """
 
 import functools
+import re
 from typing import NamedTuple
 
 #: Each group has a kind of error, and says whether its words are nouns that take a plural.
@@ -62,6 +63,11 @@ class Meaning(NamedTuple):
     kind: str
     synonyms: tuple[str, ...]  # In the singular and the plural.
     rivals: tuple[str, ...]  # One word for each other meaning of the group, in the same grammatical number.
+
+
+def words_of(text: str) -> list[str]:
+    """The runs of letters and digits, in lower case."""
+    return re.findall(r"[^\W_]+", text.lower())
 
 
 def plural(noun: str) -> str:
