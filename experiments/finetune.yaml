@@ -1,21 +1,26 @@
 # Teach the pretrained SmolVLM your own style of caption, with low-rank adapters. docs/own-data.md is the guide.
 #   python tools/train.py experiments/finetune.yaml --data custom --root my_photos --out my_run
-model: {kind: smolvlm, rank: 16}  # Or smolvlm-500m, or a folder that holds such a model.
+model: {kind: smolvlm, rank: 16}  # Or smolvlm-256m, which is quicker, or a folder that holds such a model.
+neighbours: true                  # The captions of similar photographs compete with the model's own.
 data:
+  held_out: 0.15
   local_encoder: {kind: none}     # The model brings its own encoder for the grid.
 text: {cleaning: unicode, max_words: 200, unknown: false}
 phases:
-  mle:
+  mle: &adapters
     objective: mle
-    epochs: 4
-    min_steps: 100
+    epochs: 2
+    min_steps: 70
     max_steps: 1500
     batch_size: 4
     captions_per_image: 1
-    learning_rate: 1.0e-3
+    learning_rate: 7.0e-4
     schedule: triangle
     decay: 1
     clip_norm: 10
-    validations: 4
-evaluation: {batch_size: 25}
-runtime: {xla: false, rollout_rows: 64}
+    validations: 2
+  # Once the model has been chosen and scored, it also learns from the images that were held out for that.
+  refit: {<<: *adapters, refit: true, epochs: 1, min_steps: 20, max_steps: 500, learning_rate: 3.0e-4}
+decoding: {beam: 3, length_penalty: 0.5}
+evaluation: {batch_size: 32}
+runtime: {precision: auto, xla: false, rollout_rows: 64}

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 from hierattn.errors import UserError
 
 if TYPE_CHECKING:
-    from hierattn.inference.captioner import Captioner, Description
+    from hierattn.inference.captioner import Captioner
+    from hierattn.inference.description import Description
     from hierattn.models.base import CaptionModel, Discriminator
     from hierattn.models.encoder import Encoder
     from hierattn.records.writing import Example, write_records
@@ -29,7 +30,7 @@ __all__ = [
 _MODULES = {
     "CaptionModel": "models.base",
     "Captioner": "inference.captioner",
-    "Description": "inference.captioner",
+    "Description": "inference.description",
     "Discriminator": "models.base",
     "Encoder": "models.encoder",
     "Example": "records.writing",

@@ -1,13 +1,18 @@
 """The one check before a command writes where the user says: it replaces only its own kind of output."""
 
+import contextlib
 import json
 import os
-from collections.abc import Callable, Iterable
+import shutil
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from hierattn import files
 from hierattn.errors import UserError
+
+#: The file that describes an export for OpenVINO or for peft.
+PORTABLE_INDEX = "export.json"
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,21 @@ def check_destination(path: Path, output: Output, inputs: Iterable[Path | str | 
     is_empty = not path.exists() or (not any(path.iterdir()) if output.is_folder else not path.stat().st_size)
     if not is_empty and not output.is_ours(path):
         raise UserError(f"{path} exists, and is not {output.name}, so it is not overwritten; choose another name")
+
+
+@contextlib.contextmanager
+def replacing_folder(folder: Path, output: Output) -> Iterator[Path]:
+    """Yields an empty folder that takes the place of `folder` once it is whole."""
+    check_destination(folder, output)
+    scratch, old = (folder.with_name(f".{folder.name}.{state}") for state in ("new", "old"))
+    for leftover in (scratch, old):
+        shutil.rmtree(leftover, ignore_errors=True)
+    scratch.mkdir(parents=True)
+    yield scratch
+    if folder.exists():
+        folder.rename(old)
+    scratch.rename(folder)
+    shutil.rmtree(old, ignore_errors=True)
 
 
 def _begins_with(*parts: bytes) -> Callable[[Path], bool]:
@@ -62,6 +82,19 @@ def _is_export(folder: Path) -> bool:
     return has_no_others and graph.is_file() and b"format_version" in graph.read_bytes()
 
 
+def _is_untouched_export(kind: str) -> Callable[[Path], bool]:
+    """A test of whether a folder holds only the files that its index lists, as they were written."""
+
+    def test(folder: Path) -> bool:
+        index = files.read_or_empty(folder / PORTABLE_INDEX, dict)
+        others = [path for path in folder.iterdir() if path.name not in (PORTABLE_INDEX, "__pycache__")]
+        if index.get("kind") != kind or not all(map(Path.is_file, others)):
+            return False
+        return {path.name: files.file_digest(path) for path in others} == index.get("files")
+
+    return test
+
+
 def _is_versioned_json(path: Path) -> bool:
     return "format_version" in files.read_or_empty(path, dict)
 
@@ -85,6 +118,8 @@ COMPARISON_PAGE = Output(
 PICTURE = Output("a picture that hierattn drew", _begins_with(b"\x89PNG", b"Software\0Matplotlib"))
 RESULTS = Output("a results file from evaluate", _is_results_file)
 EXPORT = Output("a SavedModel from hierattn", _is_export, is_folder=True)
+ENGINE_EXPORT = Output("an unchanged export for OpenVINO", _is_untouched_export("openvino"), is_folder=True)
+ADAPTERS = Output("an unchanged export for peft", _is_untouched_export("peft"), is_folder=True)
 RECORDS = Output("a folder that records can share", _is_records_folder, is_folder=True)
 TABLE = Output("a table from reproduce", _is_versioned_json)
 TABLES_PAGE = Output("the tables from reproduce", _begins_with(b"Scores are times 100, with 95% bootstrap intervals"))

@@ -9,12 +9,11 @@ from hierattn import files
 from hierattn.config.schema import DOGNIN_KINDS, GLOBAL_ENCODERS, YAN_KINDS
 from hierattn.errors import UserError, suggest
 from hierattn.hub import ModelFolder
-from hierattn.runtime import quiet_stderr
 
 if TYPE_CHECKING:
     from hierattn.models.pretrained import PretrainedModel
 
-#: A new family adds its line here. Importing one starts TensorFlow, so that waits until the family is needed.
+#: A new family adds its line here.
 FAMILIES = {
     "smolvlm": "hierattn.models.smolvlm.family:SmolVLM",
 }
@@ -22,8 +21,7 @@ CONFIG = "config.json"
 
 
 def _family(name: str) -> type["PretrainedModel"]:
-    with quiet_stderr():
-        return pkgutil.resolve_name(FAMILIES[name])
+    return pkgutil.resolve_name(FAMILIES[name])
 
 
 def lookup(name: str) -> "PretrainedModel | None":

@@ -37,6 +37,12 @@ def quiet_stderr() -> Iterator[None]:
             os.close(saved)
 
 
+def import_tensorflow_quietly() -> None:
+    """For code that finds late that it needs TensorFlow. Outside our commands, it leaves the logging as it is."""
+    if os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "3" and "tensorflow" not in sys.modules:
+        start_tensorflow()
+
+
 def set_environment() -> None:
     """For commands only. A program that imports hierattn keeps its own logging, warnings and environment."""
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # Otherwise it takes all of a GPU's memory at once.

@@ -14,6 +14,8 @@ if not os.environ.get("HIERATTN_TEST_GPU"):
 if "PYTEST_XDIST_WORKER" in os.environ:  # The workers use the cores already.
     os.environ |= {"TF_NUM_INTRAOP_THREADS": "1", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 os.environ["HIERATTN_PRECISION"] = "float32"
+# Converting a network takes seconds, so only the tests that ask for the `engine` fixture use the engine.
+os.environ["HIERATTN_ENGINE"] = "tensorflow"
 start_tensorflow()
 import tensorflow as tf  # noqa: E402
 
@@ -56,12 +58,18 @@ def unoptimized(request):
 
 
 @pytest.fixture
+def engine(monkeypatch):
+    monkeypatch.setenv("HIERATTN_ENGINE", "openvino")
+
+
+@pytest.fixture
 def tiny_model(tmp_path_factory, monkeypatch):
     """Stands in for SmolVLM and SigLIP."""
     import tiny_siglip
     import tiny_smolvlm
 
     if not (models := tmp_path_factory.getbasetemp() / "models").exists():
+        tiny_smolvlm.write(models, tiny_smolvlm.SMALLER)
         tiny_smolvlm.write(models)
         tiny_siglip.write(models)
     monkeypatch.setenv("HIERATTN_MODELS", str(models))

@@ -6,13 +6,16 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 from safetensors.numpy import save_file
 
-NAME = "HuggingFaceTB/SmolVLM-256M-Instruct"
+NAME, SMALLER = "HuggingFaceTB/SmolVLM-500M-Instruct", "HuggingFaceTB/SmolVLM-256M-Instruct"
 SPECIAL = ["<|endoftext|>", "<|im_start|>", "<|im_end|>", "<global-img>", "<fake_token_around_image>", "<image>",
            "<end_of_utterance>"]  # fmt: skip
 WORDS = "A Two Write short caption for this image red blue green circle square the a".split()
 
 
-def tokenizer():
+TILES = [f"<row_{row}_col_{column}>" for row in (1, 2) for column in (1, 2)]
+
+
+def tokenizer(special=SPECIAL):
     printable = [*range(33, 127), *range(161, 173), *range(174, 256)]
     tokens, merges = SPECIAL[:3] + [chr(code) for code in [*printable, *range(256, 324)]], []
     for word in (f"Ġ{word}" for word in WORDS):
@@ -20,21 +23,22 @@ def tokenizer():
             if word[:end] not in tokens:
                 tokens.append(word[:end])
                 merges.append([word[: end - 1], word[end - 1]])
-    ids = {token: number for number, token in enumerate(tokens + SPECIAL[3:])}
+    ids = {token: number for number, token in enumerate(tokens + special[3:])}
     flags = {"single_word": False, "lstrip": False, "rstrip": False, "normalized": False, "special": True}
     byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": True}
     return {
         "version": "1.0",
-        "added_tokens": [{"id": ids[token], "content": token, **flags} for token in SPECIAL],
+        "added_tokens": [{"id": ids[token], "content": token, **flags} for token in special],
         "pre_tokenizer": byte_level,
         "decoder": byte_level,
         "model": {"type": "BPE", "vocab": ids, "merges": merges},
     }
 
 
-def write(models, repository=NAME, seed=0):
+def write(models, repository=NAME, seed=0, tiles=False):
     """Writes it below the folder that HIERATTN_MODELS then names."""
-    ids = tokenizer()["model"]["vocab"]
+    vocabulary = tokenizer(SPECIAL + TILES if tiles else SPECIAL)
+    ids = vocabulary["model"]["vocab"]
     shapes = {
         "model.vision_model.embeddings.patch_embedding.weight": (12, 3, 4, 4),
         "model.vision_model.embeddings.patch_embedding.bias": (12,),
@@ -76,7 +80,7 @@ def write(models, repository=NAME, seed=0):
     (folder := models / repository).mkdir(parents=True, exist_ok=True)
     save_file({name: x.astype(np.float32) for name, x in weights.items()}, folder / "model.safetensors")
     (folder / "config.json").write_text(json.dumps(config))
-    (folder / "tokenizer.json").write_text(json.dumps(tokenizer()))
+    (folder / "tokenizer.json").write_text(json.dumps(vocabulary))
     return folder
 
 
@@ -97,3 +101,8 @@ def pictures():
         for kind, points, colour in shapes:
             getattr(ImageDraw.Draw(image), kind)(points, fill=colour)
         yield image.filter(ImageFilter.BoxBlur(1))
+
+
+def oblong_pictures():
+    """The same pictures: wide, tall and nearly square."""
+    return [image.resize(size) for image, size in zip(pictures(), [(701, 300), (233, 515), (640, 479)], strict=True)]

@@ -98,18 +98,19 @@ def measure_encoder(kind: str, size: int) -> tuple[float, float]:
 
     from PIL import Image
 
+    from hierattn.encoders.build import build_encoder
     from hierattn.encoders.extractor import Extractor
+    from hierattn.encoders.settings import specs
 
     branch = "local" if kind == "detr" else "global"
-    extractor = Extractor.for_data(
-        schema.Data(precision=best_precision(), local_encoder=schema.LocalEncoder(size=size)), [branch]
-    )
+    data = schema.Data(precision=best_precision(), local_encoder=schema.LocalEncoder(size=size))
+    extractor = Extractor.for_data(data, [branch])
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "picture.jpg"
         Image.fromarray(np.random.default_rng(0).integers(0, 256, (60, 80, 3), np.uint8)).resize((640, 480)).save(path)
         count = 2 * extractor.batch_size
         rate = count / seconds_per_call(lambda: list(extractor.stream([path] * count)), 4, 2)
-    return rate, _operations(extractor.encoders[branch]) / 1e9
+    return rate, _operations(build_encoder(specs(data)[branch])) / 1e9
 
 
 def _operations(encoder: Any) -> float:

@@ -1,4 +1,4 @@
-"""The same work in timm and transformers. Another Python runs this file, so it imports nothing of ours.
+"""The same work in timm, transformers and Optimum. Another Python runs this file, so it imports nothing of ours.
 
 Its arguments are the case, a folder of photographs, the prompt, the most tokens, and the precisions to try.
 """
@@ -47,10 +47,19 @@ def extraction(kind: str, dtype: Any) -> Work:
     return work
 
 
-def captioning(prompt: str, tokens: int, dtype: Any) -> Work:
+def load_smolvlm(case: str, precision: str) -> Any:
+    if case == "optimum":
+        from optimum.intel import OVModelForVisualCausalLM
+
+        return OVModelForVisualCausalLM.from_pretrained(SMOLVLM, export=True, load_in_8bit=precision == "8")
     import transformers
 
-    model = transformers.Idefics3ForConditionalGeneration.from_pretrained(SMOLVLM, dtype=dtype)
+    return transformers.Idefics3ForConditionalGeneration.from_pretrained(SMOLVLM, dtype=getattr(torch, precision))
+
+
+def captioning(model: Any, prompt: str, tokens: int, dtype: Any) -> Work:
+    import transformers
+
     processor = transformers.AutoProcessor.from_pretrained(
         SMOLVLM, do_image_splitting=False, size={"longest_edge": 512}
     )
@@ -68,9 +77,12 @@ def captioning(prompt: str, tokens: int, dtype: Any) -> Work:
 
 def best_rate(case: str, paths: list[Path], prompt: str, tokens: int, precisions: list[str]) -> float | None:
     rates = []
-    for dtype in (getattr(torch, name) for name in precisions):
-        is_extraction = case.startswith("extract_")
-        work = extraction(case.removeprefix("extract_"), dtype) if is_extraction else captioning(prompt, tokens, dtype)
+    for precision in precisions:
+        dtype = torch.float32 if case == "optimum" else getattr(torch, precision)
+        if is_extraction := case.startswith("extract_"):
+            work = extraction(case.removeprefix("extract_"), dtype)
+        else:
+            work = captioning(load_smolvlm(case, precision), prompt, tokens, dtype)
         if case == "first_caption":  # The caller times this whole process.
             work(paths[:1], 1)
             return None
@@ -84,5 +96,5 @@ def best_rate(case: str, paths: list[Path], prompt: str, tokens: int, precisions
 
 if __name__ == "__main__":
     case, folder, prompt, tokens, *precisions = sys.argv[1:]
-    with torch.inference_mode():
+    with torch.no_grad() if case == "optimum" else torch.inference_mode():  # Optimum traces the model.
         print(json.dumps(best_rate(case, sorted(Path(folder).iterdir()), prompt, int(tokens), precisions)))

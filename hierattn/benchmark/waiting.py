@@ -1,8 +1,8 @@
 """Where users wait: extraction, captioning, start-up and the server, from JPEG files."""
 
-import dataclasses
 import http.client
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -19,9 +19,11 @@ from PIL import Image
 from hierattn.benchmark.measure import peak_gigabytes, run_without_training
 from hierattn.config import schema
 from hierattn.datasets import scenes
+from hierattn.encoders.extractor import Extractor
 from hierattn.encoders.settings import best_precision
 from hierattn.errors import DownloadError, UserError
-from hierattn.runtime import has_bfloat16, start_tensorflow
+from hierattn.inference.captioner import Captioner
+from hierattn.runtime import has_bfloat16, set_environment, start_tensorflow
 
 PHOTOGRAPHS, TOKENS, CLIENTS = 32, 40, 16
 #: We and the peer run the same model with the same instruction.
@@ -52,24 +54,30 @@ def _data(kind: str) -> schema.Data:
     )
 
 
+def convert(case: str) -> None:
+    """Fills the engine's cache. That needs TensorFlow, which must not count towards the peak memory of `ours`."""
+    set_environment()
+    if case == "smolvlm":
+        Captioner.load(PRESET)
+    else:
+        Extractor.for_data(_data(case.removeprefix("extract_")))
+
+
 def ours(case: str, folder: Path) -> tuple[float, float | None]:
     """Images a second, and peak gigabytes."""
-    start_tensorflow()
-    from hierattn.encoders.extractor import Extractor
-    from hierattn.inference.captioner import Captioner
-    from hierattn.runs.pretrained import open_run
-
+    set_environment()
     paths = sorted(folder.iterdir())
     if case == "smolvlm":  # With the peer's prompt and limit, so that both write the same words.
-        run = open_run(PRESET, prompt=PROMPT)
-        config = dataclasses.replace(run.config, decoding=schema.Decoding(max_steps=TOKENS))
-        return _rate(Captioner(dataclasses.replace(run, config=config)).caption, paths, 1), peak_gigabytes()
+        captioner = Captioner.load(PRESET, prompt=PROMPT)
+        return _rate(lambda paths: captioner.caption(paths, max_tokens=TOKENS), paths, 2), peak_gigabytes()
     extractor = Extractor.for_data(_data(case.removeprefix("extract_")))
     return _rate(lambda paths: list(extractor.stream(paths)), paths, 8), peak_gigabytes()
 
 
 def _output(command: list[Any]) -> str:
-    done = subprocess.run(list(map(str, command)), capture_output=True, encoding="utf-8", errors="replace")
+    environment = os.environ | {"CI": "true"}  # With this, a peer that imports OpenVINO sends Intel no analytics.
+    words = list(map(str, command))
+    done = subprocess.run(words, env=environment, capture_output=True, encoding="utf-8", errors="replace")
     if done.returncode:
         cause = done.stderr.strip().rpartition("\n")[2]
         raise (DownloadError if "cannot download" in cause else UserError)(f"{command[0]} failed: {cause}")
@@ -88,6 +96,11 @@ def peer(python: str, case: str, folder: Path) -> float:
     """Measures PyTorch at its best precision and batch size."""
     command = _peer_command(python, case, folder, TOKENS, "float32", *_other_precisions())
     return json.loads(_output(command).splitlines()[-1])
+
+
+def optimum(python: str, folder: Path) -> float:
+    """Measures Optimum with OpenVINO on the `smolvlm` case, at the better of its two precisions for weights."""
+    return json.loads(_output(_peer_command(python, "optimum", folder, TOKENS, "16", "8")).splitlines()[-1])
 
 
 def first_caption(python: str | None, folder: Path) -> float:
@@ -110,7 +123,6 @@ def served(folder: Path) -> tuple[float, float, float | None]:
     start_tensorflow()
     import uvicorn
 
-    from hierattn.inference.captioner import Captioner
     from hierattn.server.batcher import Batcher
     from hierattn.server.http import build_app
 

@@ -23,6 +23,8 @@ from hierattn.files import file_digest
 from hierattn.text.cleaning import clean_name, from_cell, printable, to_cell
 
 BYTE_ORDER_MARK = "\ufeff"
+#: The column of captions that a sheet of facts is imagined to have, so that it is read as the others are.
+SPARE_CAPTIONS = "caption"
 
 
 @dataclass
@@ -41,7 +43,9 @@ def _stem(name: str) -> str:
 
 
 class Sheet:
-    def __init__(self, text: str, path: Path) -> None:
+    def __init__(self, text: str, path: Path, for_facts: bool = False) -> None:
+        """A sheet that is read only `for_facts` needs no column of captions."""
+        self._spare = [SPARE_CAPTIONS] if for_facts else []
         self.path, self._real_folder = path, functools.cache(os.path.realpath)
         self._bases = [*map(str, path.absolute().parents), os.curdir]
         if not text.lstrip(BYTE_ORDER_MARK).strip():
@@ -62,7 +66,7 @@ class Sheet:
 
     def _find_header(self, lines: list[str]) -> tuple[int, str]:
         for (number, line), delimiter in itertools.product(enumerate(lines[:TOP]), DELIMITERS):
-            if is_header(split_line(line, delimiter), Data()):
+            if is_header([*split_line(line, delimiter), *self._spare], Data()):
                 return number, delimiter
         raise UserError(f'{self.path} exists, and has no header such as "image,caption"; choose another name')
 
@@ -84,8 +88,9 @@ class Sheet:
         """Training makes the same choice."""
         names = [name.strip() for name in self.header.cells]
         sample = [dict.fromkeys(names, ""), *(dict(zip(names, r.cells, strict=False)) for r in self.records[:200])]
-        table = Table("cells", [Row(cells, str(self.path)) for cells in sample])
-        self.names, self.columns = names, choose_columns(table, self.path, Data(splits=SEEDED))
+        table = Table("cells", [Row(dict.fromkeys(self._spare, "") | cells, str(self.path)) for cells in sample])
+        data = Data(splits=SEEDED, caption_column=SPARE_CAPTIONS if self._spare else None)
+        self.names, self.columns = names, choose_columns(table, self.path, data)
         self.image_column = names.index(self.columns.images[0])
         self.caption_columns = [place for place, name in enumerate(names) if name in self.columns.captions]
         places = {key_of(name): place for place, name in enumerate(names)}
@@ -156,6 +161,12 @@ class Sheet:
 
     def captions(self, image: Path) -> list[Caption]:
         return [caption for record in self._rows_of(image) for caption in self._captions_in(record)]
+
+    def facts(self, image: Path, name: str) -> list[str]:
+        """The different values that the image's rows have in the named column."""
+        column = [key_of(own) for own in self.names].index(key_of(name))
+        values = (" ".join(from_cell(record.cell(column)).split()) for record in self._rows_of(image))
+        return list(dict.fromkeys(filter(None, values)))
 
     def remove_old_marks(self, image: Path) -> bool:
         """An edited draft loses its mark, so it stays the person's even if they type the model's words again."""

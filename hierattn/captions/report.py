@@ -26,6 +26,8 @@ class ReadReport:
     warnings: list[str] = field(default_factory=list)
     #: Where each split came from.
     origins: dict[str, str] = field(default_factory=dict)
+    #: The splits that the data set does not give, and that were drawn from its training images.
+    drawn: list[str] = field(default_factory=list)
     left_out: dict[str, LeftOut] = field(default_factory=dict)
 
     def leave_out(self, reason: str, name: str, images: int = 0, captions: int = 0) -> None:

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from hierattn import pretrained
 from hierattn.checking import judging
 from hierattn.checking.reading import Reader
 from hierattn.checking.sentences import Sentence, split_sentences
@@ -16,8 +15,9 @@ from hierattn.checking.verdict import Doubt, Verdict
 from hierattn.encoders.extractor import Extractor
 from hierattn.encoders.matcher import Matcher
 from hierattn.errors import UserError
+from hierattn.inference.captioner import announce_device
+from hierattn.inference.networks import CaptionNetworks
 from hierattn.runs.pretrained import open_run
-from hierattn.runs.restoring import load_captioner
 
 #: The constants of `judging.py` suit this captioner.
 CAPTIONER = "smolvlm-256m"
@@ -25,9 +25,8 @@ CAPTIONER = "smolvlm-256m"
 
 class Checker:
     def __init__(self) -> None:
-        # With its prompt stated, the model lets a caption begin with any word.
-        run = open_run(CAPTIONER, prompt=pretrained.find(CAPTIONER).default_prompt)
-        self.reader = Reader(load_captioner(run), run.vocabulary)
+        announce_device(run := open_run(CAPTIONER))
+        self.reader = Reader(CaptionNetworks.load(run))
         self.extractor, self.matcher = Extractor.for_data(run.config.data, ["global"]), Matcher()
 
     def check(self, captions: Mapping[Path, Sequence[str]]) -> Iterator[list[Verdict] | UserError]:

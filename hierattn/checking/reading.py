@@ -1,17 +1,18 @@
 """A pretrained captioner as a reader: how likely it finds a given sentence for a picture, and what it would write."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from hierattn.checking.sentences import Sentence
-from hierattn.models.base import CaptionModel
+from hierattn.decoding.search import log_softmax
+from hierattn.inference.networks import CaptionNetworks, Subject
+from hierattn.inference.sessions import ChatSession
 from hierattn.text.lexicon import FUNCTION_WORDS
-from hierattn.text.vocabulary import Vocabulary
+from hierattn.text.tokens import NULL
 
 #: Sentences that are read together. Each of their tokens has a logit for the whole vocabulary, which takes memory.
 BATCH = 8
@@ -25,21 +26,8 @@ class Reading:
 
 
 class Reader:
-    def __init__(self, model: CaptionModel, vocabulary: Vocabulary) -> None:
-        self.vocabulary = vocabulary
-        regions = {"global": tf.TensorSpec([1, None, model.widths["global"]])}
-        self._encode = tf.function(model.encode, input_signature=[regions], autograph=False)
-        memory = tf.nest.map_structure(
-            tf.TensorSpec.from_tensor, self._encode.get_concrete_function().structured_outputs
-        )
-
-        def read(memory: Any, tokens: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            """Each token's log-probability `[S, T]`, and that of every token in the first sentence `[T, V]`."""
-            logits = model.teacher_force(memory, tokens[None])[0][0]
-            errors = tf.nn.sparse_softmax_cross_entropy_with_logits(tokens, logits)
-            return -errors * tf.cast(tokens > 0, tf.float32), tf.nn.log_softmax(logits[0])
-
-        self._read = tf.function(read, input_signature=[memory, tf.TensorSpec([None, None], tf.int32)], autograph=False)
+    def __init__(self, networks: CaptionNetworks) -> None:
+        self.networks, self.vocabulary = networks, networks.run.vocabulary
 
     @functools.cached_property
     def whole_words(self) -> dict[int, str]:
@@ -51,26 +39,31 @@ class Reader:
     def first_token(self, word: str) -> int:
         return self.vocabulary.encode_beginning(word)[0]
 
-    def look(self, features: np.ndarray) -> Any:
+    def look(self, features: np.ndarray) -> ChatSession:
         """The captioner's memory of one picture."""
-        return self._encode({"global": tf.constant(features[None], tf.float32)})
+        return self.networks.start_chats([Subject({"global": features})])
 
-    def read(self, memory: Any, sentence: Sentence) -> Reading:
+    def _read(self, memory: ChatSession, rows: Sequence[Sequence[int]]) -> tuple[np.ndarray, np.ndarray]:
+        """Each token's log-probability `[S, T]`, and that of every token in the first sentence `[T, V]`."""
+        tokens = np.array(list(itertools.zip_longest(*rows, fillvalue=NULL))).T
+        everything = log_softmax(memory.read(tokens))
+        return np.take_along_axis(everything, tokens[..., None], 2)[..., 0] * (tokens != NULL), everything[0]
+
+    def read(self, memory: ChatSession, sentence: Sentence) -> Reading:
         pieces = sentence.pieces()
         ends = [len(self.vocabulary.encode_beginning("".join(pieces[: n + 1]))) for n in range(len(pieces))]
         # A word's own first token comes after those of any comma or hyphen before it.
         before = ["".join(pieces[:n]) + sentence.joints[n].strip() for n in range(1, len(pieces))]
         starts = [0, *(len(self.vocabulary.encode_beginning(text)) for text in before)]
-        own, choices = self._read(memory, tf.constant([self.vocabulary.encode_beginning(sentence.text)]))
-        own = own[0].numpy()
+        own, choices = self._read(memory, [self.vocabulary.encode_beginning(sentence.text)])
+        own = own[0]
         words = [own[start:end].sum() for start, end in zip(starts, ends, strict=True)]
-        return Reading(np.array(words), choices.numpy()[np.minimum(starts, len(own) - 1)], float(own.sum()))
+        return Reading(np.array(words), choices[np.minimum(starts, len(own) - 1)], float(own.sum()))
 
-    def likelihoods(self, memory: Any, sentences: Sequence[Sentence]) -> np.ndarray:
+    def likelihoods(self, memory: ChatSession, sentences: Sequence[Sentence]) -> np.ndarray:
         """The log-probability of each whole sentence."""
         rows = [self.vocabulary.encode_beginning(sentence.text) for sentence in sentences]
         found = np.zeros(len(rows))
         for start in range(0, len(rows), BATCH):
-            tokens = tf.ragged.constant(rows[start : start + BATCH]).to_tensor()
-            found[start : start + BATCH] = self._read(memory, tokens)[0].numpy().sum(1)
+            found[start : start + BATCH] = self._read(memory, rows[start : start + BATCH])[0].sum(1)
         return found

@@ -37,6 +37,7 @@ def arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--peer", metavar="PYTHON", help="a Python with PyTorch, timm and transformers, to compare with"
     )
+    parser.add_argument("--optimum", metavar="PYTHON", help="a Python with optimum-intel, for smolvlm_over_optimum")
     parser.add_argument("--size", choices=["released", "narrow"], default="released", help="narrow is Flickr8k's")
     parser.add_argument("--precision", choices=["float32", "bfloat16"], default="float32", help="of our side")
     parser.add_argument("--no-xla", action="store_true", help="our side without its fused attention")
@@ -57,8 +58,9 @@ def run(options: Namespace) -> None:
     from hierattn.encoders.cache import LIMIT_VARIABLE
     from hierattn.runtime import has_bfloat16
 
-    if options.peer and not shutil.which(options.peer):
-        raise UserError(f"--peer must be a Python program, and {options.peer} is none")
+    for flag, python in (("--peer", options.peer), ("--optimum", options.optimum)):
+        if python and not shutil.which(python):
+            raise UserError(f"{flag} must be a Python program, and {python} is none")
     os.environ[LIMIT_VARIABLE] = "0"  # Each case must extract its photographs every time, as its peer does.
     peak = apart(large_product)
     say(f"{processor()}, {'with' if has_bfloat16() else 'without'} bfloat16. Large product: {peak:.0f} GFLOP/s.")
@@ -118,6 +120,7 @@ def time_waiting(options: Namespace, peak: float) -> dict[str, dict[str, Any]]:
                     unit, ours = "s", waiting.first_caption(None, folder)
                     baseline = options.peer and waiting.first_caption(options.peer, folder)
                 elif case != "serve":
+                    apart(waiting.convert, case)
                     ours, memory = apart(waiting.ours, case, folder)
                     baseline = options.peer and waiting.peer(options.peer, case, folder)
                 elif importlib.util.find_spec("fastapi"):
@@ -128,7 +131,11 @@ def time_waiting(options: Namespace, peak: float) -> dict[str, dict[str, Any]]:
             except DownloadError as error:
                 say(f"Skipped {case}: {error}")
                 continue
-            results[case] = entry(ours, baseline, unit, memory, None, peak, best_precision())
+            precision = best_precision(allows_int8=case in ("smolvlm", "first_caption"))
+            results[case] = entry(ours, baseline, unit, memory, None, peak, precision)
+            if case == "smolvlm" and options.optimum:
+                fastest = waiting.optimum(options.optimum, folder)
+                results["smolvlm_over_optimum"] = entry(ours, fastest, unit, memory, None, peak, precision)
             say(f"{case}: {ours:.3g} {unit}" + (f", against {baseline:.3g}." if baseline else "."))
     return results
 

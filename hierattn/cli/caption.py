@@ -2,10 +2,16 @@ import contextlib
 import json
 import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from hierattn.cli.options import add_decoder, add_run, add_wording, decoder_of
+from hierattn.cli.options import add_decoder, add_ensemble, add_run, add_wording, decoder_of, wording_of
 from hierattn.errors import UserError
+
+if TYPE_CHECKING:
+    from hierattn.inference.description import Description
+    from hierattn.runs.run import Run
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -22,6 +28,10 @@ def arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--attention", metavar="DIR", type=Path, help="write each image's attention pictures here")
     parser.add_argument("--html", metavar="FILE", type=Path, help="write one page that shows each word's attention")
     parser.add_argument("--strict", action="store_true", help="exit with an error if any file cannot be read")
+    parser.add_argument(
+        "--facts", metavar="FILE", type=Path, help="the CSV file whose columns fill {name} in --prompt (default: --csv)"
+    )
+    add_ensemble(parser)
     add_wording(parser)
     add_decoder(parser)
 
@@ -57,7 +67,7 @@ def check_outputs(options: Namespace, images: list[Path]) -> None:
     if options.csv:
         destinations.check_destination(options.csv, destinations.CAPTION_TABLE, images)
     if options.html:
-        destinations.check_destination(options.html, destinations.CAPTION_PAGE, [*images, options.csv])
+        destinations.check_destination(options.html, destinations.CAPTION_PAGE, [*images, options.csv, options.facts])
     if options.attention:
         destinations.check_destination(options.attention, destinations.ANY_FOLDER, [options.csv, options.html])
         for paths in picture_paths(images, options.attention).values():
@@ -65,7 +75,33 @@ def check_outputs(options: Namespace, images: list[Path]) -> None:
                 destinations.check_destination(path, destinations.PICTURE)
 
 
-def run(options: Namespace) -> None:
+def describe_all(options: Namespace, stored: "Run", images: list[Path]) -> "Iterator[Description | UserError]":
+    from hierattn.captions.facts import FIELD, prompts_from_facts
+    from hierattn.console import say
+    from hierattn.inference.captioner import Captioner, announce_device
+    from hierattn.inference.style import choose_style
+    from hierattn.runs.pretrained import open_run
+
+    choices = decoder_of(options) | wording_of(options)
+    choose_style(stored, **{name: x for name, x in choices.items() if name != "detail"})  # This names a fault at once.
+    prompts, table, field = None, options.facts or options.csv, FIELD.search(options.prompt or "")
+    if field and table:
+        prompts = prompts_from_facts(options.prompt, table, images)
+    elif options.facts:
+        raise UserError('--facts needs a --prompt that names one of its columns, as in "A photograph of {name}."')
+    elif field:
+        say(f"The model reads {field[0]} as it stands. To fill it from a column, add --facts FILE.")
+    others = [open_run(name, options.trust_code, options.prompt) for name in options.ensemble]
+    announce_device(stored)
+    captioner = Captioner(stored, options.phase, others)
+    if prompts is None:
+        return captioner._stream(images, options.seed, **choices)
+    ready = {image: text for image, text in zip(images, prompts, strict=True) if isinstance(text, str)}
+    results = captioner._stream(ready, options.seed, prompt=list(ready.values()), **choices)
+    return (prompt if isinstance(prompt, UserError) else next(results) for prompt in prompts)
+
+
+def run(options: Namespace, prints_captions: bool = True) -> None:
     from hierattn.captions.csv_store import CsvStore
     from hierattn.captions.exiftool import MetadataError
     from hierattn.captions.job import DraftingJob
@@ -75,7 +111,6 @@ def run(options: Namespace) -> None:
     from hierattn.cli.caption_views import Views
     from hierattn.console import progress, say
     from hierattn.runs.pretrained import open_run
-    from hierattn.runtime import start_on_device
 
     images = gather(options.paths)
     check_outputs(options, images)
@@ -92,12 +127,8 @@ def run(options: Namespace) -> None:
             say(line)
         views = Views(options, stored, images)
         if job.to_draft:
-            start_on_device()
-            from hierattn.inference.captioner import Captioner
-
-            decoding = decoder_of(options) | {"num": options.num, "prefix": options.prefix}
-            results = Captioner(stored, options.phase)._stream(job.to_draft, options.seed, **decoding)
-            is_long = len(job.to_draft) > 16 and sys.stderr.isatty()
+            results = describe_all(options, stored, job.to_draft)
+            is_long = len(job.to_draft) > 16 and (sys.stderr.isatty() or not prints_captions)
             bar = stack.enter_context(progress("caption", len(job.to_draft), unit="image", shown=is_long))
             for image, result in zip(job.to_draft, results, strict=True):
                 bar.update()
@@ -111,7 +142,8 @@ def run(options: Namespace) -> None:
                     views.skipped.append(str(result))
                     failed += 1
                     continue
-                views.add(image, result)
+                if prints_captions:
+                    views.add(image, result)
     if options.html:
         views.write_page(job.stored_captions)
     if options.json:

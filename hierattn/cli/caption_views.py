@@ -13,7 +13,7 @@ from hierattn.errors import UserError
 from hierattn.runs.run import Run
 
 if TYPE_CHECKING:
-    from hierattn.inference.captioner import Description
+    from hierattn.inference.description import Description
 
 
 def picture_paths(images: Sequence[Path], folder: Path) -> dict[Path, dict[str, Path]]:
@@ -38,7 +38,7 @@ class Views:
         self.entries: dict[Path, dict[str, Any]] = {}
 
     def add(self, image: Path, result: "Description") -> None:
-        from hierattn.inference.captioner import as_json
+        from hierattn.inference.description import as_json
         from hierattn.plots.views import grid_view
         from hierattn.server.page import page_entry
 

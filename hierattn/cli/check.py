@@ -47,7 +47,6 @@ def run(options: Namespace) -> None:
     from hierattn.checking import views
     from hierattn.checking.sentences import MAX_WORDS, WORD, looks_english
     from hierattn.console import progress, say
-    from hierattn.runtime import start_on_device
 
     captions = read_captions(options)
     if options.html:
@@ -57,7 +56,6 @@ def run(options: Namespace) -> None:
         say(NOT_ENGLISH)
     if long := sum(len(WORD.findall(text)) > MAX_WORDS for text in texts):
         say(f"Only the first {MAX_WORDS} words of {long:,} longer captions are checked.")
-    start_on_device()
     from hierattn.checking.checker import Checker
 
     verdicts, skipped = [], []

@@ -45,18 +45,17 @@ def run(options: Namespace) -> None:
     destinations.check_destination(options.html, destinations.COMPARISON_PAGE, [options.data, options.boxes])
     names = list(dict.fromkeys(options.runs))
     if len(options.runs) == 1 and run_and_phase(names[0])[1] is None:
-        names = [f"{names[0]}:{phase}" for phase in open_run(names[0], options.trust_code).has_weights("captioner")]
+        names = [f"{names[0]}:{phase}" for phase in open_run(names[0], options.trust_code).validated_phases]
     if len(names) < 2:
         raise UserError("compare needs at least two different runs, or two phases of one run")
     runs = {name: open_run(run_and_phase(name)[0], options.trust_code) for name in names}
     start_on_device()
-    from hierattn.cli.records import data_to_score_on, records_for
-    from hierattn.inference.decoder import Decoder
+    from hierattn.cli.records import data_to_score_on, decoder_for, records_for
+    from hierattn.inference.style import choose_style
     from hierattn.metrics.comparison import Comparison
     from hierattn.plots.comparison import comparison_page
     from hierattn.records.batches import thumbnails
     from hierattn.runs.evidence import find_boxes, gather_evidence
-    from hierattn.runs.restoring import load_captioner
     from hierattn.training.evaluation import caption_split
 
     # A pretrained model has no split of its own, so it takes that of the first run that has one.
@@ -81,7 +80,8 @@ def run(options: Namespace) -> None:
     evidence = gather_evidence(data, split, options.split, list(references), boxes, options.siglip)
     captions = {}
     for name, stored in runs.items():
-        decoder = Decoder(stored, load_captioner(stored, run_and_phase(name)[1]), stored.decoding)
+        scored_on = records[name], data_to_score_on(stored, options), images[name], options.split
+        decoder = decoder_for([stored], run_and_phase(name)[1], choose_style(stored), *scored_on)
         captions[name] = by_first_runs_ids(name, caption_split(stored, decoder, records[name], options.split).captions)
     comparison = Comparison(references, captions, not options.no_meteor, evidence)
     pictures = thumbnails(records[names[0]], options.split, comparison.most_different())

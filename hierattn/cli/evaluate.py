@@ -2,7 +2,18 @@ import json
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from hierattn.cli.options import add_boxes, add_data, add_decoder, add_run, add_siglip, check_root, decoder_of
+from hierattn.cli.options import (
+    add_boxes,
+    add_data,
+    add_decoder,
+    add_ensemble,
+    add_length,
+    add_run,
+    add_siglip,
+    check_root,
+    decoder_of,
+    length_of,
+)
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -17,6 +28,8 @@ def arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--no-meteor", action="store_true", help="skip METEOR, the slowest score")
     parser.add_argument("--json", action="store_true", help="print only one JSON object")
     add_data(parser, "the run's own")
+    add_ensemble(parser)
+    add_length(parser)
     add_decoder(parser)
 
 
@@ -37,22 +50,25 @@ def run(options: Namespace) -> None:
     if not (options.no_meteor or has_java()):
         say(NO_JAVA)
     start_on_device()
-    from hierattn.cli.records import data_to_score_on, records_for
+    from hierattn.cli.records import data_to_score_on, decoder_for, records_for
     from hierattn.detection.attention import score_attention
-    from hierattn.inference.decoder import Decoder, choose_decoder
+    from hierattn.inference.style import choose_style
     from hierattn.runs.evidence import find_boxes, gather_evidence
-    from hierattn.runs.restoring import load_captioner
     from hierattn.training.evaluation import caption_split, training_captions
 
-    settings, sample = choose_decoder(stored.decoding, **decoder_of(options))
-    decoder = Decoder(stored, load_captioner(stored, options.phase), settings, sample)
+    style = choose_style(stored, **decoder_of(options), **length_of(options))
+    runs = [stored, *(open_run(name, options.trust_code, options.prompt) for name in options.ensemble)]
+    for each in runs:
+        each.weights("captioner", options.phase)  # This names a missing phase before any extraction.
     records, split = records_for(stored, options, stored.split)
     data, references = data_to_score_on(stored, options), records.captions[options.split]
+    decoder = decoder_for(runs, options.phase, style, records, data, split, options.split)
     boxes = find_boxes(data, split, options.split, options.boxes)
     evidence = gather_evidence(data, split, options.split, list(references), boxes, options.siglip)
     scores_attention = bool(options.boxes) and "local" in decoder.branches
     captioned = caption_split(stored, decoder, records, options.split, options.seed, with_boxes=scores_attention)
-    method = "sample" if sample else f"beam{settings.beam}" if settings.beam > 1 else "greedy"
+    method = "sample" if style.sample else f"beam{style.settings.beam}" if style.settings.beam > 1 else "greedy"
+    method += f"-ensemble{len(runs)}" if options.ensemble else ""
     name = "-".join(filter(None, [options.data and Path(options.data).stem, options.phase, options.split, method]))
     path = options.out or stored.captions_file(name)
     files.write_json(path, captioned.results())

@@ -21,13 +21,14 @@ COMMANDS = {
     "serve": "caption photographs over HTTP, and on a web page",
     "evaluate": "score a run on a split",
     "compare": "set runs' scores side by side, with paired intervals",
-    "export": "write a SavedModel that takes JPEG or PNG bytes",
+    "export": "write a SavedModel that takes JPEG or PNG bytes, OpenVINO's files, or adapters for peft",
+    "distill": "train a quick captioner on a teacher's captions of your photographs",
     "score": "score a file of captions against references",
     "train_detector": "train the Faster R-CNN that gives the paper's local features",
     "import_original": "turn a checkpoint of Yan et al.'s code into a run",
     "reproduce": "run the papers' tables, with intervals and verdicts",
     "benchmark": "time training, extraction and captioning beside their peers",
-    "cache": "show or clear the cache of the images' features",
+    "cache": "show or clear the cache of the images' features and the engine's networks",
 }
 
 

@@ -69,7 +69,33 @@ def add_beam(parser: Any) -> None:
     parser.add_argument("--beam", type=int, metavar="N", help="beam search of width N; 1 is greedy")
 
 
+def add_ensemble(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--ensemble", metavar="RUN", action="append", default=[],
+        help="average each word's probability with this run's; repeat it for more runs",
+    )  # fmt: skip
+
+
+def add_length(parser: Any) -> None:
+    parser.add_argument(
+        "--length", choices=["short", "medium", "long"], help="a sentence, two or three, or a paragraph"
+    )
+    parser.add_argument("--max-words", type=int, metavar="N", help="end every caption within N words")
+
+
+def length_of(options: Namespace) -> dict[str, Any]:
+    return {"length": options.length, "max_words": options.max_words}
+
+
+def wording_of(options: Namespace) -> dict[str, Any]:
+    detail = options.detail if options.tiles is None else options.tiles
+    return length_of(options) | {"num": options.num, "prefix": options.prefix, "detail": detail}
+
+
 def add_wording(parser: Any) -> None:
+    add_length(parser)
+    parser.add_argument("--detail", action="store_true", help="also read tiles, for text and small things; it is slow")
+    parser.add_argument("--tiles", type=int, metavar="N", help="--detail with N tiles on the longer side (default: 4)")
     parser.add_argument("--num", type=int, default=1, metavar="N", help="give up to N different captions of each image")
     parser.add_argument("--prefix", default="", metavar="TEXT", help="begin every caption with these words")
 

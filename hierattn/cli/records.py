@@ -2,19 +2,24 @@
 
 import dataclasses
 from argparse import Namespace
+from collections.abc import Sequence
 
 from hierattn.config.loading import Layer, Request, combine
-from hierattn.config.schema import Config, Data
+from hierattn.config.schema import SIGLIP_BRANCH, Config, Data
 from hierattn.config.validation import build
+from hierattn.console import say
 from hierattn.datasets.stored_split import StoredSplit
 from hierattn.encoders.detector_safety import refuse_unsafe_detector
 from hierattn.encoders.settings import settle_encoders
 from hierattn.errors import UserError
+from hierattn.inference.scoring import AnyDecoder, SearchDecoder, open_decoder
+from hierattn.inference.style import Style
 from hierattn.records.folder import Records
 from hierattn.records.prepare import prepare
 from hierattn.runs.configuring import with_presets
 from hierattn.runs.data import own_records, plan_to_score_on
 from hierattn.runs.run import Run
+from hierattn.runs.siglip import join_for_neighbours
 from hierattn.runs.starting import check_encoders
 
 
@@ -52,3 +57,30 @@ def records_for(run: Run, options: Namespace, split: StoredSplit) -> tuple[Recor
         records = own_records(run)
     check_encoders(run, records)
     return records, split
+
+
+def phase_to_score(run: Run, phase: str | None, images: StoredSplit, split: str) -> str | None:
+    """The phase that `caption` uses, unless it is a refit that has been trained on some of the held-out images."""
+    chosen, scored = phase or run.final_phase, [image for image in images.images if image.split == split]
+    seen, known = run.seen_splits(chosen), run.split.recognise(scored).values()
+    if not (count := sum(image.split in seen for image in known)):
+        return chosen
+    if phase:
+        raise UserError(f"{phase} has been trained on {count:,} of these images; score it on new ones, with --root")
+    say(f"{run.folder}: scoring {run.default_phase}, since {chosen} has been trained on {count:,} of these images.")
+    return None
+
+
+def decoder_for(
+    runs: Sequence[Run], phase: str | None, style: Style, records: Records, data: Data, images: StoredSplit, split: str
+) -> AnyDecoder:
+    """For one run or an ensemble, on one split of the records. `images` says which images those hold."""
+    scored = [image for image in images.images if image.split == split]
+    for other in runs[1:]:
+        if split != "train" and any(image.split == "train" for image in other.split.recognise(scored).values()):
+            raise UserError(f"{other.folder} has been trained on some of these {split} images, so it cannot join")
+    decoder = open_decoder(runs, [phase_to_score(run, phase, images, split) for run in runs], style)
+    if isinstance(decoder, SearchDecoder) and SIGLIP_BRANCH in decoder.branches:
+        if not join_for_neighbours(records, data, images, [split]):
+            return decoder.without_neighbours()
+    return decoder

@@ -2,7 +2,7 @@ import contextlib
 from argparse import ArgumentParser, Namespace
 
 from hierattn.cli.listening import listen, require_serve_extra
-from hierattn.cli.options import add_beam, add_run, add_wording
+from hierattn.cli.options import add_beam, add_ensemble, add_run, add_wording, wording_of
 from hierattn.errors import Stopped
 
 
@@ -10,6 +10,7 @@ def arguments(parser: ArgumentParser) -> None:
     add_run(parser)
     parser.add_argument("--port", type=int, default=8000, help="default: 8000; 0 takes any that is free")
     parser.add_argument("--host", default="127.0.0.1", help="default: 127.0.0.1, which only this computer reaches")
+    add_ensemble(parser)
     add_beam(parser)
     add_wording(parser)
 
@@ -18,22 +19,21 @@ def run(options: Namespace) -> None:
     from hierattn.cli.version import version_of
     from hierattn.console import say
     from hierattn.runs.pretrained import open_run
-    from hierattn.runtime import start_on_device
 
     require_serve_extra("serve")
     stored = open_run(options.run, options.trust_code, options.prompt)
     with listen(options.host, options.port) as listener:
-        start_on_device()
         import numpy as np
         import uvicorn
 
-        from hierattn.inference.captioner import Captioner
+        from hierattn.inference.captioner import Captioner, announce_device
         from hierattn.server.batcher import Batcher
         from hierattn.server.connections import ImpatientProtocol
         from hierattn.server.http import build_app
 
-        captioner = Captioner(stored, options.phase)
-        decoding = {"beam": options.beam, "num": options.num, "prefix": options.prefix}
+        announce_device(stored)
+        others = [open_run(name, options.trust_code, options.prompt) for name in options.ensemble]
+        captioner, decoding = Captioner(stored, options.phase, others), wording_of(options) | {"beam": options.beam}
         # This compiles the model now, so that no request has to wait for that.
         captioner.caption(np.zeros((64, 64, 3), np.uint8), **decoding)
         app = build_app(Batcher(captioner, **decoding), version_of("hierattn"))

@@ -2,7 +2,7 @@ import itertools
 import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from hierattn.cli.options import add_data, add_strict, add_trust, check_root
 from hierattn.errors import UserError
@@ -67,22 +67,21 @@ def run(options: Namespace) -> None:
 
 
 def report(run: "Run") -> str:
-    from hierattn.metrics.scores import TITLES, score_table
+    from hierattn.metrics.scores import score_table
     from hierattn.runs.run import UNTRAINED
 
     lines, folder = [], shlex.quote(str(run.folder))
     if metrics := run.metrics():
         samples, before = run.test_captions(run.default_phase)[:5], run.test_report(UNTRAINED)
         lines += ["", "Some test captions:", *(f"  {item['image_id']}: {item['caption']}" for item in samples)]
-        lines += ["", score_table(({"before training": before["scores"]} if before else {}) | metrics, "test")]
-        if before:
-            score = run.deciding_score
-            first, last = before["scores"][score], metrics[run.default_phase][score]
-            lines.append(f"Held-out {TITLES[score]}: {first:.1f} before training, and {last:.1f} after.")
+        rows = ({"before training": before["scores"]} if before else {}) | metrics
+        lines += held_out_scores(run, rows)
     else:
-        best = {name: run.result(name)["best"] for name in run.has_weights("captioner")}
+        best = {name: run.result(name)["best"] for name in run.validated_phases}
         lines += ["", score_table(best, "validation")]
     lines += worse_phases(run)
+    if run.seen_splits(run.final_phase):
+        lines.append(f"caption, serve and export use {run.final_phase}, which has since learnt from those images too.")
     if run.config.data.layout == "scenes":
         lines += ["", DEMO]
     if run.is_adapted:
@@ -92,6 +91,27 @@ def report(run: "Run") -> str:
     return "\n".join(
         [*lines, "Curves and attention maps:", f"  tensorboard --logdir {shlex.quote(str(run.tensorboard))}"]
     )
+
+
+def held_out_scores(run: "Run", rows: dict[str, Any]) -> list[str]:
+    from hierattn.metrics.estimate import FEWEST_IMAGES, too_few
+    from hierattn.metrics.scores import TITLES, score_table
+    from hierattn.runs.run import UNTRAINED
+
+    if (images := len(run.test_captions(run.default_phase))) < FEWEST_IMAGES:
+        return ["", f"{too_few(images)} Judge the captions by eye, or caption more photographs."]
+    lines = ["", score_table(rows, f"test, {images:,} images")]
+    before, after = ((run.test_report(phase) or {}).get("estimate") for phase in (UNTRAINED, run.default_phase))
+    if after:
+        low, high = after["interval"]
+        lines.append(
+            f"On new photographs like these, expect a {TITLES[after['metric']]} of {after['score']:.1f} (95% interval "
+            f"{low:.1f} to {high:.1f}, from {images:,} held-out images that chose nothing)."
+        )
+    if before and after:
+        advice = "" if after["score"] > before["score"] else " Training has not helped, so keep the model that you had."
+        lines.append(f"Before training it was {before['score']:.1f}.{advice}")
+    return lines
 
 
 def worse_phases(run: "Run") -> list[str]:

@@ -9,7 +9,7 @@ BASELINES = {"batch_mean": "policy_gradient", "previous_value": "policy_gradient
 
 
 def check(config: Config) -> None:
-    if not any(phase.trains_captioner for phase in config.phases.values()):
+    if not any(phase.is_validated for phase in config.phases.values()):
         raise UserError("the experiment has no phase that trains the captioner")
     trained = config.start_from is not None
     for name, phase in config.phases.items():
@@ -97,6 +97,8 @@ def _problem_with_siglip(config: Config, phase: Phase) -> str | None:
 
 def _problem(config: Config, phase: Phase, trained: bool) -> str | None:
     rewarded = phase.uses_reward
+    if phase.refit and phase.objective != "mle":
+        return "refit needs the mle objective"
     if phase.uses_discriminator and config.discriminator.kind == "none":
         return f"{phase.objective} needs a discriminator here, and discriminator.kind is none"
     if (rewarded or phase.uses_discriminator) and phase.objective != "distillation" and not trained:

@@ -74,6 +74,7 @@ class LocalEncoder(Checked):
     features: Location | None = None
     size: Annotated[int, Between(64, 1344)] = 384
     objects: Annotated[int, Between(1, 100)] = 30
+    geometry: bool = False
     preprocessing: Count | None = None
     code: Code | None = None
 
@@ -94,7 +95,7 @@ class Data(Checked):
     split_seed: Natural = 0
     scenes: Annotated[int, Between(10, 10**6)] = 2000
     shard_size: Count = 128
-    precision: Literal["float32", "bfloat16", "auto"] = "float32"
+    precision: Literal["float32", "bfloat16", "int8", "auto"] = "float32"
     global_encoder: Annotated[GlobalEncoder, SECTION] = GlobalEncoder()
     local_encoder: Annotated[LocalEncoder, SECTION] = LocalEncoder()
 
@@ -188,6 +189,7 @@ class Phase(Checked):
     feature_dropout: Share = 0.0
     clip_norm: Positive | None = None
     validations: Count = 10
+    refit: bool = False
     logit_adjustment: Share = 0.0
     seed: Natural = 0
     discriminator_steps: Annotated[int, Between(0, 100)] = 1
@@ -213,6 +215,11 @@ class Phase(Checked):
     @property
     def trains_captioner(self) -> bool:
         return self.objective not in DISCRIMINATOR_OBJECTIVES
+
+    @property
+    def is_validated(self) -> bool:
+        """A refit has been trained on the held-out images, so they cannot score it."""
+        return self.trains_captioner and not self.refit
 
     @property
     def uses_reward(self) -> bool:
@@ -250,7 +257,7 @@ class Evaluation(Checked):
 class Runtime(Checked):
     """How a run is computed. These may change when a run is resumed."""
 
-    precision: FloatType = "float32"
+    precision: Literal["float32", "bfloat16", "auto"] = "float32"
     xla: bool = True
     fused: bool = True
     distribute: Annotated[Literal["none", "mirrored", "multi_worker"], NULL_IS_NONE] = "none"
@@ -263,6 +270,7 @@ class Runtime(Checked):
 class Config(Checked):
     seed: Natural = 0
     start_from: Location | None = None
+    neighbours: bool = False
     data: Annotated[Data, SECTION] = Data()
     text: Annotated[Text, SECTION] = Text()
     model: Annotated[Model, SECTION] = Model()

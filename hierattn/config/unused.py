@@ -29,6 +29,8 @@ def _of_phase(phase: Phase) -> Iterator[tuple[str, str]]:
             yield key, "the discriminator trains at discriminator.learning_rate"
     if not phase.trains_captioner:
         yield "logit_adjustment", "this phase does not train the captioner"
+    if phase.refit:
+        yield "logit_adjustment", "a refit is not validated"
     if phase.steps:
         yield from ((key, "steps is set, and wins") for key in ("epochs", "min_steps", "max_steps"))
     if phase.decay == 1:
@@ -68,6 +70,8 @@ def unused_settings(config: Config) -> Iterator[tuple[str, str]]:
             yield f"data.{branch}_encoder", f"nothing reads {branch} features"
         elif kind != "imported":
             yield f"data.{branch}_encoder.features", f"the encoder's kind is {kind}, not imported"
+    if config.data.local_encoder.kind == "imported":
+        yield "data.local_encoder.geometry", "imported features are taken as they are"
     if config.data.local_encoder.kind in ("toy", "detector", "imported"):
         yield "data.local_encoder.size", "only detr and fc6 read it"
     if config.data.global_encoder.kind == "imported" or config.data.global_encoder.belongs_to_captioner:

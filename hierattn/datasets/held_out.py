@@ -21,6 +21,7 @@ def hold_out(given: Splits, data: Data, stored: StoredSplit, report: ReadReport)
     """An image that `stored` knows stays where it was, so no run is scored on what it has been trained on."""
     known = stored.recognise(StoredSplit.of(given).images)
     missing = [split for split in ("test", "val") if not given[split]]
+    report.drawn = missing
     splits: Splits = {split: [] for split in SPLITS}
     new, trained_on = [], []
     for split, photos in given.items():

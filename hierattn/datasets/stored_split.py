@@ -31,10 +31,12 @@ class StoredSplit:
     images: list[StoredImage] = field(default_factory=list)
     #: The images of the runs that this one started from, where it does not have them itself.
     inherited: list[StoredImage] = field(default_factory=list)
+    #: The splits that we drew from the training images, and that a refit is trained on. The user gave the others.
+    drawn: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, splits: Splits) -> "StoredSplit":
-        return cls([stored_image(photo, split) for split, photos in splits.items() for photo in photos])
+    def of(cls, splits: Splits, drawn: Sequence[str] = ()) -> "StoredSplit":
+        return cls([stored_image(photo, split) for split, photos in splits.items() for photo in photos], [], [*drawn])
 
     @property
     def everything(self) -> list[StoredImage]:
@@ -44,7 +46,7 @@ class StoredSplit:
         """This split, together with what an earlier run knew of other images."""
         known = {image.content or image.id for image in self.images}
         others = [image for image in earlier.everything if (image.content or image.id) not in known]
-        return StoredSplit(self.images, [*self.inherited, *others])
+        return StoredSplit(self.images, [*self.inherited, *others], self.drawn)
 
     def recognise(self, images: Sequence[StoredImage]) -> dict[str, StoredImage]:
         """For the id of each of the images that it knows, its own entry for that image.
@@ -82,7 +84,8 @@ class StoredSplit:
     @classmethod
     def load(cls, path: Path) -> "StoredSplit":
         stored = files.read_versioned(path, FORMAT_VERSION, images=list, inherited=list)
-        return cls(*(check_value(list[StoredImage], stored[key], f"{path}: {key}") for key in ("images", "inherited")))
+        own, others = (check_value(list[StoredImage], stored[key], f"{path}: {key}") for key in ("images", "inherited"))
+        return cls(own, others, check_value(list[Literal["val", "test"]], stored.get("drawn", []), f"{path}: drawn"))
 
 
 def _keys(image: StoredImage) -> list[tuple[str | None, ...]]:

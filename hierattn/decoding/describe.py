@@ -1,27 +1,18 @@
 """Regions in, captions and attention out: the one entry that validation, captioning and export share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Annotated
 
 import tensorflow as tf
 
-from hierattn.config.schema import Count, Decoding
-from hierattn.config.validation import Between, Checked
+from hierattn.config.schema import Decoding
 from hierattn.decoding import sampling
 from hierattn.decoding.beam import beam_search
+from hierattn.decoding.choices import Sampling
 from hierattn.decoding.decode import decode
 from hierattn.models.base import Tensors
 from hierattn.models.flat import FlatCaptioner
 from hierattn.models.ops import sizes
 from hierattn.models.rows import Grid
-
-
-@dataclass(frozen=True)
-class Sampling(Checked):
-    temperature: Annotated[float, Between(1e-3, 1e3)] = 1.0
-    top_k: Count | None = None
-    top_p: Annotated[float, Between(1e-6, 1)] | None = None
 
 
 def describe(

@@ -5,7 +5,7 @@ import numpy as np
 from hierattn.datasets.boxes import BoxData
 from hierattn.errors import UserError
 from hierattn.images.pixels import load_image
-from hierattn.inference.decoder import by_word
+from hierattn.inference.description import by_word
 from hierattn.metrics import grounding
 from hierattn.training.evaluation import CaptionedSplit
 

@@ -6,8 +6,9 @@ import tensorflow as tf
 from hierattn import extensions, pretrained
 from hierattn.config.schema import GlobalEncoder, LocalEncoder
 from hierattn.config.trees import is_outside
-from hierattn.encoders import applications, detr, dinov2, resnet, toy, vgg
+from hierattn.encoders import applications, detr, dinov2, repositories, resnet, toy, vgg
 from hierattn.encoders.detector import TrainedDetector
+from hierattn.encoders.geometry import WithGeometry
 from hierattn.encoders.settings import EncoderSettings, preprocessing_version
 from hierattn.errors import UserError
 from hierattn.hub import pretrained_weights
@@ -30,6 +31,11 @@ def _outside_encoder(spec: EncoderSettings) -> Encoder:
 
 
 def build_encoder(spec: EncoderSettings, precision: Precision = FLOAT32) -> Encoder:
+    encoder = _encoder_of_kind(spec, precision)
+    return WithGeometry(encoder) if isinstance(spec, LocalEncoder) and spec.geometry else encoder
+
+
+def _encoder_of_kind(spec: EncoderSettings, precision: Precision) -> Encoder:
     if spec.kind == "imported":
         raise UserError("these features were imported, so there is no encoder to run on photographs")
     if is_outside(spec.kind):
@@ -41,7 +47,7 @@ def build_encoder(spec: EncoderSettings, precision: Precision = FLOAT32) -> Enco
             if spec.belongs_to_captioner:
                 return pretrained.find(spec.kind).build_encoder(precision)
             if spec.kind == "dinov2":
-                weights = pretrained_weights(dinov2.REPOSITORY, spec.weights)
+                weights = pretrained_weights(repositories.DINOV2, spec.weights)
                 return dinov2.DinoV2(weights, spec.grid, precision)
             if spec.kind == "siglip":
                 return Siglip(pretrained_weights(SIGLIP_BASE, spec.weights), spec.grid, precision)
@@ -49,13 +55,13 @@ def build_encoder(spec: EncoderSettings, precision: Precision = FLOAT32) -> Enco
                 return applications.ResNet101(spec.weights, spec.grid)
             if spec.kind == "resnet152":
                 return applications.ResNet152(spec.weights, spec.grid, preprocessing_version(spec))
-            weights = pretrained_weights(resnet.REPOSITORY, spec.weights)
+            weights = pretrained_weights(repositories.RESNET50, spec.weights)
             return resnet.ResNet50(weights, spec.grid, precision=precision)
         if spec.kind == "toy":
             return toy.ToyObjects(spec.objects)
         if spec.kind == "detector":
             return TrainedDetector(str(spec.weights), spec.objects)
-        weights = pretrained_weights(detr.REPOSITORY, spec.weights)
+        weights = pretrained_weights(repositories.DETR, spec.weights)
         if spec.kind == "fc6":
             layers = vgg.keras_layers(pretrained_weights(vgg.REPOSITORY))
             return vgg.Fc6(layers, detr.Detr(weights, spec.size, spec.objects))

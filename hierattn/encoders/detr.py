@@ -4,12 +4,12 @@ import numpy as np
 import tensorflow as tf
 
 from hierattn.encoders.resnet import ResNet50
-from hierattn.hub import Repository, Weights
+from hierattn.hub import Weights
+from hierattn.images.resizing import Squeeze
 from hierattn.models.base import Tensors
 from hierattn.models.encoder import Encoder, layer_norm, resize, standardize
 from hierattn.models.precision import FLOAT32, Precision
 
-REPOSITORY = Repository("facebook/detr-resnet-50", "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b", "830f5e2eeaada8c8")
 WIDTH, HEADS, LAYERS, QUERIES = 256, 8, 6, 100
 BACKBONE = "model.backbone.conv_encoder.model."
 
@@ -38,6 +38,7 @@ class Detr(Encoder):
         super().__init__()
         self.size, self.objects, self.precision = size, objects, precision
         self.feature_shape = (objects, WIDTH)
+        self.squeeze = Squeeze(size)
         self.backbone = ResNet50(weights, prefix=BACKBONE, precision=precision)
         self.parts = {}
         for name, value in weights.items():

@@ -3,12 +3,12 @@
 import numpy as np
 import tensorflow as tf
 
-from hierattn.hub import Repository, Weights
+from hierattn.hub import Weights
+from hierattn.images.resizing import Squeeze
 from hierattn.models.base import Tensors
 from hierattn.models.encoder import Encoder, layer_norm, resize, standardize
 from hierattn.models.precision import FLOAT32, Precision
 
-REPOSITORY = Repository("facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056", "ae1e99fcefd534ed")
 PATCH, HEAD_WIDTH = 14, 64
 
 
@@ -32,6 +32,7 @@ class DinoV2(Encoder):
         positions = weights["embeddings.position_embeddings"][0]
         self.grid, self.side, self.width = grid, 2 * grid, positions.shape[1]
         self.feature_shape = (grid * grid, 2 * self.width)
+        self.squeeze = Squeeze(PATCH * self.side)
         trained = round((len(positions) - 1) ** 0.5)
         scale = bicubic(trained, self.side)
         places = np.einsum("yi,xj,ijd->yxd", scale, scale, positions[1:].reshape(trained, trained, -1), optimize=True)

@@ -2,26 +2,32 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+import shutil
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import tensorflow as tf
 
 from hierattn import files
 from hierattn.config.schema import BRANCHES, Data
-from hierattn.encoders.build import build_encoder
+from hierattn.console import say
 from hierattn.encoders.cache import FeatureCache
 from hierattn.encoders.identity import identities
-from hierattn.encoders.settings import specs
+from hierattn.encoders.runners import EngineRunner, KerasRunner, Runner
+from hierattn.encoders.settings import EncoderSettings, precision_of, runs_on_engine, specs
+from hierattn.engine.cache import CannotConvert
 from hierattn.errors import TooLarge, UserError
 from hierattn.images.pixels import Picture, load_image, name_of, pixel_count, shrink
-from hierattn.models.encoder import Encoder
-from hierattn.models.precision import Precision
+from hierattn.runtime import import_tensorflow_quietly
 
+if TYPE_CHECKING:
+    from hierattn.models.encoder import Encoder
+
+#: Pictures that go through an encoder together. A GPU, or an encoder that does little work, takes twice as many.
+BATCH = 8
 #: Decoded pixels that may wait for the networks. A larger picture is read alone.
 READ_AHEAD_BYTES = 128 << 20
 
@@ -37,57 +43,67 @@ class Decoded:
     pixels: np.ndarray
     content: str | None  # The digest of its file, if it has one that can key the cache.
     cached: dict[str, dict[str, np.ndarray]]  # For each branch that the cache has, its fields.
-    inputs: dict[str, tf.Tensor]  # For each other branch, its network's input.
+    inputs: dict[str, Any]  # For each other branch, its network's input.
+
+
+def _runner(spec: EncoderSettings, identity: dict[str, Any], precision: str, batch_size: int) -> Runner:
+    def build(precision: str) -> "Encoder":
+        import_tensorflow_quietly()
+        from hierattn.encoders.build import build_encoder
+        from hierattn.models.precision import Precision
+
+        return build_encoder(spec, Precision.named(precision))
+
+    if runs_on_engine(spec, precision):
+        try:
+            return EngineRunner(identity, precision_of(spec, precision), lambda: build("float32"))
+        except CannotConvert as error:
+            if precision_of(spec, precision) == "int8":
+                raise
+            say(f"An encoder runs on TensorFlow, since {error}.")
+    return KerasRunner(build(precision), batch_size)
 
 
 class Extractor:
     def __init__(
-        self, encoders: Mapping[str, Encoder], small: bool = False, caches: Mapping[str, FeatureCache] | None = None
+        self, runners: Mapping[str, Runner], batch_size: int = BATCH, caches: Mapping[str, FeatureCache] | None = None
     ) -> None:
-        """`encoders` has one for each branch. `small` says that they all do little work for a picture."""
-        self.encoders, self.caches = dict(encoders), dict(caches or {})
-        self.bytes_per_image = sum(2 * int(np.prod(e.feature_shape)) for e in self.encoders.values())
-        # oneDNN lays each kernel out again for every batch, so a smaller one is slower.
-        self.batch_size = 16 if small or tf.config.list_logical_devices("GPU") else 8
-        picture = tf.TensorSpec([None, None, 3], tf.uint8)
-        self.preprocess = {
-            b: tf.function(e.preprocess).get_concrete_function(picture) for b, e in self.encoders.items()
-        }
-        self.networks = {branch: self._compile(branch) for branch in self.encoders}
+        """`runners` has one for each branch."""
+        self.runners, self.batch_size, self.caches = dict(runners), batch_size, dict(caches or {})
+        self.bytes_per_image = sum(2 * int(np.prod(runner.feature_shape)) for runner in self.runners.values())
+        sides = [runner.enough for runner in self.runners.values()]
+        self.enough = None if None in sides else max(filter(None, sides), default=None)
 
     @classmethod
     def for_data(cls, data: Data, branches: Collection[str] = BRANCHES) -> "Extractor":
-        precision = Precision.named(data.precision)
-        encoders = {branch: build_encoder(spec, precision) for branch, spec in specs(data, branches).items()}
-        small = all(spec.kind == "toy" for spec in specs(data).values())
+        is_small = all(spec.kind == "toy" for spec in specs(data).values())
+        size, found = 2 * BATCH if is_small or shutil.which("nvidia-smi") else BATCH, identities(data, branches)
+        runners = {name: _runner(x, found[name], data.precision, size) for name, x in specs(data, branches).items()}
         # Outside code may change in a file that its identity does not cover, so its features are not kept.
-        kept = [branch for branch, spec in specs(data, branches).items() if not (small or spec.code)]
-        return cls(encoders, small, {branch: FeatureCache(found) for branch, found in identities(data, kept).items()})
+        kept = [branch for branch, spec in specs(data, branches).items() if not (is_small or spec.code)]
+        return cls(runners, size, {branch: FeatureCache(found[branch]) for branch in kept})
 
-    def _compile(self, branch: str) -> Callable[[tf.Tensor], dict[str, tf.Tensor]]:
-        encoder = self.encoders[branch]
-        if encoder.traces_itself:
-            return encoder.call
-        size = None if encoder.any_batch else self.batch_size if encoder.batched else 1
-        signature = tf.TensorSpec([size, *self.preprocess[branch].output_shapes])
-        return tf.function(encoder.call, autograph=not encoder.any_batch).get_concrete_function(signature)
+    def beside(self, other: "Extractor") -> "Extractor":
+        """Both extractors' branches, from one reading of each picture. This one decides how large it is read."""
+        both = Extractor(self.runners | other.runners, self.batch_size, self.caches | other.caches)
+        both.enough = self.enough
+        return both
 
     def _decode(self, source: Picture, shown: int | None) -> Decoded | UserError:
         content = self._content(source)
         try:
-            pixels = load_image(source)
+            pixels = load_image(source, at_least=self.enough)
+            kept = shrink(pixels, shown) if shown else load_image(source) if self.enough else pixels
         except UserError as error:
             return error
         if content != self._content(source):  # The file changed while it was read.
             content = None
         cached = {branch: found for branch, cache in self.caches.items() if content and (found := cache.get(content))}
         try:
-            inputs = {
-                b: preprocess(tf.constant(pixels)) for b, preprocess in self.preprocess.items() if b not in cached
-            }
-        except tf.errors.ResourceExhaustedError:
+            inputs = {branch: runner.prepare(pixels) for branch, runner in self.runners.items() if branch not in cached}
+        except MemoryError:
             return TooLarge(f"{name_of(source)}: there is not enough memory to resize it")
-        return Decoded(shrink(pixels, shown) if shown else pixels, content, cached, inputs)
+        return Decoded(kept, content, cached, inputs)
 
     def _content(self, source: Picture) -> str | None:
         with contextlib.suppress(OSError, ValueError):  # Loading the picture will name the fault.
@@ -104,17 +120,10 @@ class Extractor:
                 self.caches[branch].put(item.content, found[branch])
         return Extracted(item.pixels, {name: x for fields in found.values() for name, x in fields.items()})
 
-    def _infer(self, branch: str, inputs: list[tf.Tensor]) -> Iterator[dict[str, np.ndarray]]:
-        size = self.batch_size if self.encoders[branch].batched else 1
-        for start in range(0, len(inputs), size):
-            group = inputs[start : start + size]
-            padding = [] if self.encoders[branch].any_batch else group[-1:] * (size - len(group))
-            outputs = self.networks[branch](tf.stack(group + padding))
-            arrays = {name: value.numpy() for name, value in outputs.items()}
-            for row in range(len(group)):
-                found = {name: value[row] for name, value in arrays.items()}
-                found[f"{branch}_features"] = found.pop("features")
-                yield found
+    def _infer(self, branch: str, inputs: list[Any]) -> Iterator[dict[str, np.ndarray]]:
+        for found in self.runners[branch].infer(inputs):
+            found[f"{branch}_features"] = found.pop("features")
+            yield found
 
     def _groups(self, sources: Iterable[Picture]) -> Iterator[list[Picture]]:
         group: list[Picture] = []
@@ -143,6 +152,6 @@ class Extractor:
             while ahead:
                 decoded, ahead = [future.result() for future in ahead], submit()
                 good = [item for item in decoded if not isinstance(item, UserError)]
-                outputs = {b: self._infer(b, [x.inputs[b] for x in good if b in x.inputs]) for b in self.encoders}
+                outputs = {b: self._infer(b, [x.inputs[b] for x in good if b in x.inputs]) for b in self.runners}
                 for item in decoded:
                     yield item if isinstance(item, UserError) else self._finish(item, outputs)

@@ -6,8 +6,8 @@ from typing import Any
 
 from hierattn import files, pretrained
 from hierattn.config.schema import BRANCHES, Data, GlobalEncoder
-from hierattn.encoders import detr, dinov2, resnet
-from hierattn.encoders.settings import EncoderSettings, preprocessing_version, specs, supports_bfloat16
+from hierattn.encoders import repositories
+from hierattn.encoders.settings import EncoderSettings, precision_of, preprocessing_version, specs
 from hierattn.errors import UserError
 from hierattn.models.siglip.presets import SIGLIP_BASE
 
@@ -16,8 +16,8 @@ def identities(data: Data, branches: Collection[str] = BRANCHES) -> dict[str, di
     result = {}
     for branch, spec in specs(data, branches).items():
         identity = _kind_and_weights(spec, branch)
-        if data.precision == "bfloat16" and supports_bfloat16(spec):
-            identity["precision"] = data.precision
+        if (precision := precision_of(spec, data.precision)) != "float32":
+            identity["precision"] = precision
         if (version := preprocessing_version(spec)) > 1:
             identity["preprocessing"] = version
         if spec.code:
@@ -44,6 +44,8 @@ def _kind_and_weights(spec: EncoderSettings, branch: str) -> dict[str, Any]:
         identity["grid"] = spec.grid
     else:
         identity["objects"] = spec.objects
+        if spec.geometry:
+            identity["geometry"] = True
         if spec.kind in ("detr", "fc6"):
             identity["size"] = spec.size
     if spec.weights:
@@ -58,9 +60,9 @@ def _kind_and_weights(spec: EncoderSettings, branch: str) -> dict[str, Any]:
 def same_encoders(ours: dict[str, dict[str, Any]], theirs: dict[str, dict[str, Any]]) -> bool:
     """A local copy of the published weights counts as the same encoder."""
     published = {
-        "resnet50": resnet.REPOSITORY,
-        "detr": detr.REPOSITORY,
-        "dinov2": dinov2.REPOSITORY,
+        "resnet50": repositories.RESNET50,
+        "detr": repositories.DETR,
+        "dinov2": repositories.DINOV2,
         "siglip": SIGLIP_BASE,
     }
 

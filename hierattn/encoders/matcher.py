@@ -3,57 +3,114 @@
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import tensorflow as tf
 
 from hierattn import files
+from hierattn.config.schema import GlobalEncoder
 from hierattn.console import progress
 from hierattn.encoders.cache import FeatureCache
-from hierattn.encoders.extractor import Extractor
-from hierattn.encoders.settings import best_precision
+from hierattn.encoders.extractor import BATCH, Extractor
+from hierattn.encoders.runners import EngineRunner, KerasRunner, Runner
+from hierattn.encoders.settings import best_precision, runs_on_engine
+from hierattn.engine.cache import cached_network
+from hierattn.engine.graph import Graph
 from hierattn.errors import UserError
 from hierattn.hub import WEIGHTS, Checkpoint
-from hierattn.models.precision import Precision
 from hierattn.models.siglip.presets import SIGLIP_BASE, TOKENIZER
-from hierattn.models.siglip.text import TextTokenizer, TextTower
-from hierattn.models.siglip.vision import ImageTower
+from hierattn.models.siglip.tokenizer import TextTokenizer
+from hierattn.runtime import import_tensorflow_quietly
 from hierattn.text.vocabulary import Vocabulary
 
+if TYPE_CHECKING:
+    import tensorflow as tf
+
+    from hierattn.models.siglip.text import TextTower
+    from hierattn.models.siglip.vision import ImageTower
+
+#: The branch that holds a picture's vector, and that vector's name among an extractor's regions.
+BRANCH, VECTOR = "match", "match_features"
+#: Texts that the engine reads together.
+TEXTS_TOGETHER = 8
 #: Texts between two updates of a progress bar.
 TEXTS_AT_ONCE = 64
 
 
 class Matcher:
     def __init__(self, precision: str | None = None) -> None:
-        self.precision = precision or best_precision()
+        """SigLIP has no int8, so that gets the best of the other precisions."""
+        self.precision = precision if precision in ("float32", "bfloat16") else best_precision()
         self.identity = {"kind": "siglip_vector", "precision": self.precision, **SIGLIP_BASE.identity()}
-        self._cache = FeatureCache(self.identity)
+        self._cache, self._is_on_engine = (
+            FeatureCache(self.identity),
+            runs_on_engine(GlobalEncoder("siglip"), self.precision),
+        )
 
     @functools.cached_property
     def _checkpoint(self) -> Checkpoint:
         return Checkpoint(SIGLIP_BASE.file(WEIGHTS))
 
-    @functools.cached_property
-    def _extractor(self) -> Extractor:
-        return Extractor({"match": ImageTower(self._checkpoint, Precision.named(self.precision))})
+    def _image_tower(self, precision: str) -> "ImageTower":
+        import_tensorflow_quietly()
+        from hierattn.models.precision import Precision
+        from hierattn.models.siglip.vision import ImageTower
+
+        return ImageTower(self._checkpoint, Precision.named(precision))
+
+    def _text_tower(self, precision: str) -> "TextTower":
+        import_tensorflow_quietly()
+        from hierattn.models.precision import Precision
+        from hierattn.models.siglip.text import TextTower
+
+        return TextTower(self._checkpoint, Precision.named(precision))
 
     @functools.cached_property
-    def text_tower(self) -> TextTower:
-        return TextTower(self._checkpoint, Precision.named(self.precision))
+    def picture_extractor(self) -> Extractor:
+        runner: Runner
+        if self._is_on_engine:
+            runner = EngineRunner(self.identity, self.precision, lambda: self._image_tower("float32"))
+        else:
+            runner = KerasRunner(self._image_tower(self.precision), BATCH)
+        return Extractor({BRANCH: runner}, caches={BRANCH: self._pictures})
+
+    @functools.cached_property
+    def _pictures(self) -> FeatureCache:
+        return FeatureCache(self.identity | {"kind": "siglip_picture"})
+
+    @functools.cached_property
+    def text_tower(self) -> "TextTower":
+        return self._text_tower(self.precision)
 
     @functools.cached_property
     def tokenizer(self) -> TextTokenizer:
-        return TextTokenizer(SIGLIP_BASE.file(TOKENIZER), self.text_tower.length)
+        length = len(self._checkpoint["text_model.embeddings.position_embedding.weight"])
+        return TextTokenizer(SIGLIP_BASE.file(TOKENIZER), length)
+
+    def _trace_text(self, tower: "TextTower") -> Graph:
+        import tensorflow as tf
+
+        read = tf.function(lambda tokens: [tower.call(tokens)], autograph=False)
+        return Graph(
+            read.get_concrete_function(tf.TensorSpec([None, tower.length], tf.int32)),
+            [self.tokenizer(["a dog", "two cats"])],
+            model=tower,
+        )
 
     @functools.cached_property
-    def _read(self) -> Callable[[np.ndarray], tf.Tensor]:
-        signature = [tf.TensorSpec([None, self.text_tower.length], tf.int32)]
-        return tf.function(self.text_tower.each_distinct_once, input_signature=signature, autograph=False)
+    def _read(self) -> Callable[[np.ndarray], list[Any]]:
+        if not self._is_on_engine:
+            return self._trace_text(self.text_tower)
+        name = "SigLIP's text tower"
+        return cached_network(
+            name, self.identity, self.precision, lambda: self._trace_text(self._text_tower("float32"))
+        )
 
     def text_vectors(self, texts: Sequence[str]) -> np.ndarray:
         """`[texts, width]` unit vectors. Each distinct text is read once."""
-        return self._read(self.tokenizer(texts)).numpy()
+        distinct, places = np.unique(self.tokenizer(texts), axis=0, return_inverse=True)
+        groups = (distinct[start : start + TEXTS_TOGETHER] for start in range(0, len(distinct), TEXTS_TOGETHER))
+        return np.concatenate([self._read(group)[0] for group in groups])[places.reshape(-1)]
 
     def cached_text_vectors(self, texts: Sequence[str]) -> np.ndarray:
         """The same vectors, kept in the cache, for texts that later commands will read again."""
@@ -69,8 +126,10 @@ class Matcher:
                 bar.update(len(group))
         return np.array([vectors[text] for text in texts])
 
-    def reader(self, vocabulary: Vocabulary) -> Callable[[tf.Tensor], tf.Tensor]:
+    def reader(self, vocabulary: Vocabulary) -> "Callable[[tf.Tensor], tf.Tensor]":
         """A function for graphs, from a captioner's ids `[rows, T]` to the unit vectors of the decoded captions."""
+        import tensorflow as tf
+
         tokenizer, tower = self.tokenizer, self.text_tower
 
         def spell(tokens: np.ndarray) -> np.ndarray:
@@ -85,17 +144,16 @@ class Matcher:
     def stream_image_vectors(self, paths: Sequence[Path]) -> Iterator[np.ndarray | UserError]:
         """Each picture's unit vector, or its error. Only pictures that the cache lacks are opened."""
         contents = files.content_digests(list(paths))
-        known = [self._cache.get(contents[path]) if path in contents else None for path in paths]
+        known = [self._pictures.get(contents[path]) if path in contents else None for path in paths]
         missing = [path for path, found in zip(paths, known, strict=True) if not found]
-        extracted = self._extractor.stream(missing, shown=1) if missing else iter(())
-        for path, found in zip(paths, known, strict=True):
+        extracted = self.picture_extractor.stream(missing, shown=1) if missing else iter(())
+        for found in known:
             if not found:
                 if isinstance(result := next(extracted), UserError):
                     yield result
                     continue
-                found = {"vector": result.regions["match_features"][0]}
-                self._cache.put(contents[path], found)
-            yield found["vector"]
+                found = result.regions
+            yield found[VECTOR][0].astype(np.float32)
 
     def image_vectors(self, paths: Sequence[Path]) -> np.ndarray:
         """`[pictures, width]`. A picture that cannot be read raises its error."""

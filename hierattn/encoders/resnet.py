@@ -3,12 +3,12 @@
 import numpy as np
 import tensorflow as tf
 
-from hierattn.hub import Repository, Weights
+from hierattn.hub import Weights
+from hierattn.images.resizing import Squeeze
 from hierattn.models.base import Tensors
 from hierattn.models.encoder import Encoder, adaptive_max_pool, resize, standardize
 from hierattn.models.precision import FLOAT32, Precision
 
-REPOSITORY = Repository("timm/resnet50.a1_in1k", "767268603ca0cb0bfe326fa87277f19c419566ef", "773525d5821de224")
 BLOCKS = (3, 4, 6, 3)
 
 
@@ -21,6 +21,7 @@ class ResNet50(Encoder):
         super().__init__()
         self.grid, self.precision = grid, precision
         self.feature_shape = (grid * grid, 2048)
+        self.squeeze = Squeeze(32 * grid)
         names = [("conv1", "bn1")]
         for stage, count in enumerate(BLOCKS, 1):
             names.append((f"layer{stage}.0.downsample.0", f"layer{stage}.0.downsample.1"))

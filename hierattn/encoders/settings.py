@@ -7,16 +7,18 @@ import shutil
 from collections.abc import Collection
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from hierattn import files
-from hierattn.config.schema import BRANCHES, Count, Data, FloatType, GlobalEncoder, LocalEncoder
+from hierattn.config.schema import BRANCHES, Count, Data, GlobalEncoder, LocalEncoder
 from hierattn.config.validation import check_value
+from hierattn.engine import library
 from hierattn.errors import UserError
 from hierattn.runtime import has_bfloat16
 
 EncoderSettings = GlobalEncoder | LocalEncoder
-#: The encoders that can compute in bfloat16, beside those of pretrained captioners.
+FeatureType = Literal["float32", "bfloat16", "int8"]
+#: The encoders that can compute in bfloat16 and run on the engine, beside those of pretrained captioners.
 BFLOAT16_ENCODERS = ("resnet50", "detr", "dinov2", "siglip")
 #: The version of each encoder's preprocessing, where it is not 1. A stored run needs the pixels that it was trained
 #: on, so a change to what an encoder sees gets a new version.
@@ -35,10 +37,33 @@ def supports_bfloat16(spec: EncoderSettings) -> bool:
     return spec.kind in BFLOAT16_ENCODERS or (isinstance(spec, GlobalEncoder) and spec.belongs_to_captioner)
 
 
-def best_precision() -> FloatType:
-    if chosen := os.environ.get("HIERATTN_PRECISION"):
-        return check_value(FloatType, chosen, "HIERATTN_PRECISION")
+def supports_int8(spec: EncoderSettings) -> bool:
+    return isinstance(spec, GlobalEncoder) and spec.belongs_to_captioner
+
+
+def precision_of(spec: EncoderSettings, wanted: str) -> str:
+    """An encoder that lacks the wanted precision computes in float32."""
+    is_supported = supports_int8(spec) if wanted == "int8" else supports_bfloat16(spec)
+    return wanted if is_supported else "float32"
+
+
+def best_precision(allows_int8: bool = False) -> FeatureType:
+    chosen = check_value(FeatureType | None, os.environ.get("HIERATTN_PRECISION") or None, "HIERATTN_PRECISION")
+    if chosen in ("float32", "bfloat16"):
+        return chosen
+    if allows_int8 and (chosen or library.is_preferred()):
+        return "int8"
     return "bfloat16" if has_bfloat16() and not shutil.which("nvidia-smi") else "float32"
+
+
+def runs_on_engine(spec: EncoderSettings, wanted: str) -> bool:
+    """Only the engine has int8. Only TensorFlow imitates bfloat16 on a processor that lacks it."""
+    precision = precision_of(spec, wanted)
+    if precision == "int8":
+        if not library.is_installed():
+            raise UserError(f"the int8 features of {spec.kind} need OpenVINO; pip install openvino")
+        return True
+    return supports_bfloat16(spec) and library.is_preferred() and (precision == "float32" or has_bfloat16())
 
 
 def preprocessing_version(spec: EncoderSettings) -> int:
@@ -68,9 +93,12 @@ def settle_encoders(data: Data, earlier: Data | None = None) -> Data:
         if earlier:
             changes["precision"] = earlier.precision
         elif recorded:
-            changes["precision"] = "bfloat16" if any("precision" in x for x in recorded.values()) else "float32"
+            named = next((x["precision"] for x in recorded.values() if "precision" in x), "float32")
+            changes["precision"] = check_value(FeatureType, named, "the records' precision")
+        elif any(map(supports_bfloat16, specs(data).values())):
+            changes["precision"] = best_precision(allows_int8=supports_int8(data.global_encoder))
         else:
-            changes["precision"] = best_precision() if any(map(supports_bfloat16, specs(data).values())) else "float32"
+            changes["precision"] = "float32"
     return dataclasses.replace(data, **changes)
 
 

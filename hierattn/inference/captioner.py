@@ -3,52 +3,44 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+import os
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar, cast
 
 import numpy as np
-import tensorflow as tf
 
+from hierattn import pretrained
+from hierattn.config.validation import Between, Prompt, check_value
 from hierattn.console import say
 from hierattn.encoders.extractor import Extracted, Extractor
 from hierattn.encoders.identity import describe_encoders, identities, same_encoders
+from hierattn.encoders.matcher import VECTOR, Matcher
 from hierattn.errors import UserError
-from hierattn.images.pixels import Picture
-from hierattn.inference.decoder import Decoder, by_word, choose_decoder
+from hierattn.images.pixels import Picture, load_image, shrink
+from hierattn.inference.description import Description, by_word
+from hierattn.inference.networks import CaptionNetworks, Subject, load_keras_model, uses_engine
+from hierattn.inference.style import Length, Style, choose_style
+from hierattn.inference.writer import Writer, check_ensemble
 from hierattn.metrics.confidence import confidence, surprisal
-from hierattn.models.selection import flat_captioner
 from hierattn.runs.pretrained import open_run
-from hierattn.runs.restoring import load_captioner
 from hierattn.runs.run import Run
-from hierattn.text.cleaning import clean_caption
+from hierattn.runtime import start_on_device
 from hierattn.text.tokens import END
 
-BATCH, MAX_CAPTIONS = 16, 50
+if TYPE_CHECKING:
+    from hierattn.models.base import CaptionModel
+
+Result = TypeVar("Result")
+Seen = tuple[Extracted, Subject]
+#: The tiles along a picture's longer side: as in the model's own processor, and the most that it has tokens for.
+USUAL_TILES, MOST_TILES = 4, 6
 #: The longer side of the pictures that are kept for pages and attention maps.
 SHOWN = 480
 ONLY_SCENES = (
     "This run knows only drawn scenes of coloured shapes, and will describe any photograph as one. "
     "For photographs, use smolvlm in its place: hierattn caption smolvlm PHOTOS"
 )
-
-
-@dataclass(frozen=True)
-class Description:
-    """A caption, and where the model looked. The arrays have one row for each of `words`."""
-
-    caption: str
-    words: list[str]  # With "<END>", unless the caption was cut off.
-    image: np.ndarray  # [height, width, 3]
-    global_attention: np.ndarray | None = None  # [word, region], the grid row by row
-    local_attention: np.ndarray | None = None  # [word, object]
-    sentinel: np.ndarray | None = None  # [word]
-    boxes: np.ndarray | None = None  # [object, 4]: left, top, right, bottom, from 0 to 1
-    confidence: float = 1.0  # An estimate of the chance that the caption has no error.
-    truncated: bool = False  # True if it reached the limit on length before its end.
-    alternatives: tuple["Description", ...] = ()  # With `num`: other captions of the picture.
-    given_words: int = 0  # How many of `words` are the prefix.
 
 
 def check_encoders_available(run: Run) -> None:
@@ -67,38 +59,64 @@ def check_encoders_available(run: Run) -> None:
         )
 
 
+def announce_device(run: Run) -> None:
+    """For a command. TensorFlow is started only if the run needs it."""
+    if uses_engine(run):
+        say(f"Device: CPU ({os.cpu_count()} cores), with OpenVINO")
+    else:
+        start_on_device()
+
+
 class Captioner:
     """A run's captioner with its own encoders. Make one with `load`."""
 
-    def __init__(self, run: Run, phase: str | None = None) -> None:
+    def __init__(self, run: Run, phase: str | None = None, others: Sequence[Run] = ()) -> None:
+        """With `others`, it is the ensemble of all the runs."""
+        check_ensemble([run, *others])
         check_encoders_available(run)
-        self._run = run
-        #: The Keras model.
-        self.model = load_captioner(run, phase)
-        self._halfway = run.halfway_surprisal(phase)
-        self._extractor = Extractor.for_data(run.config.data, self.model.branches)
-        flat = flat_captioner(self.model, run.config.runtime.fused, eager=True)
-        # Each prefix has a decoder of its own, so only the latest are kept.
-        self._decoders = functools.lru_cache(8)(functools.partial(Decoder, run, self.model, flat=flat))
+        self._run, self._phase = run, phase or run.final_phase
+        members = [CaptionNetworks.load(each, phase or each.final_phase) for each in (run, *others)]
+        self._writer = Writer(members, run.neighbours(self._phase))
+        self._halfway = run.halfway_surprisal(self._phase)
+        self._extractor = Extractor.for_data(run.config.data, run.config.model.branches)
 
     @classmethod
     def load(
-        cls, run: str | Path, phase: str | None = None, *, trust_code: bool = False, prompt: str | None = None
+        cls,
+        run: str | Path | Sequence[str | Path],
+        phase: str | None = None,
+        *,
+        trust_code: bool = False,
+        prompt: str | None = None,
     ) -> "Captioner":
-        """A run folder; or a pretrained model, as a preset such as "smolvlm" or as a folder.
+        """A run folder; a pretrained model, as a preset such as "smolvlm" or as a folder; or a list, for an ensemble.
 
         `phase` chooses whose best weights to use, `trust_code` lets the run import outside classes, and `prompt`
         replaces a pretrained model's instruction.
         """
-        return cls(open_run(run, trust_code, prompt), phase)
+        runs = [open_run(name, trust_code, prompt) for name in ([run] if isinstance(run, str | os.PathLike) else run)]
+        if not runs:
+            raise UserError("an ensemble needs at least one run")
+        return cls(runs[0], phase, runs[1:])
+
+    @functools.cached_property
+    def model(self) -> "CaptionModel":
+        """The Keras model. Whoever asks for it may change it, so from then on it is the one that captions."""
+        model, (_, *others) = load_keras_model(self._run, self._phase), self._writer.members
+        self._writer = Writer([CaptionNetworks.of_model(self._run, model), *others], self._writer.neighbours)
+        return model
+
+    @functools.cached_property
+    def _vectors(self) -> Extractor:
+        return Matcher(self._run.config.data.precision).picture_extractor
 
     def caption(self, images: Picture | Iterable[Picture], **decoding: Any) -> str | list[str]:
         """The caption of a path, Pillow image or array; or a list of captions for several.
 
-        It takes the keywords of `describe`.
+        It takes the keywords of `describe`. For several pictures, `prompt` may be a list with one for each.
         """
         if isinstance(images, Picture) and not (isinstance(images, np.ndarray) and images.ndim == 4):
-            return self.describe(images, **decoding).caption
+            return _raising(next(self._stream([images], **decoding))).caption
         return [_raising(result).caption for result in self._stream(images, **decoding)]  # type: ignore[arg-type]
 
     __call__ = caption
@@ -115,6 +133,10 @@ class Captioner:
         seed: int = 0,
         prefix: str = "",
         num: int = 1,
+        prompt: str | None = None,
+        length: Length | None = None,
+        max_words: int | None = None,
+        detail: bool | int = False,
     ) -> Description:
         """One picture's caption with its attention. A picture that cannot be read raises `UserError`."""
         results = self._stream(
@@ -127,52 +149,83 @@ class Captioner:
             seed=seed,
             prefix=prefix,
             num=num,
+            prompt=prompt,
+            length=length,
+            max_words=max_words,
+            detail=detail,
             shown=None,
         )
         return _raising(next(results))
 
-    def _decoder(self, prefix: str = "", num: int = 1, **decoding: Any) -> tuple[Decoder, int, int]:
-        """Returns the decoder, the number of captions that it gives for an image, and the prefix's length in tokens."""
-        if not 1 <= num <= MAX_CAPTIONS:
-            raise UserError(f"num must be from 1 to {MAX_CAPTIONS}, not {num}")
-        settings, sample = choose_decoder(self._run.decoding, **decoding)
-        given = clean_caption(prefix, "the prefix")
-        beginning = tuple(self._run.vocabulary.encode_beginning(given)) if given else ()
-        if len(beginning) >= settings.max_steps:
-            raise UserError(f"the prefix leaves no room: captions end after {settings.max_steps} tokens")
-        # Spare sequences are needed, since different tokens can spell the same caption.
-        count = 1 if num == 1 else num * (4 if sample else 2)
-        choice = settings, sample, count, beginning
-        return self._decoders(*choice), count, len(beginning)
-
     def _stream(
-        self, images: Iterable[Picture], seed: int = 0, num: int = 1, shown: int | None = SHOWN, **decoding: Any
+        self,
+        images: Iterable[Picture],
+        seed: int = 0,
+        shown: int | None = SHOWN,
+        detail: bool | int = False,
+        prompt: str | Sequence[str] | None = None,
+        **choices: Any,
     ) -> Iterator[Description | UserError]:
-        decoder, count, given = self._decoder(num=num, **decoding)
-        extracted = self._extractor.stream(images, shown)
+        prompts = None
+        if isinstance(prompt, list | tuple):
+            images, prompts = list(images), check_value(list[Prompt], list(prompt), "prompt")
+            if len(prompts) != len(images):
+                raise UserError(f"there are {len(prompts):,} prompts for {len(images):,} pictures")
+            prompt = prompts[0] if prompts else None
+        style = choose_style(self._run, prompt=cast(str | None, prompt), **choices)
+        seen = self._in_tiles(images, shown, detail) if detail else self._whole(images, shown, style)
+        own_prompts = iter(prompts) if prompts else itertools.repeat(style.prompt)
         for number in itertools.count():
-            if not (group := list(itertools.islice(extracted, max(1, min(BATCH, 64 // count))))):
+            if not (group := list(itertools.islice(seen, 1 if detail else self._writer.batch_size(style)))):
                 return
-            good = [item.regions for item in group if isinstance(item, Extracted)]
-            batch = {  # Rounded to float16, like the records that the model was trained on.
-                branch: tf.constant(np.array([regions[f"{branch}_features"] for regions in good], np.float16))
-                for branch in self.model.branches
-            }
-            outputs = decoder(batch, (seed, number))
+            subjects = [
+                dataclasses.replace(item[1], prompt=text)
+                for item, text in zip(group, own_prompts, strict=False)
+                if not isinstance(item, UserError)
+            ]
+            written = iter(self._writer.write(subjects, style, (seed, number)))
             while group:
                 if isinstance(item := group.pop(0), UserError):
                     yield item
                     continue
                 distinct: dict[str, Description] = {}
-                for output in itertools.islice(outputs, count):
-                    found = self._description(item, output, given)
+                for output in next(written):
+                    found = self._description(item[0], output, len(style.prefix))
                     distinct.setdefault(found.caption, found)
                 first, *others = distinct.values()
-                yield dataclasses.replace(first, alternatives=tuple(others[: num - 1]))
+                yield dataclasses.replace(first, alternatives=tuple(others[: style.num - 1]))
+
+    def _whole(self, images: Iterable[Picture], shown: int | None, style: Style) -> Iterator[Seen | UserError]:
+        extractor = self._extractor.beside(self._vectors) if self._writer.copies(style) else self._extractor
+        for item in extractor.stream(images, shown):
+            if isinstance(item, UserError):
+                yield item
+                continue
+            # They are rounded to float16, like the records that the model was trained on.
+            regions = {x: item.regions[f"{x}_features"].astype(np.float16) for x in self._run.config.model.branches}
+            vector = item.regions[VECTOR][0] if VECTOR in item.regions else None
+            yield item, Subject(regions, vector=vector)
+
+    def _in_tiles(self, images: Iterable[Picture], shown: int | None, detail: bool | int) -> Iterator[Seen | UserError]:
+        if not self._run.is_adapted:
+            raise UserError(f"detail is for a pretrained captioner and runs made from one, not for {self._run.folder}")
+        base = pretrained.find(self._run.config.model.kind)
+        across = check_value(Annotated[int, Between(2, MOST_TILES)], USUAL_TILES if detail is True else detail, "tiles")
+        for image in images:
+            try:
+                pixels = load_image(image)
+            except UserError as error:
+                yield error
+                continue
+            tiles = base.tiles(pixels, across)
+            found = [_raising(item).regions["global_features"] for item in self._extractor.stream(tiles.pictures, 1)]
+            subject = Subject({"global": np.concatenate(found)}, tiles=(tiles.rows, tiles.columns))
+            yield Extracted(shrink(pixels, shown) if shown else pixels, {}), subject
 
     def _description(self, item: Extracted, output: dict[str, np.ndarray], given: int) -> Description:
         vocabulary, boxes = self._run.vocabulary, item.regions.get("boxes")
         words, attention = by_word(vocabulary, output)
+        surprise = surprisal(output["tokens"].tolist(), output["log_probability"].tolist(), given)
         return Description(
             vocabulary.decode(output["tokens"]),
             words,
@@ -181,26 +234,13 @@ class Captioner:
             attention.get("local_attention"),
             attention.get("sentinel"),
             None if boxes is None else boxes[: self._run.config.model.objects],
-            float(
-                confidence(
-                    surprisal(output["tokens"].tolist(), output["log_probability"].tolist(), given), self._halfway
-                )
-            ),
+            float(confidence(surprise, self._halfway)),
             bool(output["tokens"][-1] != END),
             given_words=len(vocabulary.group(output["tokens"][:given].tolist())) if given else 0,
         )
 
 
-def _raising(result: Description | UserError) -> Description:
+def _raising(result: Result | UserError) -> Result:
     if isinstance(result, UserError):
         raise result
     return result
-
-
-def as_json(name: str, result: Description) -> dict[str, Any]:
-    found: dict[str, Any] = {"image": name, "caption": result.caption, "confidence": round(result.confidence, 3)}
-    if result.truncated:
-        found["truncated"] = True
-    if result.alternatives:
-        found["captions"] = [result.caption, *(other.caption for other in result.alternatives)]
-    return found

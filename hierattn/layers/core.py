@@ -26,10 +26,10 @@ class Layer(keras.layers.Layer):
         initializer = keras.initializers.RandomUniform(-limit, limit) if limit else "zeros"
         return self.add_weight(name=name, shape=shape, initializer=initializer)
 
-    def pretrained(self, name: str, shape: tuple[int, ...]) -> tf.Variable:
+    def pretrained(self, name: str, shape: tuple[int, ...], dtype: str = "float32") -> tf.Variable:
         """A frozen weight that comes from a published checkpoint, so that runs do not store it."""
         self.limits[name] = None
-        return self.add_weight(name=name, shape=shape, initializer="zeros", trainable=False)
+        return self.add_weight(name=name, shape=shape, dtype=dtype, initializer="zeros", trainable=False)
 
     def matrix(self, name: str, inputs: int, outputs: int, fan_in: int | None = None) -> tf.Variable:
         """Glorot-uniform. A block of a larger kernel passes that kernel's height as `fan_in`."""

@@ -9,6 +9,7 @@ from pycocoevalcap.cider.cider import Cider
 from hierattn.console import say, table
 from hierattn.errors import UserError
 from hierattn.metrics import bootstrap
+from hierattn.metrics.estimate import FEWEST_IMAGES, too_few
 from hierattn.metrics.evidence import ERROR_TITLES, Evidence
 from hierattn.metrics.scores import TITLES, References, apply_protocol
 
@@ -18,6 +19,7 @@ class Comparison:
         self, references: References, captions: Mapping[str, Mapping[str, str]], meteor: bool, evidence: Evidence
     ) -> None:
         self.references, self.captions, draws = references, captions, bootstrap.resampling(len(references))
+        self.has_intervals = len(references) >= FEWEST_IMAGES
         self.resampled, self.cider = {}, {}
         for name, found in captions.items():
             shared = {image: found[image] for image in references}
@@ -42,14 +44,18 @@ class Comparison:
         return found
 
     def summary(self) -> dict[str, Any]:
-        """Each figure is the value and the ends of its 95% interval."""
+        """Each figure is the value and the ends of its 95% interval. With too few images, those ends are None."""
+
+        def figure(values: np.ndarray) -> tuple[float, float | None, float | None]:
+            return bootstrap.interval(values) if self.has_intervals else (float(values[0]), None, None)
+
         (baseline, first), *others = self.resampled.items()
         metrics = [key for key in first if all(key in scores for _, scores in others)]
         return {
             "images": len(self.references),
             "baseline": baseline,
-            "scores": {n: {key: bootstrap.interval(x[key]) for key in metrics} for n, x in self.resampled.items()},
-            "differences": {n: {key: bootstrap.interval(x[key] - first[key]) for key in metrics} for n, x in others},
+            "scores": {n: {key: figure(x[key]) for key in metrics} for n, x in self.resampled.items()},
+            "differences": {n: {key: figure(x[key] - first[key]) for key in metrics} for n, x in others},
         }
 
     def table(self, split: str) -> str:
@@ -60,10 +66,18 @@ class Comparison:
             for name, x in summary["differences"].items()
         }
         rows = [
-            [(TITLES | ERROR_TITLES)[key], *(template.format(*x[key]) for template, x in columns.values())]
+            [
+                (TITLES | ERROR_TITLES)[key],
+                *(
+                    (template if self.has_intervals else template.split()[0]).format(*x[key])
+                    for template, x in columns.values()
+                ),
+            ]
             for key in summary["scores"][summary["baseline"]]
         ]
         note = "Intervals are 95%, over images, and differences are paired. They do not cover the choice of seed."
+        if not self.has_intervals:
+            note = f"{too_few(len(self.references))} These differences may well be chance."
         return f"{table([[f'{split}, {len(self.references):,} images (x100)', *columns], *rows])}\n{note}"
 
     def most_different(self, count: int = 40) -> list[str]:

@@ -4,7 +4,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from hierattn.layers.masking import standardized
+from hierattn.images.resizing import IMAGENET_DEVIATION, IMAGENET_MEAN, Squeeze
 from hierattn.models.precision import FLOAT32, Precision
 from hierattn.models.weights import plain_variable
 
@@ -25,6 +25,8 @@ class Encoder(keras.Model):
     traces_itself = False
     #: Regions per picture, and their width.
     feature_shape: tuple[int, int]
+    #: What `preprocess` does, in a form that needs no TensorFlow. Only an encoder with one runs on the engine.
+    squeeze: Squeeze | None = None
 
     def preprocess(self, image: tf.Tensor) -> tf.Tensor:
         """One `[height, width, 3]` uint8 picture as the network's input."""
@@ -51,11 +53,13 @@ def resize(image: tf.Tensor, size: tuple[int, int] | tf.Tensor) -> tf.Tensor:
 
 def standardize(image: tf.Tensor) -> tf.Tensor:
     """By ImageNet's channel means and deviations."""
-    return (image / 255.0 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    return (image / 255.0 - IMAGENET_MEAN) / IMAGENET_DEVIATION
 
 
 def layer_norm(x: tf.Tensor, scale: tf.Tensor, bias: tf.Tensor, epsilon: float) -> tf.Tensor:
-    return standardized(x, epsilon) * scale + bias
+    """It is written in the form that OpenVINO recognises, and then runs as one operation."""
+    centred = x - tf.reduce_mean(x, [-1], keepdims=True)
+    return centred / tf.sqrt(tf.reduce_mean(tf.square(centred), [-1], keepdims=True) + epsilon) * scale + bias
 
 
 def adaptive_max_pool(maps: tf.Tensor, grid: int) -> tf.Tensor:

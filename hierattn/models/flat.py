@@ -90,11 +90,6 @@ class FusedCaptioner(FlatCaptioner):
     It reads the Keras model's weights, and calls few of its layers.
     """
 
-    #: True if it only decodes, and only outside a graph.
-    runs_eagerly = False
-    #: The size of the input on which `selection.py` compares it with the Keras model.
-    probe_size = ProbeSize()
-
     def dropout(self, x: tf.Tensor, rate: float, seed: tf.Tensor | None, salt: int) -> tf.Tensor:
         return dropout(x, rate, seed, salt)
 

@@ -2,17 +2,33 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
+from hierattn import files
 from hierattn.config.schema import Model
+from hierattn.engine.graph import Graph
 from hierattn.hub import ModelFolder, Repository
-from hierattn.models.base import CaptionModel, Dimensions
-from hierattn.models.encoder import Encoder
-from hierattn.models.precision import Precision
 from hierattn.text.subwords import Tokenizer
+
+if TYPE_CHECKING:
+    from hierattn.models.base import CaptionModel, Dimensions
+    from hierattn.models.encoder import Encoder
+    from hierattn.models.precision import Precision
+
+#: In a chat's tokens, this stands for one of the picture's regions.
+IMAGE_TOKEN = -1
+
+
+class Tiles(NamedTuple):
+    pictures: list[np.ndarray]  # The tiles row by row, and then the whole picture.
+    rows: int
+    columns: int
 
 
 class PretrainedModel(ABC):
-    """One checkpoint of a family. It reads its files only when they are needed."""
+    """One checkpoint of a family. It reads its files, and imports TensorFlow, only when they are needed."""
 
     #: The family's name, which begins the name of each of its presets.
     family: str
@@ -23,6 +39,10 @@ class PretrainedModel(ABC):
     default_preset: str
     #: The instruction that it gets when the user gives none.
     default_prompt: str
+    #: The instructions for a "medium" and a "long" caption.
+    length_prompts: Mapping[str, str]
+    #: Untrained, and with no prompt from the user, its caption begins with one of these.
+    first_words: tuple[str, ...] = ()
 
     def __init__(self, name: str, source: Repository | ModelFolder) -> None:
         """`name` is the preset's, or the folder's absolute path."""
@@ -32,6 +52,9 @@ class PretrainedModel(ABC):
         """What records and runs store, so that features and adapters never meet another checkpoint."""
         return {"kind": self.family, **self.source.identity()}
 
+    def config_digest(self) -> str:
+        return files.file_digest(self.source.file("config.json"))
+
     @abstractmethod
     def feature_width(self) -> int:
         """The width of the regions that its encoder gives."""
@@ -40,8 +63,28 @@ class PretrainedModel(ABC):
     def tokenizer(self) -> Tokenizer: ...
 
     @abstractmethod
-    def build_encoder(self, precision: Precision) -> Encoder: ...
+    def chat(self, prompt: str, regions: int, rows: int = 0, columns: int = 0) -> list[int]:
+        """All the tokens before the answer, for a picture and its tiles that have `regions` regions each."""
 
     @abstractmethod
-    def build_captioner(self, settings: Model, dimensions: Dimensions, seed: int = 0) -> CaptionModel:
-        """With the checkpoint's weights, and adapters of `settings.rank` that change nothing until they are trained."""
+    def tiles(self, pixels: np.ndarray, across: int) -> Tiles: ...
+
+    @abstractmethod
+    def build_encoder(self, precision: "Precision") -> "Encoder": ...
+
+    @abstractmethod
+    def build_captioner(
+        self, settings: Model, dimensions: "Dimensions", seed: int = 0, precision: str = "float32"
+    ) -> "CaptionModel":
+        """With the checkpoint's weights, and adapters of `settings.rank` that change nothing until they are trained.
+
+        The model has a method `merge_adapters`. `precision` is that of the products with its frozen weights.
+        """
+
+    @abstractmethod
+    def trace_captioner(self, model: "CaptionModel") -> Graph:
+        """The graph that a `ChatSession` drives."""
+
+    @abstractmethod
+    def peft_adapters(self, arrays: Mapping[str, np.ndarray], rank: int) -> tuple[dict, dict[str, np.ndarray]]:
+        """A run's adapters as peft's config and weights."""

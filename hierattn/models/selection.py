@@ -32,16 +32,10 @@ class Results(NamedTuple):
     gradients: Sequence[tf.Tensor] = ()
 
 
-def flat_captioner(
-    model: CaptionModel, fused: bool = True, training: bool = False, eager: bool = False
-) -> FlatCaptioner:
-    """`training` says that the caller takes gradients, and `eager` that it can decode outside a graph."""
-    fused_class = _fused_class(model) if fused else None
-    if fused_class and fused_class.runs_eagerly and not eager:
-        fused_class = None
-    size = fused_class.probe_size if fused_class else ProbeSize()
-    probe = functools.partial(_train_captioner if training else _decode, size=size)
-    return _choose(model, FlatCaptioner, fused_class, probe)
+def flat_captioner(model: CaptionModel, fused: bool = True, training: bool = False) -> FlatCaptioner:
+    """`training` says that the caller takes gradients."""
+    probe = functools.partial(_train_captioner if training else _decode, size=ProbeSize())
+    return _choose(model, FlatCaptioner, _fused_class(model) if fused else None, probe)
 
 
 def flat_discriminator(model: Discriminator, fused: bool = True) -> FlatDiscriminator:

@@ -1,7 +1,8 @@
 """A folder of records: its manifest and its shards' indexes, as TFRecords.md describes them."""
 
+import copy
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -66,6 +67,13 @@ class Records:
     def join(self, branch: str, images: list[str], features: np.ndarray) -> None:
         """Adds a branch that the files do not hold, from `[images, regions, width]`. Batches can then ask for it."""
         self.joined[branch], self.shapes[branch] = (images, features), (features.shape[1], features.shape[2])
+
+    def training_on(self, splits: Sequence[str]) -> "Records":
+        """The same records, with those splits among the training images too."""
+        merged, names = copy.copy(self), ("train", *splits)
+        merged.paths = self.paths | {"train": [path for name in names for path in self.paths[name]]}
+        merged.captions = self.captions | {"train": {k: x for name in names for k, x in self.captions[name].items()}}
+        return merged
 
     def photos(self) -> Splits:
         """Its images, of which it knows only the ids and the captions."""

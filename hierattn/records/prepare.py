@@ -72,7 +72,7 @@ def _plan(data: Data, source: Source) -> Plan:
     content = files.digest([shard.source for shard in shards])
     folder = Path(data.records) if data.records else files.cache_folder() / "records" / f"{data.name}-{content}"
     files.refuse_undecodable(folder)
-    return Plan(data, content, folder, shards, source.report, StoredSplit.of(source.splits), maker)
+    return Plan(data, content, folder, shards, source.report, StoredSplit.of(source.splits, source.report.drawn), maker)
 
 
 def prepare(planned: Plan, strict: bool = False) -> Records:

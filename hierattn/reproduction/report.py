@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hierattn import files
-from hierattn.decoding.describe import Sampling
+from hierattn.decoding.choices import Sampling
 from hierattn.inference.decoder import Decoder
 from hierattn.metrics import bootstrap
 from hierattn.metrics.evidence import ERROR_TITLES

@@ -18,19 +18,19 @@ from hierattn.config.schema import Model
 from hierattn.console import INTERVAL_VARIABLE
 from hierattn.datasets.stored_split import StoredSplit
 from hierattn.errors import UserError
+from hierattn.metrics.scores import TITLES
 from hierattn.review.collection import Collection
 from hierattn.review.drafting import Drafter
 from hierattn.review.journal import Event
 from hierattn.review.model_process import NICENESS, ModelChoice
 from hierattn.runs.directory import SPLIT
-from hierattn.runs.run import is_run, read_description
+from hierattn.runs.run import UNTRAINED, Run, is_run, read_description
 
 #: With fewer, too few are held out to tell a better model from a worse one.
 FEWEST_CAPTIONS = 20
 HELD_OUT = 0.15
 ROUND = re.compile(r"round-\d+")
 PROGRESS = re.compile(r"(\w+): +\d+%.*\| (\d+)/(\d+) \[[\d:]+<([\d:]+)")
-HELD_OUT_SCORES = re.compile(r"Held-out (\S+): ([\d.]+) before training, and ([\d.]+) after\.")
 #: The training process imports this very package, wherever it was started from.
 PACKAGES = Path(__file__).parents[2]
 STAGES = {"extract": "Looking at the photographs", "mle": "Training", "caption": "Captioning the held-out photographs"}
@@ -113,21 +113,21 @@ class Learner:
             )
         if hasattr(os, "setpriority"):
             os.setpriority(os.PRIO_PROCESS, process.pid, min(os.nice(0) + NICENESS, 19))
-        last, scores = "", None
+        last = ""
         for line in filter(str.strip, process.stdout or ()):
             last = line.strip()
             if found := PROGRESS.match(last):
                 stage, done, total, left = found.groups()
                 self.progress = Progress("running", f"{STAGES.get(stage, 'Training')}.", int(done), int(total), left)
-            elif found := HELD_OUT_SCORES.fullmatch(last):
-                scores = found[1], float(found[2]), float(found[3])
             elif last.startswith("Scoring"):
                 self.progress = Progress("running", f"{STAGES['caption']}.")
         if process.wait():
             raise UserError(last.removeprefix("error: "))
-        if not scores:
+        run = Run.read(folder)
+        before, after = run.test_report(UNTRAINED), run.test_report(run.default_phase)
+        if not (before and after):
             raise UserError("the run has no held-out scores, so it cannot be judged")
-        return scores
+        return TITLES[run.deciding_score], before["scores"][run.deciding_score], after["scores"][run.deciding_score]
 
     def _judge(self, folder: Path, title: str, before: float, after: float) -> str:
         count = sum(image.split == "test" for image in StoredSplit.load(folder / SPLIT).images)

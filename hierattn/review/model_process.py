@@ -1,4 +1,4 @@
-"""The captioner, in a process of its own, so that neither TensorFlow's start nor its work holds up the page."""
+"""The captioner, in a process of its own, so that neither its start nor its work holds up the page."""
 
 import multiprocessing
 import os
@@ -61,9 +61,9 @@ def _work(connection: Connection, choice: ModelChoice) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the page's process too, which ends this one.
     if hasattr(os, "nice"):
         os.nice(NICENESS)
-    from hierattn.runtime import start_tensorflow
+    from hierattn.runtime import set_environment
 
-    start_tensorflow()
+    set_environment()
     from hierattn.inference.captioner import Captioner
     from hierattn.plots.views import grid_view
     from hierattn.server.page import attention_entry

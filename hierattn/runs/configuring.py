@@ -38,6 +38,8 @@ def resolve(request: Request, earlier: Data | None = None) -> Resolved:
     folders = [file.path.parent for file in (*reversed(request.experiment_files), *reversed(request.data_files))]
     config = build(Config, extensions.resolve(combine(layers), [*folders, Path()]))
     config = with_presets(config)
+    # A refit sees the held-out images, so no validated phase may follow it, whichever file named it first.
+    config = dataclasses.replace(config, phases=dict(sorted(config.phases.items(), key=lambda item: item[1].refit)))
     config = dataclasses.replace(config, data=settle_encoders(config.data, earlier))
     if "decoding.max_steps" not in origins(layers) and not config.model.is_pretrained:
         steps = max(config.decoding.max_steps, config.text.max_words + 10)

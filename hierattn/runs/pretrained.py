@@ -2,18 +2,22 @@
 
 import dataclasses
 from pathlib import Path
+from typing import Any
 
 from hierattn import pretrained
 from hierattn.config.schema import Config, Data, Decoding, GlobalEncoder, LocalEncoder, Model, Text
 from hierattn.config.validation import Prompt, check_value
+from hierattn.encoders.identity import identities
 from hierattn.encoders.settings import best_precision
 from hierattn.errors import UserError
 from hierattn.runs.arrays import Arrays
 from hierattn.runs.run import Run, is_run
 from hierattn.text.subwords import SubwordVocabulary
 
-#: The limit on a caption's tokens. The user's own prompt may ask for a long answer.
-MAX_STEPS, MAX_STEPS_WITH_PROMPT = 80, 256
+#: With no prompt from the user, the caption is the likeliest sentence that a beam finds.
+LIKELIEST = Decoding(beam=3, length_penalty=0, max_steps=80)
+#: The limit on a caption's tokens where the user's own prompt may ask for a long answer.
+MAX_STEPS_WITH_PROMPT = 256
 
 
 class PretrainedRun(Run):
@@ -41,19 +45,30 @@ def open_run(name: str | Path, trust_code: bool = False, prompt: str | None = No
             f"{name} has the {run.config.model.kind} captioner"
         )
     model = dataclasses.replace(run.config.model, prompt=prompt)
-    return dataclasses.replace(run, config=dataclasses.replace(run.config, model=model))
+    return dataclasses.replace(run, config=dataclasses.replace(run.config, model=model), has_other_prompt=True)
 
 
-def _untrained(name: str, prompt: str | None) -> Run:
-    from hierattn.encoders.identity import identities  # This imports TensorFlow.
+def before_training(run: Run) -> Run:
+    """The pretrained model that a run adapts, on the run's features and with any prompt of the user's."""
+    kind, prompt = run.config.model.kind, run.config.model.prompt
+    return _untrained(
+        kind, None if prompt == pretrained.find(kind).default_prompt else prompt, run.config.data.precision
+    )
 
+
+def _untrained(name: str, prompt: str | None, precision: Any = None) -> Run:
     base, text = pretrained.find(name), Text("unicode", max_words=200)
-    data = Data(global_encoder=GlobalEncoder(base.name), local_encoder=LocalEncoder("none"), precision=best_precision())
+    data = Data(
+        global_encoder=GlobalEncoder(base.name),
+        local_encoder=LocalEncoder("none"),
+        precision=precision or best_precision(allows_int8=True),
+    )
     config = Config(
         data=data,
         text=text,
         model=Model(base.name, rank=0, prompt=prompt),
-        decoding=Decoding(max_steps=MAX_STEPS if prompt is None else MAX_STEPS_WITH_PROMPT),
+        decoding=LIKELIEST if prompt is None else Decoding(max_steps=MAX_STEPS_WITH_PROMPT),
     )
     widths, vocabulary = {"global": base.feature_width()}, SubwordVocabulary(base.tokenizer, text)
-    return PretrainedRun(Path("runs") / Path(name).absolute().name, config, vocabulary, identities(data), widths)
+    folder = Path("runs") / Path(name).absolute().name
+    return PretrainedRun(folder, config, vocabulary, identities(data), widths, has_other_prompt=prompt is not None)

@@ -24,14 +24,14 @@ def restore(model: keras.Model, arrays: Arrays, origin: object) -> None:
     weights.assign(model, arrays)
 
 
-def new_captioner(run: Run, settings: Model, seed: int = 0) -> CaptionModel:
+def new_captioner(run: Run, settings: Model, seed: int = 0, precision: str = "float32") -> CaptionModel:
     """Builds a captioner for the run's vocabulary and features, with the weights that training starts from."""
     if not settings.is_pretrained:
         return build_captioner(settings, dimensions(run), seed)
     base = pretrained.find(settings.kind)
     if not base.identity().items() <= run.encoders["global"].items():
         raise UserError(f"{run.folder} adapts {run.encoders['global']}, and the base model here is {base.identity()}")
-    return base.build_captioner(settings, dimensions(run), seed)
+    return base.build_captioner(settings, dimensions(run), seed, precision)
 
 
 def new_discriminator(run: Run, siglip: SiglipData | None, seed: int = 0) -> Discriminator:

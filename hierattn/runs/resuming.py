@@ -67,7 +67,13 @@ def settings_to_resume(folder: Path, stored: T, asked: T, request: Request, upgr
     typed = origins([request.command_layer()])
     # An outside class's settings are typed beside its kind, and stored under `code`.
     is_typed = {key: re.sub(r"[._]code\.settings\.", ".", key) in typed for key in changes}
-    _refuse_changes(folder, {key: text for key, text in changes.items() if is_typed[key] or matches(key, METHOD)})
+    method = {key for key in changes if matches(key, METHOD)}
+    if isinstance(stored, Config) and isinstance(asked, Config):
+        # A family's name may stand for another preset today, and an experiment may have gained a refit.
+        method -= {"model.kind"} if stored.model.is_pretrained and asked.model.is_pretrained else set()
+        refits = [f"phases.{name}." for name, phase in asked.phases.items() if phase.refit]
+        method = {key for key in method if not matches(key, refits)}
+    _refuse_changes(folder, {key: text for key, text in changes.items() if is_typed[key] or key in method})
     if changes:
         say(f"{folder} keeps the settings that it began with. A new run would have {'; '.join(changes.values())}.")
     tree, kept = dataclasses.asdict(stored), values_of(stored)

@@ -22,11 +22,12 @@ from hierattn.records.folder import MANIFEST, Records
 from hierattn.runs import migrate
 from hierattn.runs.arrays import Arrays, load_arrays, save_arrays
 from hierattn.runs.directory import PHASES, SPLIT, VOCABULARY, RunDirectory
+from hierattn.runs.neighbours import Neighbours
 from hierattn.runs.reuse import deciding_settings
 from hierattn.text.subwords import SubwordVocabulary
 from hierattn.text.vocabulary import Vocabulary
 
-DESCRIPTION, RESULT = "run.json", "result.json"
+DESCRIPTION, RESULT, NEIGHBOURS = "run.json", "result.json", "neighbours.safetensors"
 #: The version of the JSON files of a phase.
 PHASE_FORMAT_VERSION = 1
 #: Where the scores of a pretrained model before any phase are kept. No phase can have this name.
@@ -102,6 +103,7 @@ class Run(RunDirectory):
     records: str | None = None  # The folder of the records that it trains on.
     fingerprint: str | None = None  # The digest of those records.
     upgraded: bool = False  # True if an earlier release began it.
+    has_other_prompt: bool = False  # True if the user has replaced its prompt for this command.
 
     @classmethod
     def open(cls, folder: str | Path, trust_code: bool = False) -> "Run":
@@ -170,7 +172,7 @@ class Run(RunDirectory):
     @property
     def scored_phases(self) -> list[str]:
         phases = self.config.phases
-        return [name for name in phases if phases[name].trains_captioner and self.config.evaluation.test]
+        return [name for name in phases if phases[name].is_validated and self.config.evaluation.test]
 
     @property
     def is_finished(self) -> bool:
@@ -249,6 +251,15 @@ class Run(RunDirectory):
         return found
 
     @property
+    def validated_phases(self) -> list[str]:
+        return [name for name in self.has_weights("captioner") if not self.config.phases[name].refit]
+
+    def seen_splits(self, phase: str | None) -> list[str]:
+        """The held-out splits that a refit has been trained on."""
+        is_refit = phase in self.config.phases and self.config.phases[str(phase)].refit
+        return list(self.split.drawn) if is_refit else []
+
+    @property
     def deciding_score(self) -> str:
         """The validation score that chose its weights: CIDEr, or ROUGE-L where the captions are long."""
         done = [name for name in self.config.phases if self.is_done(name)]
@@ -261,15 +272,31 @@ class Run(RunDirectory):
 
     @property
     def default_phase(self) -> str:
-        """The phase whose captioner is used when the user names none."""
-        if not (phases := self.has_weights("captioner")):
+        """The best phase that has not seen the held-out images. It is scored, and other runs start from it."""
+        if not (phases := self.validated_phases):
             raise UserError(f"{self.folder} has no captioner weights yet; run its training command again")
         scores = self.validation_scores() if self.config.evaluation.default_phase == "best" else {}
         return max(reversed(scores), key=scores.__getitem__) if scores else phases[-1]
 
+    @property
+    def final_phase(self) -> str | None:
+        """The phase that captions new photographs. It is a refit if there is one, and else None for the default."""
+        refits = [name for name, phase in self.config.phases.items() if phase.refit and self.is_done(name)]
+        return refits[-1] if refits else None
+
+    def neighbours(self, phase: str | None = None) -> Neighbours | None:
+        """The captioned photographs that the phase may copy from, if it has any."""
+        if not self.config.neighbours:
+            return None
+        path = self._phase_file(phase or self.default_phase, NEIGHBOURS)
+        return Neighbours.load(path) if self.is_done(phase or self.default_phase) and path.exists() else None
+
+    def save_neighbours(self, phase: str, neighbours: Neighbours) -> None:
+        neighbours.save(self._phase_file(phase, NEIGHBOURS))
+
     def halfway_surprisal(self, phase: str | None = None) -> float:
         """The surprisal at which half of that phase's captions have an error, as far as validation could tell."""
-        if phase is None and self.has_weights("captioner"):
+        if phase in (None, self.final_phase) and self.has_weights("captioner"):
             phase = self.default_phase
         best = self.result(phase).get("best") if phase and self.is_done(phase) else None
         return check_value(Positive, (best or {}).get(HALFWAY, USUAL_HALFWAY), f"{self.folder}: {HALFWAY}")

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from hierattn.config.schema import SIGLIP_BRANCH, Data
+from hierattn.console import say
 from hierattn.datasets.sources import read_given
 from hierattn.datasets.stored_split import StoredSplit
 from hierattn.encoders.matcher import Matcher
@@ -31,9 +32,21 @@ def photographs(data: Data, split: StoredSplit, images: Sequence[str]) -> list[P
     return [path for image in images if (path := paths[image])]
 
 
-def join_siglip_vectors(records: Records, data: Data, split: StoredSplit) -> SiglipData:
-    """Adds the training and validation images' vectors to the open records, as one more branch."""
-    matcher, images = Matcher(data.precision), [*records.captions["train"], *records.captions["val"]]
+def join_siglip_vectors(
+    records: Records, data: Data, split: StoredSplit, splits: Sequence[str] = ("train", "val")
+) -> SiglipData:
+    """Adds the vectors of the images in `splits` to the open records, as one more branch."""
+    matcher, images = Matcher(data.precision), [image for name in splits for image in records.captions[name]]
     vectors = matcher.image_vectors(photographs(data, split, images))
     records.join(SIGLIP_BRANCH, images, vectors[:, None])
     return SiglipData(matcher, vectors[: len(records.captions["train"])])
+
+
+def join_for_neighbours(records: Records, data: Data, split: StoredSplit, splits: Sequence[str]) -> bool:
+    """Without the photographs or SigLIP's weights there is no copying, and the model still works."""
+    try:
+        join_siglip_vectors(records, data, split, splits)
+    except UserError as error:
+        say(f"The model works alone, and copies no captions: {error}.")
+        return False
+    return True

@@ -1,23 +1,28 @@
 """The HTTP service. It reads nothing but the bytes of a request."""
 
 import asyncio
+import contextlib
 import html
 import io
 import json
-from typing import Any
+from collections.abc import Awaitable, Iterator
+from typing import Any, TypeVar
 
 from fastapi import FastAPI, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
-from fastapi.responses import HTMLResponse
+from fastapi.responses import HTMLResponse, JSONResponse, Response, StreamingResponse
 from pydantic import BaseModel, Field
 from starlette.datastructures import UploadFile
 from starlette.requests import ClientDisconnect
 
 from hierattn.errors import TooLarge, UserError
 from hierattn.images.pixels import pixel_count
-from hierattn.inference.captioner import ONLY_SCENES, as_json
+from hierattn.inference.captioner import ONLY_SCENES
+from hierattn.inference.description import Description, as_json
 from hierattn.plots.views import grid_view
+from hierattn.server import chat
 from hierattn.server.batcher import Batcher
+from hierattn.server.choices import Choices, read_choices
 from hierattn.server.page import page, page_entry
 
 MAX_BYTES, MAX_PIXELS, MAX_REQUESTS, UPLOAD_SECONDS = 25_000_000, 65_000_000, 32, 60
@@ -33,6 +38,11 @@ BODY = {
         "multipart/form-data": {"schema": {"type": "object", "properties": {"image": BINARY}}},
     },
 }
+CHOICES = [
+    {"name": name, "in": "query", "description": schema["description"], "schema": schema}
+    for name, schema in Choices.model_json_schema()["properties"].items()
+]
+Received = TypeVar("Received")
 ERRORS: dict[int | str, dict[str, Any]] = {
     400: {"description": "Not one readable image. `detail` has the cause."},
     408: {"description": f"The upload took over {UPLOAD_SECONDS} seconds."},
@@ -46,12 +56,12 @@ class Caption(BaseModel):
     caption: str
     confidence: float = Field(description="An estimate of the chance that the caption has no error")
     truncated: bool | None = Field(None, description="Only if the caption reached the limit on length")
-    captions: list[str] | None = Field(None, description="Only with --num: all of them, the best first")
+    captions: list[str] | None = Field(None, description="Only with num: all of them, the best first")
     attention: dict[str, Any] | None = Field(None, description="Only with ?attention=true: what the page draws")
 
 
-async def _upload(request: Request) -> tuple[str, bytes]:
-    """The one file of a form, under any field name; or else the body."""
+def _limited(request: Request) -> Request:
+    """The same request, whose body is refused once it is too large."""
     too_large, received = HTTPException(413, f"the request is over the limit of {MAX_BYTES:,} bytes"), 0
     if int(request.headers.get("content-length", 0)) > MAX_BYTES:
         raise too_large
@@ -63,14 +73,28 @@ async def _upload(request: Request) -> tuple[str, bytes]:
             raise too_large
         return message
 
-    limited = Request(request.scope, receive)
+    return Request(request.scope, receive)
+
+
+async def _upload(request: Request) -> tuple[str, bytes, dict[str, str]]:
+    """The one file of a form, under any field name, with the form's other fields; or else the body."""
     if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
-        return "", await limited.body()
-    async with limited.form(max_files=1, max_fields=16) as form:
+        return "", await _limited(request).body(), {}
+    async with _limited(request).form(max_files=1, max_fields=16) as form:
+        fields = {name: value for name, value in form.multi_items() if isinstance(value, str)}
         for _, value in form.multi_items():
             if isinstance(value, UploadFile):
-                return value.filename or "", await value.read()
+                return value.filename or "", await value.read(), fields
     raise HTTPException(400, "the form holds no file; send the image itself, as in curl -F image=@photo.jpg")
+
+
+async def _in_time(upload: Awaitable[Received]) -> Received:
+    try:
+        return await asyncio.wait_for(upload, UPLOAD_SECONDS)
+    except (asyncio.TimeoutError, ClientDisconnect):
+        raise HTTPException(408, ERRORS[408]["description"]) from None
+    except ValueError as error:
+        raise HTTPException(400, f"the form cannot be read: {error}") from None
 
 
 def build_app(batcher: Batcher, version: str) -> FastAPI:
@@ -78,40 +102,58 @@ def build_app(batcher: Batcher, version: str) -> FastAPI:
     app, run = FastAPI(title="hierattn", version=version, docs_url=None, redoc_url=None), batcher.captioner._run
     in_progress = 0
 
-    async def answer(request: Request, attention: bool) -> dict[str, Any]:
-        try:
-            name, content = await asyncio.wait_for(_upload(request), UPLOAD_SECONDS)
-        except (asyncio.TimeoutError, ClientDisconnect):
-            raise HTTPException(408, ERRORS[408]["description"]) from None
-        except ValueError as error:
-            raise HTTPException(400, f"the form cannot be read: {error}") from None
-        if not content:
-            raise HTTPException(400, "the request is empty; send an image as its body, or as a file in a form")
-        if (pixels := await run_in_threadpool(pixel_count, io.BytesIO(content))) > MAX_PIXELS:
-            raise HTTPException(413, f"the picture has at least {pixels:,} pixels, over the limit of {MAX_PIXELS:,}")
-        try:
-            result = await asyncio.wrap_future(batcher.submit(io.BytesIO(content)))
-        except UserError as error:
-            raise HTTPException(413 if isinstance(error, TooLarge) else 400, str(error)) from None
-        if not attention:
-            return as_json(name, result)
-        entry = await run_in_threadpool(
-            page_entry, name, result, grid_view(run.encoders, result.image), run.folder.name
-        )
-        return as_json(name, result) | {"attention": entry}
-
-    @app.post("/caption", response_model=Caption, response_model_exclude_none=True, responses=ERRORS,
-              openapi_extra={"requestBody": BODY})  # fmt: skip
-    async def caption(request: Request, attention: bool = False) -> dict[str, Any]:
-        """Captions one image, sent as the body or as the one file of a form."""
+    @contextlib.contextmanager
+    def counted() -> Iterator[None]:
         nonlocal in_progress
         if in_progress >= MAX_REQUESTS:
             raise HTTPException(503, ERRORS[503]["description"], {"Retry-After": "1"})
         in_progress += 1
         try:
-            return await answer(request, attention)
+            yield
         finally:
             in_progress -= 1
+
+    async def describe(content: bytes, choices: dict[str, Any]) -> Description:
+        if not content:
+            raise HTTPException(400, "the request is empty; send an image as its body, or as a file in a form")
+        if (pixels := await run_in_threadpool(pixel_count, io.BytesIO(content))) > MAX_PIXELS:
+            raise HTTPException(413, f"the picture has at least {pixels:,} pixels, over the limit of {MAX_PIXELS:,}")
+        try:
+            return await asyncio.wrap_future(batcher.submit(io.BytesIO(content), **choices))
+        except UserError as error:
+            raise HTTPException(413 if isinstance(error, TooLarge) else 400, str(error)) from None
+
+    @app.post("/caption", response_model=Caption, response_model_exclude_none=True, responses=ERRORS,
+              openapi_extra={"requestBody": BODY, "parameters": CHOICES})  # fmt: skip
+    async def caption(request: Request, attention: bool = False) -> dict[str, Any]:
+        """Captions one image, sent as the body or as the one file of a form. The query or the form may hold choices."""
+        with counted():
+            name, content, fields = await _in_time(_upload(request))
+            result = await describe(content, read_choices({**request.query_params, **fields}))
+            if not attention:
+                return as_json(name, result)
+            view = grid_view(run.encoders, result.image)
+            entry = await run_in_threadpool(page_entry, name, result, view, run.folder.name)
+            return as_json(name, result) | {"attention": entry}
+
+    @app.post("/v1/chat/completions")
+    async def chat_completions(request: Request) -> Response:
+        """OpenAI's chat completions, for one image as a data URL."""
+        try:
+            with counted():
+                asked = await run_in_threadpool(chat.read_request, await _in_time(_limited(request).body()), run)
+                result = await describe(asked.picture, asked.choices)
+        except HTTPException as error:
+            fault = {"message": error.detail, "type": "invalid_request_error", "param": None, "code": None}
+            return JSONResponse({"error": fault}, error.status_code, error.headers)
+        if asked.stream:
+            return StreamingResponse(chat.events(asked.model, result), media_type="text/event-stream")
+        return JSONResponse(chat.completion(asked.model, result))
+
+    @app.get("/v1/models")
+    async def models() -> dict[str, Any]:
+        """The names of the model, in OpenAI's form."""
+        return chat.model_list(run)
 
     @app.get("/health")
     async def health() -> dict[str, str | int]:
@@ -143,6 +185,7 @@ def _reference(spec: dict[str, Any]) -> str:
     return (
         '<!doctype html><html lang="en"><meta charset="utf-8"><title>hierattn: OpenAPI</title>'
         '<body style="font-family: system-ui, sans-serif; margin: 1.5rem"><h1>hierattn</h1>'
-        f"{''.join(parts)}<h2>A caption</h2>{items(spec['components']['schemas']['Caption']['properties'])}"
+        f"{''.join(parts)}<h2>Choices</h2>{items({choice['name']: choice for choice in CHOICES})}"
+        f"<h2>A caption</h2>{items(spec['components']['schemas']['Caption']['properties'])}"
         f'<h2><a href="openapi.json">openapi.json</a></h2><pre>{html.escape(json.dumps(spec, indent=1))}</pre>'
     )

@@ -16,7 +16,7 @@ from hierattn.server.assembly import assemble
 if TYPE_CHECKING:
     import numpy as np
 
-    from hierattn.inference.captioner import Description
+    from hierattn.inference.description import Description
 
 
 def _photo(pixels: "np.ndarray") -> str:

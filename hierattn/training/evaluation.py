@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from hierattn.console import progress
-from hierattn.inference.decoder import Decoder
+from hierattn.inference.scoring import AnyDecoder
 from hierattn.metrics.confidence import surprisal
 from hierattn.metrics.language import language_statistics
 from hierattn.metrics.scores import Scores, apply_protocol, score
@@ -62,7 +62,7 @@ def training_captions(run: Run, records: Records) -> set[tuple[str, ...]]:
 
 def caption_split(
     run: Run,
-    decoder: Decoder,
+    decoder: AnyDecoder,
     records: Records,
     split: str,
     seed: int = 0,

@@ -8,13 +8,16 @@ from typing import Any
 
 import keras
 
-from hierattn import pretrained
+from hierattn.captions.split_names import SPLITS
 from hierattn.config.checks import check_discriminator_is_trained
 from hierattn.config.schema import SIGLIP_BRANCH, Config
 from hierattn.console import say
 from hierattn.datasets.stored_split import StoredSplit
 from hierattn.errors import UserError
 from hierattn.inference.export import export_captioner
+from hierattn.inference.scoring import AnyDecoder, open_decoder
+from hierattn.inference.style import choose_style
+from hierattn.metrics.estimate import estimate
 from hierattn.metrics.meteor import NO_JAVA, has_java
 from hierattn.metrics.scores import ONE_IMAGE, TITLES
 from hierattn.models.base import CaptionModel, Discriminator
@@ -24,15 +27,17 @@ from hierattn.records.folder import Records
 from hierattn.records.prepare import prepare
 from hierattn.runs import starting
 from hierattn.runs.data import check_data_is_unchanged, own_records, plan_new_run
+from hierattn.runs.pretrained import before_training
 from hierattn.runs.restoring import load_captioner, new_captioner, new_discriminator, restore
 from hierattn.runs.resuming import existing_run
 from hierattn.runs.run import UNTRAINED, Run, is_run
-from hierattn.runs.siglip import SiglipData, join_siglip_vectors
+from hierattn.runs.siglip import SiglipData, join_for_neighbours, join_siglip_vectors
 from hierattn.runtime import has_xla, quiet_stderr
 from hierattn.training.board import Board
 from hierattn.training.cluster import Cluster
+from hierattn.training.evaluation import caption_split
 from hierattn.training.objectives.base import Setup
-from hierattn.training.phase import Job, PhaseLoop
+from hierattn.training.phase import Job, PhaseLoop, RefitLoop
 from hierattn.training.validation import Validation
 
 
@@ -61,7 +66,11 @@ def train(
             say(NO_JAVA)
         records, split = (own_records(run), run.split) if run else _data_for_new_run(config, others, strict)
         records.check()
-        siglip = join_siglip_vectors(records, config.data, split) if SIGLIP_BRANCH in config.branches else None
+        siglip = None
+        if SIGLIP_BRANCH in config.branches:
+            siglip = join_siglip_vectors(records, config.data, split, SPLITS if config.neighbours else ("train", "val"))
+        elif config.neighbours:
+            join_for_neighbours(records, config.data, split, SPLITS)
         if cluster.is_chief:
             if run is None:  # Nothing is written until the data has proved usable.
                 run = starting.new_run(folder, config, records)
@@ -92,7 +101,7 @@ def _build_models(
     config, discriminator = run.config, None
     keras.utils.set_random_seed(config.seed)  # This decides the first values of Keras's own layers.
     with cluster.strategy.scope():
-        captioner = new_captioner(run, config.model, config.seed)
+        captioner = new_captioner(run, config.model, config.seed, config.runtime.precision)
         if config.uses_discriminator:
             discriminator = new_discriminator(run, siglip, config.seed)
     if config.model.word_prior:
@@ -127,8 +136,11 @@ def _run_phases(run: Run, records: Records, cluster: Cluster, siglip: SiglipData
     # Once the first phase is done, the captioner is no longer given the weights of the run that it starts from.
     has_start = not run.is_done(next(iter(config.phases))) if config.start_from else run.is_adapted
     if has_start and cluster.is_chief and not run.test_report(UNTRAINED):
-        _score_untrained(run, records, captioner)
+        _score_untrained(job.validation)
     for name, phase in config.phases.items():
+        if phase.refit:
+            _refit(job, name, Setup(config, phase, flat, None, run.vocabulary))
+            continue
         if cluster.any(cluster.is_chief and not run.is_done(name)):
             vectors = images.mean_features(config.model.branches[0]) if phase.retrieval_weight else None
             setup = Setup(config, phase, flat, flat_adversary, run.vocabulary, references, vectors, siglip)
@@ -142,11 +154,26 @@ def _run_phases(run: Run, records: Records, cluster: Cluster, siglip: SiglipData
         if cluster.is_chief and phase.trains_captioner:
             job.validation.draw(board, name, run.result(name)["step"], phase.uses_discriminator)
             if config.evaluation.test and not _is_scored(run, name):
-                _score_test(job.validation, name)
+                _score_test(job.validation, name, job.validation.decoder_with(run.neighbours(name)))
         board.flush()
     if cluster.is_chief:
         _conclude(run)
     cluster.wait()
+
+
+def _refit(job: Job, name: str, setup: Setup) -> None:
+    """Goes on from the best phase, with the images that were held out only to choose and to score it."""
+    run = job.run
+    if job.cluster.any(job.cluster.is_chief and not run.is_done(name)):
+        restore(setup.captioner.model, run.weights("captioner"), run.folder)
+        images = CaptionedImages(job.images.records.training_on(run.split.drawn), "train", run.vocabulary)
+        loop = RefitLoop(dataclasses.replace(job, images=images), name, setup)
+        if run.split.drawn:
+            say(f"Refitting on {images.images:,} images, with those that were held out.")
+            loop.run()
+        elif job.cluster.is_chief:  # The user's own validation and test splits stay out of training.
+            loop.finish()
+    job.cluster.wait()
 
 
 def _is_scored(run: Run, phase: str) -> bool:
@@ -156,22 +183,27 @@ def _is_scored(run: Run, phase: str) -> bool:
     return report["scores"]["meteor"] is not None or not (run.config.evaluation.meteor and has_java())
 
 
-def _score_untrained(run: Run, records: Records, captioner: CaptionModel) -> None:
+def _score_untrained(validation: Validation) -> None:
     """Scores the run that this one starts from, or else the pretrained model as `caption` runs it."""
+    run = validation.run
     if not run.config.evaluation.test:
         return
-    settings = run.config.model
-    if not run.config.start_from and settings.prompt == pretrained.find(settings.kind).default_prompt:
-        captioner = new_captioner(run, dataclasses.replace(settings, rank=0, prompt=None))
-    _score_test(Validation(run, records, flat_captioner(captioner), None), UNTRAINED)
+    if run.config.start_from:
+        decoder = validation.decoder_with(Run.read(Path(run.config.start_from)).neighbours())
+    else:
+        untrained = before_training(run)
+        decoder = open_decoder([untrained], [None], choose_style(untrained))
+    _score_test(validation, UNTRAINED, decoder)
 
 
-def _score_test(validation: Validation, phase: str) -> None:
-    run, evaluation = validation.run, validation.run.config.evaluation
+def _score_test(validation: Validation, phase: str, decoder: AnyDecoder) -> None:
+    run, records, evaluation = validation.run, validation.records, validation.run.config.evaluation
     say(f"Scoring {'the model before training' if phase == UNTRAINED else phase} on the test split.")
-    captioned = validation.caption("test")
+    captioned = caption_split(run, decoder, records, "test")
+    everything = records.training_on(("val", "test")).captions["train"]
     report: dict[str, Any] = {
         "scores": captioned.scores(evaluation.protocol, evaluation.meteor),
+        "estimate": estimate(captioned.captions, everything, validation.deciding_score),
         "statistics": captioned.statistics(validation.training_captions),
         "unfinished": captioned.unfinished,
     }
@@ -184,5 +216,5 @@ def _conclude(run: Run) -> None:
     if (
         not run.is_adapted
     ):  # It exports a fresh copy, since a distributed model would take its devices into the SavedModel.
-        export_captioner(run, load_captioner(run))
+        export_captioner(run, load_captioner(run, run.final_phase))
     run.save_metrics({name: report["scores"] for name in run.scored_phases if (report := run.test_report(name))})

@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from hierattn.config.schema import DISCRIMINATOR_OBJECTIVES
+from hierattn.config.schema import DISCRIMINATOR_OBJECTIVES, SIGLIP_BRANCH
 from hierattn.models.base import Tensors
 from hierattn.models.weights import arrays, variables
 from hierattn.records.batches import CaptionedImages
@@ -18,6 +18,7 @@ from hierattn.runs.checkpoints import Checkpoint
 from hierattn.runs.run import Run
 from hierattn.training.board import Board
 from hierattn.training.cluster import Cluster
+from hierattn.training.copying import neighbours_of, weigh_copying
 from hierattn.training.logit_adjustment import adjusted
 from hierattn.training.loop import Loop
 from hierattn.training.objectives.base import Setup
@@ -138,4 +139,24 @@ class PhaseLoop(Loop):
     def finish(self) -> None:
         if set(DISCRIMINATOR_OBJECTIVES) & set(self.updates):
             self.job.run.save_weights(self.name, "discriminator", arrays(self.setup.discriminator.model))
-        self.job.run.finish_phase(self.name, self.progress.result() | {"chosen_by": self.job.validation.deciding_score})
+        run, records, score = self.job.run, self.job.images.records, self.job.validation.deciding_score
+        result = self.progress.result() | {"chosen_by": score}
+        if run.config.neighbours and SIGLIP_BRANCH in records.joined and self.progress.best:
+            result["copying"] = weigh_copying(run, records, self.name, score, self.progress.best[score])
+        run.finish_phase(self.name, result)
+
+
+class RefitLoop(PhaseLoop):
+    """A phase on the held-out images too. Nothing is left to validate on, so it keeps its last weights."""
+
+    def validate(self) -> None:
+        pass
+
+    def finish(self) -> None:
+        run, records = self.job.run, self.job.images.records
+        run.save_weights(self.name, "captioner", arrays(self.setup.captioner.model))
+        if earlier := run.neighbours():
+            has_vectors = SIGLIP_BRANCH in records.joined
+            run.save_neighbours(self.name, neighbours_of(records, earlier.mixing) if has_vectors else earlier)
+        result = {"chosen_by": run.deciding_score, "trained_on": ["train", *run.split.drawn]}
+        run.finish_phase(self.name, self.progress.result() | result)

@@ -11,7 +11,12 @@ from hierattn.config.schema import SIGLIP_BRANCH, Phase
 from hierattn.console import say
 from hierattn.encoders.matcher import Matcher
 from hierattn.images.pixels import from_thumbnail
-from hierattn.inference.decoder import Decoder, by_word
+from hierattn.inference.decoder import Decoder
+from hierattn.inference.description import by_word
+from hierattn.inference.networks import CaptionNetworks
+from hierattn.inference.scoring import AnyDecoder, SearchDecoder
+from hierattn.inference.style import choose_style
+from hierattn.inference.writer import Writer
 from hierattn.metrics.confidence import calibrate
 from hierattn.metrics.scores import TOO_LONG, are_long
 from hierattn.metrics.siglip import finds_own_image
@@ -21,6 +26,7 @@ from hierattn.plots.attention import attention_figures, co_attention
 from hierattn.plots.views import grid_side, grid_view
 from hierattn.records.batches import CaptionedImages, in_order, regions_of
 from hierattn.records.folder import Records
+from hierattn.runs.neighbours import Neighbours
 from hierattn.runs.run import HALFWAY, Run
 from hierattn.training.board import Board
 from hierattn.training.evaluation import CaptionedSplit, caption_split, training_captions
@@ -37,8 +43,23 @@ class Validation:
         self, run: Run, records: Records, captioner: FlatCaptioner, discriminator: FlatDiscriminator | None
     ) -> None:
         self.run, self.records, self.captioner, self.discriminator = run, records, captioner, discriminator
-        self.decoder = Decoder(run, captioner.model, run.decoding)
         self.branches = run.config.branches
+
+    @functools.cached_property
+    def _networks(self) -> CaptionNetworks:
+        return CaptionNetworks.of_model(self.run, self.captioner.model)
+
+    @functools.cached_property
+    def decoder(self) -> AnyDecoder:
+        """The model alone, with its weights as they are."""
+        if self.run.is_adapted:
+            return SearchDecoder(Writer([self._networks]), choose_style(self.run))
+        return Decoder(self.run, self.captioner.model, self.run.decoding)
+
+    def decoder_with(self, neighbours: Neighbours | None) -> AnyDecoder:
+        if neighbours is None or SIGLIP_BRANCH not in self.records.joined:
+            return self.decoder
+        return SearchDecoder(Writer([self._networks], neighbours), choose_style(self.run))
 
     @functools.cached_property
     def training_captions(self) -> set[tuple[str, ...]]:

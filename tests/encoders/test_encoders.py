@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from hierattn.config.schema import Data, GlobalEncoder, LocalEncoder
 from hierattn.datasets import scenes
-from hierattn.encoders import resnet, settings
+from hierattn.encoders import repositories, settings
 from hierattn.encoders.applications import caffe
 from hierattn.encoders.build import build_encoder
 from hierattn.encoders.extractor import Extractor
@@ -50,7 +50,7 @@ def test_the_toy_encoder_finds_each_drawn_object():
 def test_the_pretrained_encoders_on_labelled_photographs(real_data):
     """DETR must find the large objects that COCO's labellers boxed, and ResNet's own classifier must see an animal."""
     try:
-        weights = pretrained_weights(resnet.REPOSITORY)
+        weights = pretrained_weights(repositories.RESNET50)
         extractor = Extractor.for_data(Data())
     except DownloadError as error:
         pytest.skip(str(error))

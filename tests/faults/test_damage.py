@@ -61,7 +61,7 @@ def test_a_damaged_picture_gives_pixels_or_a_user_error(kind):
 def test_reading_ahead_is_bounded_in_bytes_and_leaves_warnings_alone(monkeypatch):
     monkeypatch.setattr(extractor, "READ_AHEAD_BYTES", 2 * 3 * 128**2)
     loaded = []
-    monkeypatch.setattr(extractor, "load_image", lambda source: loaded.append(1) or load_image(source))
+    monkeypatch.setattr(extractor, "load_image", lambda source, **_: loaded.append(1) or load_image(source))
     stream = extractor.Extractor.for_data(
         Data(global_encoder=GlobalEncoder("toy"), local_encoder=LocalEncoder("none"))
     ).stream

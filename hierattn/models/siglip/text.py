@@ -1,43 +1,12 @@
-"""SigLIP's text encoder and its tokenizer, for inference."""
+"""SigLIP's text encoder, for inference."""
 
-import string
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
-
-import numpy as np
 import tensorflow as tf
 
-from hierattn import files
 from hierattn.models.precision import FLOAT32, Precision
 from hierattn.models.siglip.transformer import EPSILON, HEAD_WIDTH, NamedArrays, Part, Transformer, depth_of
 
-#: The token that ends a text. It is also the padding.
-END_OF_TEXT = 1
 #: Texts that go through the tower together. Their activations then stay in the processor's cache.
 CHUNK = 8
-WITHOUT_PUNCTUATION = str.maketrans("", "", string.punctuation)
-
-
-class TextTokenizer:
-    def __init__(self, path: Path, length: int) -> None:
-        import tokenizers
-
-        inner: Any = tokenizers.Tokenizer.from_str(files.read_text(path))
-        self.inner = inner.compile() if hasattr(inner, "compile") else inner  # Only tokenizers 1.0 and later have it.
-        self.length = length
-
-    def encode(self, text: str) -> list[int]:
-        """As in SigLIP's training, the text loses its case and its punctuation."""
-        return list(self.inner.encode(text.translate(WITHOUT_PUNCTUATION), add_special_tokens=False).ids)
-
-    def __call__(self, texts: Sequence[str]) -> np.ndarray:
-        """`[texts, length]`. The tower was trained on rows of this one length, and misreads shorter ones."""
-        rows = np.full([len(texts), self.length], END_OF_TEXT, np.int32)
-        for row, text in zip(rows, texts, strict=True):
-            ids = self.encode(text)[: self.length - 1]
-            row[: len(ids)] = ids
-        return rows
 
 
 class TextTower(Transformer):
@@ -69,7 +38,7 @@ class TextTower(Transformer):
 
     def call(self, tokens: tf.Tensor) -> tf.Tensor:
         """From ids `[texts, length]` to unit vectors `[texts, units]`."""
-        x = tf.reshape(tf.gather(self.table, tokens) + self.places, [-1, self.units])
+        x = tf.reshape(tf.gather(self.table.value(), tokens) + self.places, [-1, self.units])
         for number, parts in enumerate(self.blocks, 1):
             values = [[weight.value() for weight in part] for part in parts]
             x = self._traced_block(x, values, number == len(self.blocks))

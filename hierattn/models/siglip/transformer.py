@@ -26,11 +26,6 @@ def depth_of(names: Iterable[str]) -> int:
     return sum(name.endswith("layer_norm1.weight") for name in names)
 
 
-def gelu(x: tf.Tensor) -> tf.Tensor:
-    """The tanh approximation, written with a sigmoid, which takes fewer passes."""
-    return x * tf.sigmoid(x * (1.5957691216057308 + 0.07135481627260025 * tf.square(x)))
-
-
 class Transformer(Encoder):
     def __init__(self, weights: NamedArrays, depth: int, heads: int, epsilon: float, precision: Precision) -> None:
         super().__init__()
@@ -50,4 +45,4 @@ class Transformer(Encoder):
         return self.precision.affine(x, part[0], part[1], transpose_b=True)
 
     def perceptron(self, x: tf.Tensor, norm: Part, up: Part, down: Part) -> tf.Tensor:
-        return x + self.dense(gelu(self.dense(self.norm(x, norm), up)), down)
+        return x + self.dense(tf.nn.gelu(self.dense(self.norm(x, norm), up), approximate=True), down)

@@ -4,6 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from hierattn.errors import UserError
+from hierattn.images.resizing import Squeeze
 from hierattn.layers.masking import standardized
 from hierattn.models.base import Tensors
 from hierattn.models.precision import FLOAT32, Precision
@@ -18,11 +19,13 @@ class Tower(Transformer):
 
     def __init__(self, weights: NamedArrays, depth: int, heads: int, epsilon: float, precision: Precision) -> None:
         super().__init__(weights, depth, heads, epsilon, precision)
-        self.patch = self.frozen(weights["embeddings.patch_embedding.weight"].transpose(2, 3, 1, 0))
+        kernel = weights["embeddings.patch_embedding.weight"].transpose(2, 3, 1, 0)
+        self.patch = self.frozen(kernel.reshape(-1, self.units))
         self.patch_bias = self.frozen(weights["embeddings.patch_embedding.bias"])
         self.side = round(self.places.shape[0] ** 0.5)
-        self.patch_size = self.patch.shape[0]
+        self.patch_size = kernel.shape[0]
         self.size = self.side * self.patch_size
+        self.squeeze = Squeeze(self.size, self.resampling.rstrip("3"), (0.5,) * 3, (0.5,) * 3, rounded=True)
         self.last_norm = self.part(weights, "post_layernorm")
         self._traced_block = tf.function(self.block, autograph=False)  # All the layers share one trace.
 
@@ -33,15 +36,14 @@ class Tower(Transformer):
 
     def attend(self, query: tf.Tensor, key: tf.Tensor, value: tf.Tensor, queries: int) -> tf.Tensor:
         """A picture has `queries` rows in `query`, and a row for each patch in `key` and `value`."""
-        query, matmul = query * (self.units / self.heads) ** -0.5, self.precision.matmul
-        inputs = [query, key, value]
-        if self.batched:
-            counts = queries, self.side**2, self.side**2
-            inputs = [tf.reshape(x, [-1, rows, self.units]) for x, rows in zip(inputs, counts, strict=True)]
-        # One head at a time, so that its scores stay in the processor's cache.
-        heads = zip(*(tf.split(x, self.heads, -1) for x in inputs), strict=True)
-        mixed = [matmul(tf.nn.softmax(matmul(q, k, transpose_b=True)), v) for q, k, v in heads]
-        return tf.reshape(tf.concat(mixed, -1), [-1, self.units])
+        matmul, width = self.precision.matmul, self.units // self.heads
+
+        def by_head(x: tf.Tensor, rows: int) -> tf.Tensor:
+            return tf.transpose(tf.reshape(x, [-1, rows, self.heads, width]), [0, 2, 1, 3])
+
+        scores = matmul(by_head(query, queries), by_head(key, self.side**2), transpose_b=True) * width**-0.5
+        mixed = matmul(tf.nn.softmax(scores), by_head(value, self.side**2))
+        return tf.reshape(tf.transpose(mixed, [0, 2, 1, 3]), [-1, self.units])
 
     def block(self, x: tf.Tensor, norm: Part, query: Part, key: Part, value: Part, mix: Part, *rest: Part) -> tf.Tensor:
         y = self.norm(x, norm)
@@ -50,7 +52,9 @@ class Tower(Transformer):
 
     def patches(self, images: tf.Tensor) -> tf.Tensor:
         """`[batch * patch, units]`."""
-        x = tf.nn.conv2d(images, self.patch, self.patch_size, "VALID") + self.patch_bias
+        squares = tf.reshape(images, [-1, self.patch_size, self.side, 3 * self.patch_size])
+        x = tf.reshape(tf.transpose(squares, [0, 2, 1, 3]), [-1, 3 * self.patch_size**2])
+        x = x @ self.patch + self.patch_bias  # The patches do not overlap, so their convolution is one product.
         x = tf.reshape(tf.reshape(x, [-1, self.side**2, self.units]) + self.places, [-1, self.units])
         for parts in self.blocks:
             x = self._traced_block(x, *([weight.value() for weight in part] for part in parts))

@@ -1,8 +1,8 @@
-"""From a checkpoint in transformers' idefics3 format to our sizes and weights."""
+"""From a checkpoint in transformers' idefics3 format to our sizes and weights, and our adapters back to peft's."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import AliasChoices, AliasPath, BaseModel, Field, PositiveInt, ValidationError
@@ -86,3 +86,27 @@ def decoder_weights(checkpoint: Checkpoint, depth: int, order: np.ndarray) -> It
         for ours, parts in BLOCK_WEIGHTS.items():
             stacked = np.concatenate([checkpoint[f"model.text_model.layers.{number}.{part}.weight"] for part in parts])
             yield f"block_{number}/{ours}", stacked
+
+
+def peft_adapters(
+    arrays: Mapping[str, np.ndarray], rank: int, text: TextConfig, base: str
+) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """The matrices that we stack share one `A`, and each gets its own rows of `B`."""
+    keys = text.hidden_size // text.num_attention_heads * (text.num_key_value_heads or text.num_attention_heads)
+    cuts = {"query_key_value": [text.hidden_size, text.hidden_size + keys], "gate_up": [text.intermediate_size]}
+    adapted = {name.removesuffix("/kernel"): parts for name, parts in BLOCK_WEIGHTS.items() if "kernel" in name}
+    weights: dict[str, np.ndarray] = {}
+    for number in range(text.num_hidden_layers):
+        for ours, parts in adapted.items():
+            a, b = (arrays[f"block_{number}/{ours}/{factor}"] for factor in "ab")
+            for part, rows in zip(parts, np.split(b, cuts.get(ours, [])), strict=True):
+                name = f"base_model.model.model.text_model.layers.{number}.{part}"
+                weights |= {f"{name}.lora_A.weight": a, f"{name}.lora_B.weight": rows}
+    config = {
+        "peft_type": "LORA",
+        "base_model_name_or_path": base,
+        "r": rank,
+        "lora_alpha": 2 * rank,
+        "target_modules": r".*text_model\.layers\.\d+\.(self_attn|mlp)\.\w+_proj",
+    }
+    return config, weights

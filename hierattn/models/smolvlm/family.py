@@ -2,26 +2,25 @@
 
 import dataclasses
 import functools
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
-import tensorflow as tf
+import numpy as np
 
 from hierattn.config.schema import Model
+from hierattn.engine.graph import Graph
 from hierattn.errors import UserError
-from hierattn.hub import WEIGHTS, Checkpoint
-from hierattn.models.base import CaptionModel, Dimensions
-from hierattn.models.encoder import Encoder
-from hierattn.models.precision import Precision
-from hierattn.models.pretrained import PretrainedModel
-from hierattn.models.smolvlm.convert import Idefics3Config, decoder_weights, read_config
-from hierattn.models.smolvlm.model import SmolVLMCaptioner
+from hierattn.hub import WEIGHTS, Checkpoint, Repository
+from hierattn.models.pretrained import IMAGE_TOKEN, PretrainedModel, Tiles
+from hierattn.models.smolvlm.convert import Idefics3Config, decoder_weights, peft_adapters, read_config
 from hierattn.models.smolvlm.presets import PRESETS
+from hierattn.models.smolvlm.tiles import cut_into_tiles
 from hierattn.models.smolvlm.tokenizer import SmolVLMTokenizer
-from hierattn.models.smolvlm.vision import SmolVLMVision
-from hierattn.models.weights import pretrained_variables
 
-#: Left to itself, the untrained model often begins "In this image we can see", and runs on. So with no prompt from
-#: the user, its caption must begin with one of these.
-FIRST_WORDS = ("A", "An", "Two", "Three", "Four", "Several", "Many", "Some", "People")
+if TYPE_CHECKING:
+    from hierattn.models.base import CaptionModel, Dimensions
+    from hierattn.models.encoder import Encoder
+    from hierattn.models.precision import Precision
 
 _read_tokenizer = functools.cache(SmolVLMTokenizer)
 
@@ -30,8 +29,11 @@ class SmolVLM(PretrainedModel):
     family = "smolvlm"
     model_type = "idefics3"
     presets = PRESETS
-    default_preset = "smolvlm-256m"
+    default_preset = "smolvlm-500m"
     default_prompt = "Write a short caption for this image."
+    length_prompts = {"medium": "Describe this image in two sentences.", "long": "Describe this image in detail."}
+    #: Left to itself, the untrained model often begins "In this image we can see", and runs on.
+    first_words = ("A", "An", "Two", "Three", "Four", "Several", "Many", "Some", "People")
 
     @functools.cached_property
     def config(self) -> Idefics3Config:
@@ -43,13 +45,37 @@ class SmolVLM(PretrainedModel):
     def tokenizer(self) -> SmolVLMTokenizer:
         return _read_tokenizer(self.source.file("tokenizer.json"))
 
-    def build_encoder(self, precision: Precision) -> Encoder:
+    def chat(self, prompt: str, regions: int, rows: int = 0, columns: int = 0) -> list[int]:
+        return self.tokenizer().chat(prompt, [IMAGE_TOKEN] * regions, rows, columns)
+
+    def tiles(self, pixels: np.ndarray, across: int) -> Tiles:
+        return cut_into_tiles(pixels, self.config.vision_config.image_size, across)
+
+    def peft_adapters(self, arrays: Mapping[str, np.ndarray], rank: int) -> tuple[dict, dict[str, np.ndarray]]:
+        base = self.source.name if isinstance(self.source, Repository) else self.name
+        return peft_adapters(arrays, rank, self.config.text_config, base)
+
+    def trace_captioner(self, model: "CaptionModel") -> Graph:
+        from hierattn.models.smolvlm.fused import trace
+
+        return trace(model)
+
+    def build_encoder(self, precision: "Precision") -> "Encoder":
+        from hierattn.models.smolvlm.vision import SmolVLMVision
+
         return SmolVLMVision(self.config, self.source.file(WEIGHTS), precision)
 
-    def build_captioner(self, settings: Model, dimensions: Dimensions, seed: int = 0) -> CaptionModel:
+    def build_captioner(
+        self, settings: Model, dimensions: "Dimensions", seed: int = 0, precision: str = "float32"
+    ) -> "CaptionModel":
+        import tensorflow as tf
+
+        from hierattn.models.smolvlm.model import SmolVLMCaptioner
+        from hierattn.models.weights import pretrained_variables
+
         text, tokenizer = self.config.text_config, self.tokenizer()
-        before, after = tokenizer.around_image(self.default_prompt if settings.prompt is None else settings.prompt)
-        first_words = FIRST_WORDS if not settings.rank and settings.prompt is None else ()
+        chat = self.chat(settings.prompt or self.default_prompt, regions=1)
+        is_untrained = not settings.rank and settings.prompt is None
         model = SmolVLMCaptioner(
             units=text.hidden_size,
             hidden_units=text.intermediate_size,
@@ -58,11 +84,13 @@ class SmolVLM(PretrainedModel):
             key_heads=text.num_key_value_heads or text.num_attention_heads,
             rope_base=text.rope_theta,
             epsilon=text.rms_norm_eps,
-            before_image=before,
-            after_image=after,
+            before_image=chat[: chat.index(IMAGE_TOKEN)],
+            after_image=chat[chat.index(IMAGE_TOKEN) + 1 :],
             special=tokenizer.special,
             rank=settings.rank,
-            first_words=[tokenizer.encode(f" {word}")[0] for word in first_words],
+            first_words=[tokenizer.encode(f" {word}")[0] for word in self.first_words if is_untrained],
+            last_words=tokenizer.encode(".") if is_untrained else [],
+            precision=precision,
             seed=seed,
             **dataclasses.asdict(dimensions),
         )
@@ -71,5 +99,5 @@ class SmolVLM(PretrainedModel):
         for name, value in decoder_weights(checkpoint, text.num_hidden_layers, tokenizer.order):
             if value.shape != tuple(frozen[name].shape):
                 raise UserError(f"{checkpoint.path} does not fit its config.json, starting with {name}")
-            frozen[name].assign(tf.cast(value, tf.float32))
+            frozen[name].assign(tf.cast(value, frozen[name].dtype))
         return model

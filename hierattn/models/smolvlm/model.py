@@ -9,12 +9,16 @@ import tensorflow as tf
 from hierattn.layers.core import Layer, product
 from hierattn.layers.masking import NEVER
 from hierattn.models.base import CaptionModel, Tensors
-from hierattn.models.smolvlm.fused import FusedSmolVLM
 from hierattn.models.smolvlm.llama import AdaptedDense, DecoderBlock, RMSNorm, rotation
-from hierattn.text.tokens import START
+from hierattn.text.tokens import END, START
 
 #: For each block, keys and values: of the prompt and the image `[B, P, 2K, H]`, or of the words `[B, S, t, 2K, H]`.
 Cache = list[tf.Tensor]
+
+
+def shown_blocks(attention: list[tf.Tensor]) -> list[tf.Tensor]:
+    """We show the attention of the blocks where it moves most with the words."""
+    return attention[len(attention) // 2 : len(attention) * 4 // 5 + 1]
 
 
 class FrozenEmbedding(Layer):
@@ -31,7 +35,6 @@ class FrozenEmbedding(Layer):
 class SmolVLMCaptioner(CaptionModel):
     """It reads `before_image`, the image and `after_image`, whose last token takes the place of START."""
 
-    fused_class = FusedSmolVLM
     accepts_padding = False  # Its regions are tokens of the prompt.
 
     def __init__(
@@ -48,20 +51,32 @@ class SmolVLMCaptioner(CaptionModel):
         special: Sequence[int],
         rank: int = 0,
         first_words: Sequence[int] = (),
+        last_words: Sequence[int] = (),
+        precision: str = "float32",
         **kwargs: Any,
     ) -> None:
-        """`rank` is that of the adapters. `first_words`, if any, are the only tokens that may begin a caption."""
+        """`rank` is that of the adapters, and `precision` that of the frozen matrices.
+
+        `first_words`, if any, are the only tokens that may begin a caption. One of `last_words` ends it.
+        """
         super().__init__(**kwargs)
         self.units, self.rope_base, self.cache_shape = units, rope_base, (2 * key_heads, units // heads)
         self.before_image, self.after_image = np.array(before_image, np.int32), np.array(after_image, np.int32)
         self.banned, self.first_words = np.array(special), np.array(first_words, np.int32)
+        self.last_words = np.array(last_words, np.int32)
         self.embedding = FrozenEmbedding(self.words, units, name="embedding")
         self.blocks = [
-            DecoderBlock(units, hidden_units, heads, key_heads, epsilon, rank, name=f"block_{number}")
+            DecoderBlock(units, hidden_units, heads, key_heads, epsilon, rank, precision, name=f"block_{number}")
             for number in range(depth)
         ]
         self.norm = RMSNorm(units, epsilon, name="norm")
-        self.output_layer = AdaptedDense(units, self.words, name="output")
+        self.output_layer = AdaptedDense(units, self.words, precision=precision, name="output")
+
+    def merge_adapters(self) -> None:
+        """Adds the adapters into the frozen matrices, which makes inference quicker and ends their training."""
+        for block in self.blocks:
+            for layer in (block.query_key_value, block.mix, block.gate_up, block.down):
+                layer.merge()
 
     def decoder(self, x: tf.Tensor, prefixes: Cache, pasts: Cache) -> tuple[tf.Tensor, Cache, list[tf.Tensor]]:
         """From embeddings `[B, S, T, units]` to the last block's output, the new `pasts` and each block's attention."""
@@ -106,9 +121,7 @@ class SmolVLMCaptioner(CaptionModel):
             others = np.full(self.words, NEVER, np.float32)
             others[self.first_words] = 0
             logits += is_start[..., None] * others
-        # We show the attention on the image's tokens, in the blocks where it moves most with the words.
-        middle = attention[len(attention) // 2 : len(attention) * 4 // 5 + 1]
-        weights = tf.add_n(middle)[..., len(self.before_image) : 1 - len(self.after_image)]
+        weights = tf.add_n(shown_blocks(attention))[..., len(self.before_image) : 1 - len(self.after_image)]
         return logits, {"global_attention": weights / tf.reduce_sum(weights, -1, keepdims=True)}
 
     def read(self, memory: dict[str, Any], pasts: Cache, words: tf.Tensor) -> tuple[tf.Tensor, Cache, Tensors]:
@@ -116,6 +129,9 @@ class SmolVLMCaptioner(CaptionModel):
         x, is_start = self.embed(words)
         hidden, pasts, attention = self.decoder(x, memory["prefixes"], pasts)
         logits, shown = self.logits_and_attention(hidden, is_start, attention)
+        if len(self.last_words) and not words.dtype.is_floating:
+            is_over = tf.reduce_any(tf.equal(words[..., None], self.last_words), -1, keepdims=True)
+            logits = tf.where(is_over, tf.one_hot(END, self.words, 0.0, NEVER), logits)
         return logits, pasts, shown
 
     def step(

@@ -54,8 +54,14 @@ class SmolVLMTokenizer:
             for ours, theirs in enumerate(self.order.tolist())
         ]
 
-    def around_image(self, prompt: str) -> tuple[list[int], list[int]]:
-        """The chat's tokens before the image, and those after it, up to where the answer begins."""
-        edge = self.markup[IMAGE_EDGE]
-        before = [self.markup[START_OF_CHAT], *self.encode("User:"), edge, self.markup[WHOLE_IMAGE]]
-        return before, [edge, *self.encode(prompt), END, *self.encode("\nAssistant:")]
+    def chat(self, prompt: str, image: list[int], rows: int = 0, columns: int = 0) -> list[int]:
+        """All the tokens up to where the answer begins. `image` stands for each tile, and for the whole picture."""
+        edge, tokens = self.markup[IMAGE_EDGE], [self.markup[START_OF_CHAT], *self.encode("User:")]
+        for row in range(1, rows + 1):
+            for column in range(1, columns + 1):
+                if (name := f"<row_{row}_col_{column}>") not in self.markup:
+                    raise UserError(f"this model cannot read so many tiles: its tokenizer lacks {name}")
+                tokens += [edge, self.markup[name], *image]
+            tokens += self.encode("\n" if row < rows else "\n\n")
+        tokens += [edge, self.markup[WHOLE_IMAGE], *image, edge]
+        return [*tokens, *self.encode(prompt), END, *self.encode("\nAssistant:")]

@@ -22,7 +22,7 @@ def test_it_gives_the_vectors_and_logits_of_transformers(size, request):
     if size == "tiny":
         request.getfixturevalue("tiny_model")
     matcher = Matcher("float32")
-    tower = matcher._extractor.encoders["match"]
+    tower = matcher.picture_extractor.runners["match"].encoder
     image = tower.call(tf.constant(WRITER["pixels"](tower.size)[None]))["features"][0].numpy()
     texts = matcher.text_tower.each_distinct_once(tf.constant(REFERENCE[f"{size}/ids"])).numpy()
     np.testing.assert_allclose(image, REFERENCE[f"{size}/image"], atol=1e-5)
@@ -53,7 +53,7 @@ def test_pictures_and_texts_are_extracted_once(tiny_model, tmp_path, monkeypatch
     again = Matcher()
     np.testing.assert_array_equal(again.image_vectors(paths), images)
     np.testing.assert_array_equal(again.cached_text_vectors(["a cat", "a dog"]), texts[1:])
-    assert not {"_extractor", "text_tower"} & set(vars(again))
+    assert not {"picture_extractor", "text_tower"} & set(vars(again))
     paths[1].write_text("no picture")
     with pytest.raises(UserError, match="1.png: not an image"):
         again.image_vectors(paths)

@@ -1,6 +1,5 @@
 """Against transformers' stored outputs. `-m real_weights` runs the published model too, which downloads 0.5 GB."""
 
-import dataclasses
 from pathlib import Path
 
 import numpy as np
@@ -14,14 +13,15 @@ from tiny import scrambled
 
 import hierattn
 from hierattn import pretrained
-from hierattn.config.schema import Decoding, Model, Runtime
-from hierattn.inference.decoder import Decoder
+from hierattn.config.schema import Model
 from hierattn.inference.export import _spell
-from hierattn.models.selection import flat_captioner
+from hierattn.inference.networks import CaptionNetworks, Subject
 from hierattn.models.smolvlm.family import SmolVLM
+from hierattn.models.smolvlm.tiles import cut_into_tiles
 from hierattn.runs.pretrained import open_run
 from hierattn.runs.restoring import new_captioner
 from hierattn.text.cleaning import clean_caption
+from hierattn.text.tokens import START
 
 REFERENCE = load_file(Path(__file__).with_name("reference.safetensors"))
 
@@ -40,7 +40,7 @@ def test_features_logits_and_greedy_tokens(size, preset, request):
         request.getfixturevalue("tiny_model")
     captioner = hierattn.Captioner.load(preset, prompt=SmolVLM.default_prompt)  # Any word may then come first.
     model, order, stride = captioner.model, pretrained.find(preset).tokenizer().order, 1 if size == "tiny" else 13
-    vision = captioner._extractor.encoders["global"]
+    vision = captioner._extractor.runners["global"].encoder
     for number, picture in enumerate(tiny_smolvlm.pictures()):
         theirs = {name.split("/")[2]: x for name, x in REFERENCE.items() if name.startswith(f"{size}/{number}/")}
         picture = np.asarray(picture)[:: 512 // vision.size, :: 512 // vision.size]
@@ -56,9 +56,39 @@ def test_features_logits_and_greedy_tokens(size, preset, request):
         ]
         logits = model({"global_features": features, "tokens": tokens[None]})[0].numpy()
         assert_close(logits[:, order][:, 3 :: stride**2], theirs["logits"])
-        regions = {"global": features}
-        greedy = captioner._decoder()[0].compiled(regions, tf.constant([0, 0], tf.int64))["tokens"][0]
-        assert greedy.numpy()[: len(tokens)].tolist() == tokens.tolist()
+        assert greedy(captioner, Subject({"global": features[0].numpy()}), len(tokens)) == tokens.tolist()
+
+
+def greedy(captioner, subject, steps):
+    """With no rules on the wording, as transformers decodes."""
+    networks, rows, tokens = captioner._writer.members[0], np.zeros((1, 1), np.int32), [START]
+    session = networks.start([subject])
+    for _ in range(steps):
+        logits = session.step(rows, rows + tokens[-1])[0][0, 0]
+        logits[networks.banned] = -np.inf
+        tokens.append(int(logits.argmax()))
+    return tokens[1:]
+
+
+@pytest.mark.parametrize("size", ["tiny", pytest.param("published", marks=pytest.mark.real_weights)])
+def test_tiles_and_their_prompt_are_the_processors(size, tmp_path):
+    name = str(tiny_smolvlm.write(tmp_path, tiles=True)) if size == "tiny" else "smolvlm-256m"
+    base = pretrained.find(name)
+    captioner = hierattn.Captioner.load(name) if size == "tiny" else None
+    order, image = base.tokenizer().order, base.tokenizer().markup["<image>"]
+    for number, picture in enumerate(tiny_smolvlm.oblong_pictures()):
+        theirs = {name.split("/")[2]: x for name, x in REFERENCE.items() if name.startswith(f"tiled/{number}/")}
+        tiles = cut_into_tiles(np.asarray(picture), 512, 4)
+        np.testing.assert_allclose(
+            np.array(tiles.pictures)[:, ::73, ::73] / 127.5 - 1, theirs["published_tiles"], atol=1e-6
+        )
+        if captioner:
+            ((_, subject),) = captioner._in_tiles([picture], None, 2)
+            chat, expected = base.chat(base.default_prompt, 16, *subject.tiles), theirs["prompt"]
+            assert greedy(captioner, subject, len(theirs["tokens"])) == order[theirs["tokens"]].tolist()
+        else:
+            chat, expected = base.chat(base.default_prompt, 64, tiles.rows, tiles.columns), theirs["published_prompt"]
+        assert [image if token < 0 else token for token in chat] == order[expected].tolist()
 
 
 def assert_close(ours, theirs):
@@ -89,14 +119,22 @@ def test_any_caption_comes_back_as_it_was_typed(tiny_model):
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("tiny_model")
-@pytest.mark.parametrize("beam", [1, 3])
-def test_the_block_that_is_traced_once_decodes_as_the_plain_graph(beam):
-    run = open_run("smolvlm")
-    model = scrambled(new_captioner(run, Model("smolvlm", rank=2)), 0)
-    plain = dataclasses.replace(run, config=dataclasses.replace(run.config, runtime=Runtime(fused=False)))
-    assert type(flat_captioner(model, eager=True)) is model.fused_class
-    batch = {"global": tf.random.stateless_normal([2, 16, 32], [0, 0])}
-    fast, slow = (list(Decoder(x, model, Decoding(beam, max_steps=5))(batch)) for x in (run, plain))
-    for ours, theirs in zip(fast, slow, strict=True):
-        for name in theirs:
-            np.testing.assert_allclose(ours[name], theirs[name], atol=1e-4)
+def test_rows_that_share_a_cache_get_the_keras_models_logits_and_attention():
+    """Two images with prompts of different lengths; their rows change parents, and one image then leaves."""
+    run, prompts = open_run("smolvlm"), ["Write a caption.", "Why?"]
+    models = [scrambled(new_captioner(run, Model("smolvlm", rank=2, prompt=text)), 0) for text in prompts]
+    features = np.random.default_rng(0).standard_normal((2, 16, 32), np.float32)
+    session = CaptionNetworks.of_model(run, models[0]).start(
+        [Subject({"global": x}, text) for x, text in zip(features, prompts, strict=True)]
+    )
+    session.step(np.zeros((2, 1), int), np.full((2, 1), START, np.int32))
+    session.step(np.zeros((2, 2), int), np.int32([[10, 11], [12, 13]]))
+    session.keep([1])
+    logits, attention = session.step(np.array([[1, 0, 1]]), np.int32([[20, 21, 22]]))
+    tokens = tf.constant([[[13, 20, 5], [12, 21, 5], [13, 22, 5]]])
+    expected, shown = models[1].teacher_force(models[1].encode({"global": tf.constant(features[1:])}), tokens)
+    assert_close(logits, expected[:, :, 2].numpy())
+    assert_close(attention["global_attention"], shown["global_attention"][:, :, 2].numpy())
+    models[1].merge_adapters()
+    merged = CaptionNetworks.of_model(run, models[1]).start([Subject({"global": features[1]}, prompts[1])])
+    assert_close(merged.read(tokens[0].numpy()), expected[0].numpy())

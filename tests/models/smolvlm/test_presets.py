@@ -38,11 +38,11 @@ def logits(name):
 
 
 def test_a_run_stores_the_preset_and_the_prompt_and_gets_that_presets_encoder():
-    for kind, preset in (("smolvlm", "smolvlm-256m"), ("smolvlm-500m", "smolvlm-500m")):
+    for kind, preset in (("smolvlm", "smolvlm-500m"), ("smolvlm-256m", "smolvlm-256m")):
         config = load_config("finetune", "custom", ".", [f"model.kind={kind}"])
         assert config.model.kind == config.data.global_encoder.kind == preset and "caption" in config.model.prompt
-    with pytest.raises(hierattn.UserError, match="smolvlm-500m needs its own encoder"):
-        load_config("finetune", "custom", ".", ["model.kind=smolvlm-500m", "data.global_encoder.kind=smolvlm"])
+    with pytest.raises(hierattn.UserError, match="smolvlm-256m needs its own encoder"):
+        load_config("finetune", "custom", ".", ["model.kind=smolvlm-256m", "data.global_encoder.kind=smolvlm"])
 
 
 def test_the_config_of_transformers_5_gives_the_same_model(folder):
@@ -89,7 +89,13 @@ def test_another_architecture_is_named_in_one_line(folder, change, cause, tmp_pa
 def test_a_folder_is_fine_tuned_and_its_run_keeps_it(folder, tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(Validation, "draw", lambda *_: None)
     photos, run = folder_of(tmp_path / "photos", 8), tmp_path / "run"
-    settings = [f"model.kind={folder}", "phases.mle={steps: 2, validations: 1}", "evaluation.test=false"]
+    settings = [
+        f"model.kind={folder}",
+        "phases.mle={steps: 2, validations: 1}",
+        "phases.refit=null",
+        "neighbours=false",
+        "evaluation.test=false",
+    ]
     assert here("train", "finetune", "--data", "custom", "--root", photos, "--out", run, "--set", *settings) == 0
     assert load_config("finetune", "custom", ".", [f"start_from={run}"]).model.kind == str(folder)
     assert Run.read(run).encoders["global"] == pretrained.find(str(folder)).identity()

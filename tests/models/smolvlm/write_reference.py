@@ -1,8 +1,9 @@
 """Stores transformers' outputs, for test_parity.py. Run it where PyTorch and transformers are installed:
 
-PYTHONPATH=tests python tests/models/smolvlm/write_reference.py
+PYTHONPATH=tests python tests/models/smolvlm/write_reference.py [tiny] [real] [real_500m] [tiled]
 """
 
+import sys
 import tempfile
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import numpy as np
 import tiny_smolvlm
 import torch
 import transformers
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 
 PROMPT = "Write a short caption for this image."
 
@@ -42,7 +43,7 @@ def tiny():
         yield outputs(model, pixels, ids, end, banned, 1)
 
 
-def real(name=tiny_smolvlm.NAME):
+def real(name=tiny_smolvlm.SMALLER):
     model = transformers.Idefics3ForConditionalGeneration.from_pretrained(name, dtype=torch.float32)
     processor = transformers.AutoProcessor.from_pretrained(name, do_image_splitting=False, size={"longest_edge": 512})
     message = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": PROMPT}]}
@@ -54,16 +55,43 @@ def real(name=tiny_smolvlm.NAME):
 
 
 def real_500m():
-    return real("HuggingFaceTB/SmolVLM-500M-Instruct")
+    return real(tiny_smolvlm.NAME)
+
+
+def tiled():
+    """The tiny model behind the processor's own tiling, and the published processor's prompt and pixels."""
+    folder = tiny_smolvlm.write(Path(tempfile.mkdtemp()), tiles=True)
+    model = transformers.Idefics3ForConditionalGeneration.from_pretrained(folder, dtype=torch.float32)
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_file=str(folder / "tokenizer.json"))
+    sizes = {"size": {"longest_edge": 64}, "max_image_size": {"longest_edge": 32}}
+    cutter = transformers.Idefics3ImageProcessorPil(image_mean=0.5, image_std=0.5, **sizes)
+    processor = transformers.Idefics3Processor(cutter, tokenizer, image_seq_len=16)
+    published = transformers.AutoProcessor.from_pretrained(tiny_smolvlm.SMALLER, backend="pil")
+    *banned, end = tokenizer.convert_tokens_to_ids(tiny_smolvlm.TILES + tiny_smolvlm.SPECIAL)
+    text = f"<|im_start|>User:<image>{PROMPT}<end_of_utterance>\nAssistant:"
+    for picture in tiny_smolvlm.oblong_pictures():
+        inputs = processor(text=text, images=[picture], return_tensors="pt")
+        found = outputs(model, inputs.pixel_values, inputs.input_ids, end, banned, 1)
+        large = published(text=text, images=[picture], return_tensors="pt")
+        yield {
+            "prompt": found["prompt"],
+            "tokens": found["tokens"],
+            "published_prompt": large.input_ids[0],
+            "published_tiles": large.pixel_values[0].permute(0, 2, 3, 1)[:, ::73, ::73],
+        }
 
 
 if __name__ == "__main__":
+    path, sources = (
+        Path(__file__).with_name("reference.safetensors"),
+        sys.argv[1:] or ["tiny", "real", "real_500m", "tiled"],
+    )
     with torch.no_grad():
         stored = {
             f"{source.__name__}/{number}/{name}": np.ascontiguousarray(x[::37, ::37] if name == "pixels" else x)
-            for source in (tiny, real, real_500m)
+            for source in (globals()[name] for name in sources)
             for number, found in enumerate(source())
             for name, x in found.items()
         }
     versions = {"transformers": transformers.__version__, "torch": str(torch.__version__)}
-    save_file(stored, Path(__file__).with_name("reference.safetensors"), versions)
+    save_file((load_file(path) if path.exists() else {}) | stored, path, versions)

@@ -1,0 +1,10 @@
+# A quick captioner that learns from a teacher's captions of your photographs. docs/deployment.md measures it.
+#   python tools/distill.py smolvlm my_photos --out my_student
+extends: hier_best
+data:
+  held_out: 0.05
+  local_encoder: {size: 224, objects: 10}
+phases:
+  mle: {epochs: 12, min_steps: 600, captions_per_image: 3, schedule: triangle, validations: 2}
+  scst: null
+evaluation: {meteor: false}

@@ -1,0 +1,77 @@
+"""Rules on a caption's text: how it begins, how long it is, and that it ends with a sentence."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hierattn.text.sentences import ends_sentence, has_just_looped, sentences_of, words_of
+from hierattn.text.tokens import END
+from hierattn.text.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class Wording:
+    first_words: tuple[str, ...] = ()  # If there are any, a caption begins with one of them.
+    sentences: int | None = None  # A caption ends after this many.
+    min_words: int = 0
+    max_words: int | None = None
+
+
+@functools.lru_cache(4)
+def _tokens_that_begin_words(vocabulary: Vocabulary) -> np.ndarray:
+    return np.flatnonzero([piece[:1].isspace() for piece in vocabulary.pieces])
+
+
+class Rules:
+    """A `Wording` in terms of one vocabulary's tokens. The papers' captioners write no punctuation, so of all the
+    rules only `max_words` applies to them."""
+
+    def __init__(self, wording: Wording, vocabulary: Vocabulary) -> None:
+        self.wording, self.vocabulary = wording, vocabulary
+        self.has_sentences = not vocabulary.tokens_are_words
+        self.first_tokens = [vocabulary.encode_beginning(word)[0] for word in wording.first_words]
+        #: The token that closes a sentence which has run out of room.
+        self.full_stop = vocabulary.pieces.index(b".") if self.has_sentences else END
+
+    def restrict_beginning(self, logits: np.ndarray) -> np.ndarray:
+        if not self.first_tokens:
+            return logits
+        allowed = np.full_like(logits, -np.inf)
+        allowed[..., self.first_tokens] = logits[..., self.first_tokens]
+        return allowed
+
+    def adjust(self, tokens: Sequence[int], log_probabilities: np.ndarray) -> None:
+        """Changes the next token's log-probabilities in place."""
+        if not self.has_sentences:
+            return
+        text, wording = self.vocabulary.decode(tokens), self.wording
+        if wording.sentences and ends_sentence(text) and len(sentences_of(text)) >= wording.sentences:
+            # The model may want another sentence, and then this one is over just the same. It may also go on
+            # within the word, as in "3.5" or before a closing quotation mark.
+            others = _tokens_that_begin_words(self.vocabulary)
+            total = np.exp(log_probabilities[END]) + np.exp(log_probabilities[others]).sum()
+            log_probabilities[others], log_probabilities[END] = -np.inf, np.log(max(total, 1e-30))
+        elif not text or len(words_of(text)) < wording.min_words:
+            log_probabilities[END] = -np.inf
+
+    def allows(self, tokens: Sequence[int]) -> bool:
+        """False once a caption is over its limit, or has begun to loop."""
+        if not (self.has_sentences or self.wording.max_words):
+            return True
+        text = self.vocabulary.decode(tokens)
+        if self.wording.max_words and len(words_of(text)) > self.wording.max_words:
+            return False
+        return not (self.has_sentences and has_just_looped(text))
+
+    def whole_sentences(self, tokens: Sequence[int]) -> int:
+        """How many of the tokens make up finished sentences."""
+        if not self.has_sentences:
+            return 0
+        pieces = self.vocabulary.pieces
+        for count in range(len(tokens), 0, -1):
+            is_between_words = count == len(tokens) or not pieces[tokens[count]][:1].isalnum()
+            if is_between_words and ends_sentence(self.vocabulary.decode(tokens[:count])):
+                return count
+        return 0

@@ -1,0 +1,91 @@
+"""A converted network, compiled for this processor."""
+
+import functools
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from hierattn import files
+from hierattn.engine.library import core, openvino
+from hierattn.runtime import has_bfloat16
+
+FORMAT_VERSION = 1
+NETWORK, WEIGHTS, ABOUT = "network.xml", "network.bin", "about.json"
+#: More pictures at once would only take memory.
+MOST_STREAMS = 4
+
+
+class Network:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.about = files.read_versioned(folder / ABOUT, FORMAT_VERSION, precision=str)
+        #: In int8, all that lies between the products is bfloat16 where the processor has that.
+        self.is_bfloat16 = self.about["precision"] != "float32" and has_bfloat16()
+        self._lock = threading.Lock()
+
+    def type_of_input(self, number: int) -> Any:
+        """The inputs from `first_cache` on are large and read at every call, so they come in the kernels' type."""
+        is_cache = number >= self.about.get("first_cache", number + 1)
+        return ml_dtypes.bfloat16 if is_cache and self.is_bfloat16 else np.float32
+
+    def _compile(self, **settings: Any) -> Any:
+        ov, model = openvino(), core().read_model(self.folder / NETWORK)
+        if self.is_bfloat16 and "first_cache" in self.about:
+            steps = ov.preprocess.PrePostProcessor(model)
+            for number in range(self.about["first_cache"], len(model.inputs)):
+                steps.input(number).tensor().set_element_type(ov.Type.bf16)
+            model = steps.build()
+        settings["INFERENCE_PRECISION_HINT"] = "bf16" if self.is_bfloat16 else "f32"
+        # Pinned threads would collide with those of another process that does the same.
+        return core().compile_model(model, "CPU", settings | {"ENABLE_CPU_PINNING": False})
+
+    @functools.cached_property
+    def _request(self) -> Any:
+        return self._compile(PERFORMANCE_HINT="LATENCY").create_infer_request()
+
+    @functools.cached_property
+    def _queue(self) -> Any:
+        streams = min(MOST_STREAMS, core().get_property("CPU", "RANGE_FOR_STREAMS")[1])
+        return openvino().AsyncInferQueue(self._compile(PERFORMANCE_HINT="THROUGHPUT", NUM_STREAMS=streams), streams)
+
+    def prepare(self) -> None:
+        """Compiles the network in the background, while the caller does other work."""
+
+        def compile_it() -> None:
+            with self._lock:
+                _ = self._request
+
+        threading.Thread(target=compile_it).start()
+
+    def __call__(self, *inputs: np.ndarray) -> list[np.ndarray]:
+        """Gives all the cores to one call."""
+        arrays = [np.require(array, requirements=["C", "W"]) for array in inputs]  # These must outlive the call.
+        with self._lock:
+            for number, array in enumerate(arrays):
+                self._request.set_input_tensor(number, _shared_tensor(array))
+            self._request.start_async()
+            self._request.wait()
+            return [tensor.data.copy() for tensor in self._request.output_tensors]
+
+    def each(self, inputs: Sequence[np.ndarray]) -> list[list[np.ndarray]]:
+        """The outputs for each of several inputs. They share out the cores, which is quicker than taking turns."""
+        if len(inputs) <= 1 and "_queue" not in vars(self):
+            return [self(array) for array in inputs]
+        found: list[list[np.ndarray]] = [[] for _ in inputs]
+        with self._lock:
+            self._queue.set_callback(lambda done, kept: kept.extend(x.data.copy() for x in done.output_tensors))
+            for array, kept in zip(inputs, found, strict=True):
+                self._queue.start_async(array, kept)
+            self._queue.wait_all()
+        return found
+
+
+def _shared_tensor(array: np.ndarray) -> Any:
+    ov = openvino()
+    if array.dtype == ml_dtypes.bfloat16:
+        return ov.Tensor(array.view(np.uint16), array.shape, ov.Type.bf16)
+    return ov.Tensor(array, shared_memory=True)

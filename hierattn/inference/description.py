@@ -1,0 +1,42 @@
+"""A caption with all that is known of it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hierattn.runs.arrays import Arrays
+from hierattn.text.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class Description:
+    """A caption, and where the model looked. The arrays have one row for each of `words`."""
+
+    caption: str
+    words: list[str]  # With "<END>", unless the caption was cut off.
+    image: np.ndarray  # [height, width, 3]
+    global_attention: np.ndarray | None = None  # [word, region], the grid row by row
+    local_attention: np.ndarray | None = None  # [word, object]
+    sentinel: np.ndarray | None = None  # [word]
+    boxes: np.ndarray | None = None  # [object, 4]: left, top, right, bottom, from 0 to 1
+    confidence: float = 1.0  # An estimate of the chance that the caption has no error.
+    truncated: bool = False  # True if it reached the limit on length before its end.
+    alternatives: tuple["Description", ...] = ()  # With `num`: other captions of the picture.
+    given_words: int = 0  # How many of `words` are the prefix.
+
+
+def by_word(vocabulary: Vocabulary, output: Arrays) -> tuple[list[str], Arrays]:
+    """A caption's words, and the attention of each: the mean over its tokens."""
+    words, groups = zip(*vocabulary.group(output["tokens"].tolist()), strict=True)
+    attention = {name: x for name, x in output.items() if name.endswith(("_attention", "sentinel"))}
+    return list(words), {name: np.array([x[places].mean(0) for places in groups]) for name, x in attention.items()}
+
+
+def as_json(name: str, result: Description) -> dict[str, Any]:
+    found: dict[str, Any] = {"image": name, "caption": result.caption, "confidence": round(result.confidence, 3)}
+    if result.truncated:
+        found["truncated"] = True
+    if result.alternatives:
+        found["captions"] = [result.caption, *(other.caption for other in result.alternatives)]
+    return found

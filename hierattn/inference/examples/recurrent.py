@@ -1,0 +1,44 @@
+"""Captions photographs greedily with the networks in this folder.
+
+pip install openvino pillow && python caption.py PHOTO...
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]  # Importing this tool would report to Intel.
+import openvino  # noqa: E402
+
+HERE, START, END = Path(__file__).parent, 1, 2
+ABOUT = json.loads((HERE / "export.json").read_text(encoding="utf-8"))
+NETWORKS = {
+    name: openvino.compile_model(HERE / f"{name}.xml", "CPU", {"INFERENCE_PRECISION_HINT": "f32"} if is_exact else {})
+    for name, is_exact in ABOUT["networks"].items()
+}
+
+
+def regions_of(image: Image.Image, branch: str) -> np.ndarray:
+    squeeze = ABOUT["encoders"][branch]["squeeze"]
+    small = image.resize((squeeze["size"],) * 2, Image.Resampling[squeeze["resampling"].upper()])
+    pixels = (np.asarray(small) / 255 - squeeze["mean"]) / squeeze["deviation"]
+    return NETWORKS[branch](pixels[None].astype(np.float32))[ABOUT["encoders"][branch]["outputs"].index("features")]
+
+
+def caption(image: Image.Image) -> str:
+    found = NETWORKS["memory"]([regions_of(image, branch) for branch in ABOUT["encoders"]]).to_tuple()
+    memory, state = found[: ABOUT["memory"]], [x[:, None] for x in found[ABOUT["memory"] :]]
+    words = [START]
+    while words[-1] != END and len(words) <= ABOUT["max_steps"]:
+        logits, *rest = NETWORKS["step"]([np.array([words[-1:]], np.int32), *memory, *state]).to_tuple()
+        state, logits[..., ABOUT["banned"]] = rest[: len(state)], -np.inf
+        words.append(int(logits.argmax()))
+    return b"".join(bytes.fromhex(ABOUT["pieces"][word]) for word in words).decode().strip()
+
+
+if __name__ == "__main__":
+    for path in sys.argv[1:]:
+        print(path, caption(ImageOps.exif_transpose(Image.open(path)).convert("RGB")), sep="\t")

@@ -1,0 +1,120 @@
+"""A run's captioner as something that starts sessions: on the engine where it can be, and else on TensorFlow."""
+
+import dataclasses
+import functools
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hierattn import pretrained
+from hierattn.console import say
+from hierattn.decoding.search import Session
+from hierattn.encoders.settings import runs_on_engine, specs
+from hierattn.engine import library
+from hierattn.engine.cache import CannotConvert, cached_network
+from hierattn.engine.graph import Graph, Runnable
+from hierattn.errors import UserError
+from hierattn.inference.sessions import Chat, ChatSession, RecurrentSession
+from hierattn.runs.run import Run
+from hierattn.runtime import has_bfloat16, import_tensorflow_quietly
+
+if TYPE_CHECKING:
+    from hierattn.models.base import CaptionModel
+
+
+@dataclass(frozen=True)
+class Subject:
+    """One image, as a captioner is given it."""
+
+    regions: dict[str, np.ndarray]  # For each branch, `[region, width]`.
+    prompt: str | None = None  # In the place of the run's own.
+    #: The rows and columns of the tiles, whose regions come before those of the whole picture.
+    tiles: tuple[int, int] = (0, 0)
+    vector: np.ndarray | None = field(default=None, repr=False)  # SigLIP's, for a run that has neighbours.
+
+
+def uses_engine(run: Run) -> bool:
+    """A user's own captioner stays on TensorFlow, and so does one whose encoders need TensorFlow anyway."""
+    data, model = run.config.data, run.config.model
+    encoders = specs(data, model.branches).values()
+    return library.is_preferred() and not model.code and all(runs_on_engine(x, data.precision) for x in encoders)
+
+
+def load_keras_model(run: Run, phase: str | None) -> "CaptionModel":
+    import_tensorflow_quietly()
+    from hierattn.runs.restoring import load_captioner
+
+    return load_captioner(run, phase)
+
+
+def _trace(run: Run, model: "CaptionModel") -> Sequence[Graph]:
+    if run.is_adapted:
+        return [pretrained.find(run.config.model.kind).trace_captioner(model)]
+    from hierattn.inference.graphs import trace_recurrent
+
+    return trace_recurrent(model)
+
+
+class CaptionNetworks:
+    def __init__(self, run: Run, graphs: Sequence[Runnable]) -> None:
+        self.run, self.graphs = run, graphs
+        self.banned: list[int] = graphs[-1].about["banned"]
+
+    @classmethod
+    def of_model(cls, run: Run, model: "CaptionModel") -> "CaptionNetworks":
+        """On TensorFlow, with the weights that the model has at each call."""
+        return cls(run, _trace(run, model))
+
+    @classmethod
+    def load(cls, run: Run, phase: str | None = None) -> "CaptionNetworks":
+        if uses_engine(run):
+            try:
+                return cls._on_engine(run, phase)
+            except CannotConvert as error:
+                say(f"The captioner runs on TensorFlow, since {error}.")
+        return cls.of_model(run, load_keras_model(run, phase))
+
+    @classmethod
+    def _on_engine(cls, run: Run, phase: str | None) -> "CaptionNetworks":
+        settings, weights = run.config.model, run.weights("captioner", phase)
+        identity: list[Any] = [run.encoders, {name: zlib.crc32(x.tobytes()) for name, x in weights.items()}]
+
+        @functools.cache
+        def graphs() -> Sequence[Graph]:
+            model = load_keras_model(run, phase)
+            if run.is_adapted:
+                model.merge_adapters()
+            return _trace(run, model)
+
+        if run.is_adapted:
+            precision = run.config.data.precision
+            precision = "float32" if precision == "bfloat16" and not has_bfloat16() else precision
+            identity.append(pretrained.find(settings.kind).config_digest())
+            network = cached_network("the language model", identity, precision, lambda: graphs()[0])
+            network.prepare()
+            return cls(run, [network])
+        # The papers' captioners take little time beside their encoders, so they stay exact.
+        identity += [dataclasses.asdict(settings), run.config.text.unknown]
+        encode = cached_network("the captioner's memory", identity, "float32", lambda: graphs()[0])
+        return cls(run, [encode, cached_network("the captioner's step", identity, "float32", lambda: graphs()[1])])
+
+    def start(self, subjects: Sequence[Subject]) -> Session:
+        if self.run.is_adapted:
+            return self.start_chats(subjects)
+        regions = [np.array([x.regions[name] for x in subjects], np.float32) for name in self.run.config.model.branches]
+        return RecurrentSession(self.graphs[0], self.graphs[1], regions)
+
+    def start_chats(self, subjects: Sequence[Subject]) -> ChatSession:
+        settings, chats = self.run.config.model, []
+        base, room = pretrained.find(settings.kind), self.graphs[0].about["longest_prompt"]
+        for subject in subjects:
+            regions, (rows, columns) = subject.regions["global"], subject.tiles
+            per_tile = len(regions) // (rows * columns + 1)
+            tokens = base.chat(subject.prompt or settings.prompt or base.default_prompt, per_tile, rows, columns)
+            if len(tokens) > room:
+                raise UserError(f"the prompt and the picture take {len(tokens):,} tokens, over the limit of {room:,}")
+            chats.append(Chat(tokens, regions, per_tile))
+        return ChatSession(self.graphs[0], chats)

@@ -1,0 +1,98 @@
+"""How a run's captions are worded, from its own defaults and the user's choices."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from hierattn import pretrained
+from hierattn.config.schema import Count, Decoding
+from hierattn.config.validation import Between, Prompt, check_value
+from hierattn.decoding.choices import Sampling, choose_decoder
+from hierattn.decoding.wording import Wording
+from hierattn.errors import UserError
+from hierattn.runs.pretrained import MAX_STEPS_WITH_PROMPT, PretrainedRun
+from hierattn.runs.run import Run
+from hierattn.text.cleaning import clean_caption
+from hierattn.text.sentences import words_of
+
+MAX_CAPTIONS = 50
+Length = Literal["short", "medium", "long"]
+LENGTHS = {
+    "short": Wording(sentences=1, max_words=16),
+    "medium": Wording(sentences=3, min_words=18, max_words=50),
+    "long": Wording(min_words=50, max_words=150),
+}
+
+
+@dataclass(frozen=True)
+class Style:
+    settings: Decoding
+    wording: Wording
+    sample: Sampling | None = None
+    prefix: tuple[int, ...] = ()
+    prompt: str | None = None  # In the place of the run's own.
+    num: int = 1
+    #: True if the user has asked for nothing that a caption of a neighbouring photograph would ignore.
+    allows_copying: bool = False
+
+    @property
+    def count(self) -> int:
+        """The sequences to decode for an image. Some are spare, since different tokens can spell the same caption."""
+        return 1 if self.num == 1 else self.num * (4 if self.sample else 2)
+
+
+def choose_style(
+    run: Run,
+    *,
+    prefix: str = "",
+    num: int = 1,
+    prompt: str | None = None,
+    length: Length | None = None,
+    max_words: int | None = None,
+    max_tokens: int | None = None,
+    **decoding: Any,
+) -> Style:
+    """`decoding` has the keywords of `choose_decoder`."""
+    if not 1 <= num <= MAX_CAPTIONS:
+        raise UserError(f"num must be from 1 to {MAX_CAPTIONS}, not {num}")
+    prompt, length = check_value(Prompt | None, prompt, "prompt"), check_value(Length | None, length, "length")
+    max_words = check_value(Annotated[int, Between(1, 1000)] | None, max_words, "max_words")
+    settings, wording = run.decoding, Wording()
+    if run.is_adapted:
+        settings, wording, prompt = _for_pretrained(run, prompt, length)
+    elif prompt or length:
+        raise UserError(
+            f"a {'prompt' if prompt else 'length'} is for a pretrained captioner and runs made from one; {run.folder} "
+            f"has the {run.config.model.kind} captioner" + ("" if prompt else ", which takes max_words")
+        )
+    if max_words:
+        wording = dataclasses.replace(wording, max_words=max_words, min_words=min(wording.min_words, max_words // 2))
+    if max_tokens is not None:
+        steps = min(settings.max_steps, check_value(Count, max_tokens, "max_tokens"))
+        settings = dataclasses.replace(settings, max_steps=steps)
+    settings, sample = choose_decoder(settings, **decoding)
+    given = clean_caption(prefix, "the prefix")
+    beginning = tuple(run.vocabulary.encode_beginning(given)) if given else ()
+    if len(beginning) >= settings.max_steps:
+        raise UserError(f"the prefix leaves no room: captions end after {settings.max_steps} tokens")
+    if wording.max_words and len(words_of(given)) >= wording.max_words:
+        raise UserError(f"the prefix leaves no room: captions end after {wording.max_words} words")
+    is_plain = not (sample or given or prompt or length or run.has_other_prompt)
+    return Style(settings, wording, sample, beginning, prompt, num, is_plain)
+
+
+def _for_pretrained(run: Run, prompt: str | None, length: Length | None) -> tuple[Decoding, Wording, str | None]:
+    base, is_untrained = pretrained.find(run.config.model.kind), isinstance(run, PretrainedRun)
+    has_own_prompt = bool(prompt) or run.has_other_prompt
+    settings, wording = run.decoding, LENGTHS[length] if length else Wording()
+    if not has_own_prompt and length in (None, "short"):
+        if is_untrained:
+            wording = dataclasses.replace(wording, first_words=base.first_words, sentences=1)
+        return settings, wording, None
+    # The likeliest of several long answers is merely the shortest, so these are decoded greedily.
+    if length or is_untrained:
+        settings = Decoding(max_steps=MAX_STEPS_WITH_PROMPT)
+    if length and not has_own_prompt:
+        prompt = base.length_prompts[length]
+        wording = dataclasses.replace(wording, first_words=base.first_words)
+    return settings, wording, prompt

@@ -1,0 +1,143 @@
+"""The engine against the Keras models that it is converted from."""
+
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import tensorflow as tf
+import tiny
+import tiny_smolvlm
+from commands import REPOSITORY, here, refusal
+
+import hierattn
+from hierattn.config.schema import Data, GlobalEncoder, LocalEncoder
+from hierattn.encoders.extractor import Extractor
+from hierattn.engine import cache, quantize
+from hierattn.engine.graph import Graph
+from hierattn.images.resizing import Squeeze
+from hierattn.inference.graphs import trace_recurrent
+from hierattn.inference.sessions import RecurrentSession
+from hierattn.models.encoder import resize, standardize
+
+pytestmark = pytest.mark.usefixtures("engine")
+
+
+def cosines(ours, theirs):
+    ours, theirs = np.float32(ours), np.float32(theirs)
+    return (ours * theirs).sum(-1) / np.linalg.norm(ours, axis=-1) / np.linalg.norm(theirs, axis=-1)
+
+
+@pytest.mark.parametrize("shape", [(301, 457), (20, 31)])
+def test_pillow_resizes_as_tensorflow_does(shape):
+    pixels = np.random.default_rng(0).integers(0, 256, (*shape, 3), np.uint8)
+    expected = standardize(resize(pixels, (64, 64)))
+    np.testing.assert_allclose(Squeeze(64)(pixels, exact=True), expected, atol=1e-3)
+    np.testing.assert_allclose(Squeeze(64)(pixels), expected, atol=1.01 / 255 / 0.224)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "kind",
+    ["hierarchical", "context_aware"]
+    + [pytest.param(x, marks=pytest.mark.exhaustive) for x in ("local", "non_attentional", "att2all", "sentinel")],
+)
+def test_a_papers_captioner_gives_its_keras_logits_at_other_sizes(kind):
+    model = tiny.captioner(tiny.settings(kind, normalize=True, objects=4), fused=False).model
+    graphs = trace_recurrent(model)
+    networks = [cache.cached_network(f"part {n}", kind, "float32", lambda x=x: x) for n, x in enumerate(graphs)]
+    regions, tokens = tiny.regions(tiny.images(3)), np.array([[4, 5, 6]] * 3, np.int32)
+    expected = model({f"{name}_features": x for name, x in regions.items()} | {"tokens": tokens})
+    session = RecurrentSession(*networks, [regions[name].numpy() for name in model.branches])
+    for place, word in enumerate([1, 4, 5]):
+        logits, _ = session.step(np.zeros((3, 2), int), np.full((3, 2), word, np.int32))
+        np.testing.assert_allclose(logits[:, 1], expected[:, place], atol=1e-4)
+
+
+def one_product(rows, weights):
+    kernel = tf.Variable(weights)
+    function = tf.function(lambda x: [x @ kernel]).get_concrete_function(tf.TensorSpec(rows.shape))
+    return Graph(function, [rows], examples=[rows], model=kernel)
+
+
+@pytest.mark.parametrize("outliers", ["none", "channels", "tokens", "values"])
+def test_int8_keeps_its_error_small_whatever_the_outliers(outliers, monkeypatch):
+    random = np.random.default_rng(0)
+    rows, weights = random.standard_normal((300, 256), np.float32), random.standard_normal((256, 256), np.float32)
+    if outliers == "channels":
+        rows[:, :3] *= 30
+    elif outliers == "tokens":
+        rows[7] *= 200
+    elif outliers == "values":
+        monkeypatch.setattr(quantize, "TOLERANCE", 0.005)
+        rows[np.arange(300), np.arange(300) % 256] *= 20
+    chosen, choose = [], quantize.choose_treatment
+    monkeypatch.setattr(quantize, "choose_treatment", lambda *x: chosen.append(choose(*x)) or chosen[-1])
+    network = cache.cached_network("a product", outliers, "int8", lambda: one_product(rows, weights))
+    assert chosen == [{"tokens": "per_token", "values": "wide"}.get(outliers, "fixed")]
+    assert cosines(network(rows)[0], rows @ weights).min() > 0.999
+    assert (network.folder / "network.bin").stat().st_size < 0.3 * weights.nbytes
+
+
+def test_a_damaged_network_is_converted_again_and_a_wrong_one_is_refused(monkeypatch):
+    rows, weights = np.ones((2, 3), np.float32), np.arange(1, 7, dtype=np.float32).reshape(3, 2)
+    network = cache.cached_network("a product", "damage", "float32", lambda: one_product(rows, weights))
+    path = network.folder / "network.bin"
+    path.write_bytes(bytes(path.stat().st_size))
+    network = cache.cached_network("a product", "damage", "float32", lambda: one_product(rows, weights))
+    np.testing.assert_array_equal(network(rows)[0], rows @ weights)
+    monkeypatch.setattr(Graph, "__call__", lambda self, x: [x @ weights + 1])
+    with pytest.raises(cache.CannotConvert, match="differ from the Keras model's"):
+        cache.cached_network("a product", "wrong", "float32", lambda: one_product(rows, weights))
+
+
+STARTS_ALONE = """
+import sys
+from hierattn.cli.main import main
+assert main(sys.argv[1:]) == 0
+assert not {"tensorflow", "keras", "openvino_telemetry"} & set(sys.modules)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("tiny_model")
+def test_once_converted_it_captions_and_exports_with_no_tensorflow_and_no_analytics(tmp_path, monkeypatch, capsys):
+    next(tiny_smolvlm.pictures()).resize((32, 32)).save(photo := tmp_path / "house.png")
+    monkeypatch.setenv("HIERATTN_FEATURE_CACHE_GB", "0")
+    command = ["caption", "smolvlm", str(photo), "--json", "--beam", "1", "--html", str(tmp_path / "page.html")]
+    assert here(*command) == 0
+    on_engine = capsys.readouterr().out
+
+    def python(*words):
+        environment = os.environ | {"PYTHONPATH": str(REPOSITORY), "PYTHONUTF8": "1"}
+        return subprocess.run([sys.executable, *words], env=environment, check=True, stdout=subprocess.PIPE).stdout
+
+    assert json.loads(python("-c", STARTS_ALONE, *command)) == json.loads(on_engine)
+    exporting = ["export", "smolvlm", "--format", "openvino", "--out", tmp_path / "export"]
+    assert here(*exporting) == here(*exporting) == 0
+    exported = python(tmp_path / "export/caption.py", photo).decode().split("\t", 1)[1]
+    assert " ".join(exported.split())[:20] == json.loads(on_engine)[0]["caption"][:20]
+    (tmp_path / "export/caption.py").write_text("# My own.")
+    assert "not overwritten" in refusal(capsys, *exporting)
+    monkeypatch.setenv("HIERATTN_ENGINE", "tensorflow")
+    assert hierattn.Captioner.load("smolvlm").caption(photo, beam=1) == json.loads(on_engine)[0]["caption"]
+
+
+@pytest.mark.real_weights
+@pytest.mark.parametrize("kind", ["resnet50", "dinov2", "siglip", "detr", "smolvlm-256m"])
+def test_the_published_encoders_match_keras(kind, monkeypatch):
+    def features(precision):
+        encoders = ("none", kind) if kind == "detr" else (kind, "none")
+        data = Data(
+            precision=precision, global_encoder=GlobalEncoder(encoders[0]), local_encoder=LocalEncoder(encoders[1])
+        )
+        found = Extractor.for_data(data).stream(tiny_smolvlm.oblong_pictures())
+        return [item.regions["local_features" if kind == "detr" else "global_features"] for item in found]
+
+    ours = features("float32")
+    monkeypatch.setenv("HIERATTN_ENGINE", "tensorflow")
+    assert cosines(ours, theirs := features("float32")).mean() > 0.9999
+    if kind == "smolvlm-256m":
+        assert cosines(features("int8"), theirs).mean() > 0.99
