@@ -18,7 +18,7 @@ phases:
     schedule: triangle
     decay: 1
     clip_norm: 10
-    validations: 2
+    validations: 1
   # Once the model has been chosen and scored, it also learns from the images that were held out for that.
   refit: {<<: *adapters, refit: true, epochs: 1, min_steps: 20, max_steps: 500, learning_rate: 3.0e-4}
 decoding: {beam: 3, length_penalty: 0.5}

@@ -201,7 +201,8 @@ def content_digests(paths: list[Path]) -> dict[Path, str]:
             key = status_key(path)
             result[path] = current[key] = known.get(key) or file_digest(path)
     if current != known:
-        write_json(memo, current, None)
+        with contextlib.suppress(OSError):  # A cache that cannot be written only costs time.
+            write_json(memo, current, None)
     return result
 
 

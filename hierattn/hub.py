@@ -71,8 +71,12 @@ class Repository:
         return True
 
     def _download(self, name: str, again: bool = False) -> Path:
-        import huggingface_hub
+        import huggingface_hub.constants
 
+        # The hub's client takes a third of a second to import, so a file that is in its cache is found without it.
+        folder = Path(huggingface_hub.constants.HF_HUB_CACHE, "--".join(["models", *self.name.split("/")]))
+        if not again and (cached := folder / "snapshots" / self.revision / name).is_file():
+            return cached
         logging.getLogger("huggingface_hub").setLevel(logging.ERROR)  # It logs each retry, and advice about tokens.
         try:
             return Path(huggingface_hub.hf_hub_download(self.name, name, revision=self.revision, force_download=again))

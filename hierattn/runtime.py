@@ -125,8 +125,18 @@ def has_xla() -> bool:
 
 
 @functools.cache
-def has_bfloat16() -> bool:
-    """True if the processor has bfloat16 instructions. We can tell only on x86 Linux."""
+def processor_flags() -> list[str]:
+    """The instructions that the processor has. We can tell only on x86 Linux."""
     with contextlib.suppress(OSError):
-        return bool(re.search(r"\b(avx512|amx)_bf16\b", Path("/proc/cpuinfo").read_text(encoding="utf-8")))
-    return False
+        if found := re.search(r"^flags\s*:(.*)", Path("/proc/cpuinfo").read_text(encoding="utf-8"), re.MULTILINE):
+            return found[1].split()
+    return []
+
+
+def has_int8() -> bool:
+    """True if the processor multiplies bytes and adds them up in one instruction, which Intel calls VNNI."""
+    return "avx512_vnni" in processor_flags() or "avx_vnni" in processor_flags()
+
+
+def has_bfloat16() -> bool:
+    return "avx512_bf16" in processor_flags() or "amx_bf16" in processor_flags()

@@ -5,6 +5,7 @@ import functools
 import hashlib
 import os
 import shutil
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from hierattn.engine.graph import Graph
 from hierattn.engine.library import openvino
 from hierattn.engine.network import ABOUT, FORMAT_VERSION, NETWORK, WEIGHTS, Network
 from hierattn.errors import UserError
-from hierattn.runtime import import_tensorflow_quietly
+from hierattn.runtime import has_int8, import_tensorflow_quietly
 
 #: Past this size, the networks that have gone unused for longest are deleted.
 LIMIT_BYTES = 5e9
@@ -44,10 +45,12 @@ def size_of(folder: Path) -> int:
 
 def cached_network(name: str, identity: Any, precision: str, trace: Callable[[], Graph]) -> Network:
     """`identity` says which weights the network has. `trace` is called only if the cache lacks the network."""
-    key = files.digest([FORMAT_VERSION, openvino().__version__, _source_digest(), name, identity, precision])
+    software = [FORMAT_VERSION, openvino().__version__, _source_digest()]
+    key = files.digest([software, name, identity, precision, has_int8()])
     folder = networks_folder() / key
     if not _is_whole(folder):
-        with files.lock(networks_folder() / f".{key}.lock"):
+        folder = _writable_folder() / key
+        with files.lock(folder.with_name(f".{key}.lock")):
             if not _is_whole(folder):  # Another process may have converted it while this one waited.
                 say(f"Converting {name} to {precision} for OpenVINO. This is done once.")
                 _convert(folder, name, precision, trace)
@@ -55,6 +58,21 @@ def cached_network(name: str, identity: Any, precision: str, trace: Callable[[],
     with contextlib.suppress(OSError):
         os.utime(folder)
     return Network(folder)
+
+
+def _writable_folder() -> Path:
+    """A read-only cache stops no work. The networks then last as long as the process."""
+    try:
+        networks_folder().mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=networks_folder()).close()
+    except OSError:
+        return Path(_scratch().name)
+    return networks_folder()
+
+
+@functools.cache
+def _scratch() -> tempfile.TemporaryDirectory:
+    return tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
 
 
 def _is_whole(folder: Path) -> bool:
@@ -73,7 +91,7 @@ def _convert(folder: Path, name: str, precision: str, trace: Callable[[], Graph]
     graph = trace()
     try:
         convert.write(graph, precision, folder / NETWORK)
-    except (RuntimeError, openvino().frontend.GeneralFailure, openvino().frontend.OpConversionFailure) as error:
+    except Exception as error:  # A changed model can fail in any way here, and TensorFlow can still run it.
         shutil.rmtree(folder, ignore_errors=True)
         cause = " ".join(str(error).split())[-300:]
         raise CannotConvert(f"{name} cannot be converted for OpenVINO: {cause}") from None

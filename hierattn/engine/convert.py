@@ -10,6 +10,7 @@ import tensorflow as tf
 from hierattn.engine import quantize
 from hierattn.engine.graph import Graph
 from hierattn.engine.library import core, openvino
+from hierattn.runtime import has_int8
 
 #: How far a result may be from TensorFlow's, as a share of its norm.
 TOLERANCE = 2e-3
@@ -40,15 +41,16 @@ def _read(function: Any) -> Any:
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder) / "graph.pb").write_bytes(_with_variables_as_inputs(function).SerializeToString())
         model = core().read_model(path)
-    ports = {name: port for port in (*model.inputs, *model.outputs) for name in port.get_names()}
+    inputs = {name: port for port in model.inputs for name in port.get_names()}
+    outputs = {result.friendly_name: result.input_value(0) for result in model.get_results()}
     captured = _captured(function)
     for name, value in captured.items():
-        if f"{name}:0" in ports:
+        if f"{name}:0" in inputs:
             constant = ov.op.Constant(tf.identity(value)._numpy().copy(), shared_memory=True).output(0)
-            for reader in ports[f"{name}:0"].get_target_inputs():
+            for reader in inputs[f"{name}:0"].get_target_inputs():
                 reader.replace_source_output(constant)
-    parameters = [ports[tensor.name].get_node() for tensor in function.inputs if tensor.op.name not in captured]
-    results = [ports[tensor.name].get_node().input_value(0) for tensor in function.outputs]
+    parameters = [inputs[tensor.name].get_node() for tensor in function.inputs if tensor.op.name not in captured]
+    results = [outputs[tensor.name] for tensor in function.outputs]
     return ov.Model(results, parameters)
 
 
@@ -67,5 +69,6 @@ def write(graph: Graph, precision: str, path: Path) -> None:
     model = _read(graph.function)
     _check(model, graph)
     if precision == "int8":
-        quantize.to_int8(model, graph.examples)
+        # Without those instructions, int8 activations are no quicker, and the kernels drop a bit of each weight.
+        quantize.to_int8(model, graph.examples if has_int8() else ())
     openvino().save_model(model, path, compress_to_fp16=False)

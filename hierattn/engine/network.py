@@ -1,6 +1,8 @@
 """A converted network, compiled for this processor."""
 
+import contextlib
 import functools
+import os
 import threading
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +13,7 @@ import numpy as np
 
 from hierattn import files
 from hierattn.engine.library import core, openvino
-from hierattn.runtime import has_bfloat16
+from hierattn.runtime import has_bfloat16, processor_flags
 
 FORMAT_VERSION = 1
 NETWORK, WEIGHTS, ABOUT = "network.xml", "network.bin", "about.json"
@@ -26,22 +28,40 @@ class Network:
         #: In int8, all that lies between the products is bfloat16 where the processor has that.
         self.is_bfloat16 = self.about["precision"] != "float32" and has_bfloat16()
         self._lock = threading.Lock()
+        self._mapped: list[Any] = []  # The files that compiled networks read their weights from.
 
     def type_of_input(self, number: int) -> Any:
         """The inputs from `first_cache` on are large and read at every call, so they come in the kernels' type."""
         is_cache = number >= self.about.get("first_cache", number + 1)
         return ml_dtypes.bfloat16 if is_cache and self.is_bfloat16 else np.float32
 
-    def _compile(self, **settings: Any) -> Any:
+    def _read(self) -> Any:
         ov, model = openvino(), core().read_model(self.folder / NETWORK)
-        if self.is_bfloat16 and "first_cache" in self.about:
-            steps = ov.preprocess.PrePostProcessor(model)
-            for number in range(self.about["first_cache"], len(model.inputs)):
-                steps.input(number).tensor().set_element_type(ov.Type.bf16)
-            model = steps.build()
+        if not (self.is_bfloat16 and "first_cache" in self.about):
+            return model
+        steps = ov.preprocess.PrePostProcessor(model)
+        for number in range(self.about["first_cache"], len(model.inputs)):
+            steps.input(number).tensor().set_element_type(ov.Type.bf16)
+        return steps.build()
+
+    def _compile(self, **settings: Any) -> Any:
+        """Compiling takes seconds, so its result is kept for this kind of processor, in a file named by its digest."""
         settings["INFERENCE_PRECISION_HINT"] = "bf16" if self.is_bfloat16 else "f32"
-        # Pinned threads would collide with those of another process that does the same.
-        return core().compile_model(model, "CPU", settings | {"ENABLE_CPU_PINNING": False})
+        settings["ENABLE_CPU_PINNING"] = False  # Pinned threads would collide with those of another process.
+        processor = [core().get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
+        key = files.digest([settings, processor, processor_flags(), os.cpu_count()])
+        for path, digest in files.content_digests(list(self.folder.glob(f"{key}-*.blob"))).items():
+            if path.stem == f"{key}-{digest}":
+                mapped = openvino().Tensor(np.memmap(path, np.uint8, "c"), shared_memory=True)
+                self._mapped.append(mapped)
+                with contextlib.suppress(RuntimeError):
+                    return core().import_model(mapped, "CPU", settings)
+        compiled = core().compile_model(self._read(), "CPU", settings)
+        with contextlib.suppress(OSError):  # A cache that is full or read-only stops no work.
+            with files.replacing(unnamed := self.folder / f"{key}.blob") as scratch:
+                scratch.write_bytes(compiled.export_model().getbuffer())
+            unnamed.replace(self.folder / f"{key}-{files.file_digest(unnamed)}.blob")
+        return compiled
 
     @functools.cached_property
     def _request(self) -> Any:

@@ -67,7 +67,9 @@ class ExampleMaker:
     ) -> Iterator[Example | UserError]:
         """One result for each photograph, in order. `copied` names shards that hold a branch of them all."""
         extractor = self.extractor(copied)
-        extracted = extractor.stream(Path(photo.path or photo.name) for photo in photos) if extractor else None
+        # The pixels make only a thumbnail, unless imported boxes need the picture's own size.
+        shown = extractor.enough if extractor and not self.imported else None
+        extracted = extractor.stream((Path(x.path or x.name) for x in photos), shown) if extractor else None
         for photo, *copies in zip(photos, *(read_branch(path, branch) for branch, path in copied.items()), strict=True):
             result = next(extracted) if extracted else self._picture(photo, thumbnails)
             if isinstance(result, UserError):

@@ -15,7 +15,7 @@ from hierattn.runs.run import Run, is_run
 from hierattn.text.subwords import SubwordVocabulary
 
 #: With no prompt from the user, the caption is the likeliest sentence that a beam finds.
-LIKELIEST = Decoding(beam=3, length_penalty=0, max_steps=80)
+LIKELIEST = Decoding(beam=3, length_penalty=0.6, max_steps=80)
 #: The limit on a caption's tokens where the user's own prompt may ask for a long answer.
 MAX_STEPS_WITH_PROMPT = 256
 

@@ -106,6 +106,7 @@ def test_a_failed_download_names_the_alternatives(monkeypatch):
 
     monkeypatch.setattr(keras.applications, "ResNet152", offline)
     monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", "no such folder")
     with pytest.raises(UserError, match="weights=FILE.*resnet50"):
         build_encoder(GlobalEncoder("resnet152"))
     with pytest.raises(UserError, match="HIERATTN_MODELS=DIR"):

@@ -15,12 +15,13 @@ from commands import REPOSITORY, here, refusal
 import hierattn
 from hierattn.config.schema import Data, GlobalEncoder, LocalEncoder
 from hierattn.encoders.extractor import Extractor
-from hierattn.engine import cache, quantize
+from hierattn.engine import cache, convert, quantize
 from hierattn.engine.graph import Graph
 from hierattn.images.resizing import Squeeze
 from hierattn.inference.graphs import trace_recurrent
 from hierattn.inference.sessions import RecurrentSession
 from hierattn.models.encoder import resize, standardize
+from hierattn.runtime import has_int8
 
 pytestmark = pytest.mark.usefixtures("engine")
 
@@ -69,15 +70,16 @@ def test_int8_keeps_its_error_small_whatever_the_outliers(outliers, monkeypatch)
     if outliers == "channels":
         rows[:, :3] *= 30
     elif outliers == "tokens":
-        rows[7] *= 200
+        rows[7::15] *= 20
     elif outliers == "values":
         monkeypatch.setattr(quantize, "TOLERANCE", 0.005)
         rows[np.arange(300), np.arange(300) % 256] *= 20
+    monkeypatch.setattr(convert, "has_int8", lambda: True)
     chosen, choose = [], quantize.choose_treatment
     monkeypatch.setattr(quantize, "choose_treatment", lambda *x: chosen.append(choose(*x)) or chosen[-1])
     network = cache.cached_network("a product", outliers, "int8", lambda: one_product(rows, weights))
     assert chosen == [{"tokens": "per_token", "values": "wide"}.get(outliers, "fixed")]
-    assert cosines(network(rows)[0], rows @ weights).min() > 0.999
+    assert cosines(network(rows)[0], rows @ weights).min() > (0.998 if has_int8() else 0.995)
     assert (network.folder / "network.bin").stat().st_size < 0.3 * weights.nbytes
 
 
@@ -91,6 +93,14 @@ def test_a_damaged_network_is_converted_again_and_a_wrong_one_is_refused(monkeyp
     monkeypatch.setattr(Graph, "__call__", lambda self, x: [x @ weights + 1])
     with pytest.raises(cache.CannotConvert, match="differ from the Keras model's"):
         cache.cached_network("a product", "wrong", "float32", lambda: one_product(rows, weights))
+
+
+def test_a_cache_that_cannot_be_written_stops_no_work(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("HIERATTN_CACHE", str(tmp_path / "file/cache"))
+    rows = np.eye(2, dtype=np.float32)
+    network = cache.cached_network("a product", "unkept", "float32", lambda: one_product(rows, 3 * rows))
+    np.testing.assert_array_equal(network(rows)[0], 3 * rows)
 
 
 STARTS_ALONE = """

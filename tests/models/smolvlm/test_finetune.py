@@ -163,6 +163,7 @@ def test_offline_the_advice_works(photos, tmp_path, monkeypatch, capsys):
         raise ConnectionError
 
     monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", "no such folder")
     monkeypatch.setenv("HIERATTN_MODELS", str(tmp_path))
     assert f"DIR/{tiny_smolvlm.NAME}/" in refusal(capsys, "caption", "smolvlm", photos)
     assert {path.name for path in tiny_smolvlm.write(tmp_path).iterdir()} == set(PRESETS["smolvlm-500m"].needed)
