@@ -23,4 +23,4 @@ phases:
   refit: {<<: *adapters, refit: true, epochs: 1, min_steps: 20, max_steps: 500, learning_rate: 3.0e-4}
 decoding: {beam: 3, length_penalty: 0.5}
 evaluation: {batch_size: 32}
-runtime: {precision: auto, xla: false, rollout_rows: 64}
+runtime: {xla: false, rollout_rows: 64}

@@ -6,3 +6,4 @@ data:
   precision: auto
   global_encoder: {kind: resnet152, grid: 7}
   local_encoder: {kind: detr, size: 384, objects: 30}
+runtime: {precision: auto}

@@ -16,3 +16,4 @@ phases:
   further_mle: {steps: 60, validations: 2}
   scst: {steps: 200, learning_rate: 1.0e-4, schedule: triangle, validations: 1}
   gumbel: {steps: 200, learning_rate: 5.0e-5, schedule: triangle, validations: 1, temperature: 0.25}
+runtime: {precision: auto}

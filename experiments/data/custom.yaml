@@ -14,3 +14,4 @@ phases:
   discriminator: {steps: null, epochs: 2, batch_size: 16}
   policy_gradient: &brief {epochs: 0.25, batch_size: 16, validations: 5}
   further_mle: *brief
+runtime: {precision: auto}

@@ -9,3 +9,4 @@ data:
 model: {projection: 512, local_units: 512}
 phases:
   mle: {captions_per_image: 5}
+runtime: {precision: auto}

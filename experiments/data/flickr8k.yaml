@@ -21,3 +21,4 @@ phases:
   further_mle: {steps: 300, validations: 3}
   scst: {steps: 500, learning_rate: 1.0e-4, schedule: triangle, validations: 1}
   gumbel: {steps: 500, learning_rate: 5.0e-5, schedule: triangle, validations: 1, temperature: 0.25}
+runtime: {precision: auto}

@@ -20,7 +20,7 @@ from hierattn.captions.tables import DELIMITERS, TOP, Row, Table
 from hierattn.config.schema import Data
 from hierattn.errors import UserError
 from hierattn.files import file_digest
-from hierattn.text.cleaning import clean_name, from_cell, printable, to_cell
+from hierattn.text.cleaning import clean_name, from_cell, one_line, printable, to_cell
 
 BYTE_ORDER_MARK = "\ufeff"
 #: The column of captions that a sheet of facts is imagined to have, so that it is read as the others are.
@@ -165,7 +165,7 @@ class Sheet:
     def facts(self, image: Path, name: str) -> list[str]:
         """The different values that the image's rows have in the named column."""
         column = [key_of(own) for own in self.names].index(key_of(name))
-        values = (" ".join(from_cell(record.cell(column)).split()) for record in self._rows_of(image))
+        values = (one_line(from_cell(record.cell(column))) for record in self._rows_of(image))
         return list(dict.fromkeys(filter(None, values)))
 
     def remove_old_marks(self, image: Path) -> bool:

@@ -39,7 +39,7 @@ def arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--optimum", metavar="PYTHON", help="a Python with optimum-intel, for smolvlm_over_optimum")
     parser.add_argument("--size", choices=["released", "narrow"], default="released", help="narrow is Flickr8k's")
-    parser.add_argument("--precision", choices=["float32", "bfloat16"], default="float32", help="of our side")
+    parser.add_argument("--precision", choices=["auto", "float32", "bfloat16"], default="auto", help="of our training")
     parser.add_argument("--no-xla", action="store_true", help="our side without its fused attention")
     parser.add_argument("--encoders", action="store_true", help="time ResNet-50 and DETR instead (downloads them)")
 
@@ -133,10 +133,10 @@ def time_waiting(options: Namespace, peak: float) -> dict[str, dict[str, Any]]:
                 continue
             precision = best_precision(allows_int8=case in ("smolvlm", "first_caption"))
             results[case] = entry(ours, baseline, unit, memory, None, peak, precision)
+            say(f"{case}: {ours:.3g} {unit}" + (f", against {baseline:.3g}." if baseline else "."))
             if case == "smolvlm" and options.optimum:
                 fastest = waiting.optimum(options.optimum, folder)
                 results["smolvlm_over_optimum"] = entry(ours, fastest, unit, memory, None, peak, precision)
-            say(f"{case}: {ours:.3g} {unit}" + (f", against {baseline:.3g}." if baseline else "."))
     return results
 
 
@@ -144,8 +144,10 @@ def time_cases(options: Namespace, peak: float) -> dict[str, dict[str, Any]]:
     from hierattn.benchmark.measure import measure
     from hierattn.config.schema import Runtime
     from hierattn.console import say
+    from hierattn.encoders.settings import best_precision
 
-    runtime = Runtime(precision=options.precision, xla=not options.no_xla)
+    precision: Any = best_precision() if options.precision == "auto" else options.precision
+    runtime = Runtime(precision=precision, xla=not options.no_xla)
     results: dict[str, dict[str, Any]] = {}
     baselines: dict[str, tuple[float, float]] = {}
     for case in (case for case in options.cases if case in CASES):
@@ -154,7 +156,7 @@ def time_cases(options: Namespace, peak: float) -> dict[str, dict[str, Any]]:
         baseline, baseline_memory = baselines[same] = baselines.get(same) or apart(
             measure, same, options.size, None, options.quick
         )
-        results[case] = entry(ours, baseline, CASES[case], memory, baseline_memory, peak, options.precision)
+        results[case] = entry(ours, baseline, CASES[case], memory, baseline_memory, peak, precision)
         note = ""
         if case in AUTHORS and options.size == "released":
             share = baseline / (AUTHORS[case] * peak)

@@ -1,7 +1,7 @@
-import argparse
 import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from types import ModuleType
 
 from hierattn.cli import caption, train
 from hierattn.cli.options import add_trust, check_root
@@ -23,9 +23,9 @@ def arguments(parser: ArgumentParser) -> None:
     add_trust(parser)
 
 
-def _options_of(command: object, *words: object) -> Namespace:
-    parser = argparse.ArgumentParser()
-    command.arguments(parser)  # type: ignore[attr-defined]
+def _options_of(command: ModuleType, *words: object) -> Namespace:
+    parser = ArgumentParser()
+    command.arguments(parser)
     return parser.parse_args([str(word) for word in words])
 
 

@@ -257,7 +257,7 @@ class Evaluation(Checked):
 class Runtime(Checked):
     """How a run is computed. These may change when a run is resumed."""
 
-    precision: Literal["float32", "bfloat16", "auto"] = "float32"
+    precision: Literal["float32", "bfloat16", "auto"] = "float32"  # Our data files for photographs set auto.
     xla: bool = True
     fused: bool = True
     distribute: Annotated[Literal["none", "mirrored", "multi_worker"], NULL_IS_NONE] = "none"

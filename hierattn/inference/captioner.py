@@ -1,10 +1,12 @@
 """Captioning photographs with a trained run."""
 
+import collections
 import dataclasses
 import functools
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar, cast
 
@@ -21,7 +23,7 @@ from hierattn.images.pixels import Picture, load_image, shrink
 from hierattn.inference.description import Description, by_word
 from hierattn.inference.networks import CaptionNetworks, Subject, load_keras_model, uses_engine
 from hierattn.inference.style import Length, Style, choose_style
-from hierattn.inference.writer import Writer, check_ensemble
+from hierattn.inference.writer import BATCH, Writer, check_ensemble
 from hierattn.metrics.confidence import confidence, surprisal
 from hierattn.runs.pretrained import open_run
 from hierattn.runs.run import Run
@@ -174,6 +176,9 @@ class Captioner:
             prompt = prompts[0] if prompts else None
         style = choose_style(self._run, prompt=cast(str | None, prompt), **choices)
         seen = self._in_tiles(images, shown, detail) if detail else self._whole(images, shown, style)
+        # Another kind of iterable may have to stay in its own thread, as a database's cursor does.
+        if isinstance(images, list) and len(images) > BATCH and not detail:
+            seen = _read_ahead(seen, BATCH)
         own_prompts = iter(prompts) if prompts else itertools.repeat(style.prompt)
         for number in itertools.count():
             if not (group := list(itertools.islice(seen, 1 if detail else self._writer.batch_size(style)))):
@@ -238,6 +243,18 @@ class Captioner:
             bool(output["tokens"][-1] != END),
             given_words=len(vocabulary.group(output["tokens"][:given].tolist())) if given else 0,
         )
+
+
+def _read_ahead(results: Iterator[Result], count: int) -> Iterator[Result]:
+    """The encoders work on the next pictures while the captioner, whose steps leave a core idle, writes."""
+    pool = ThreadPoolExecutor(1)
+    try:
+        waiting = collections.deque(pool.submit(next, results, None) for _ in range(count))
+        while (result := waiting.popleft().result()) is not None:
+            waiting.append(pool.submit(next, results, None))
+            yield result
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def _raising(result: Result | UserError) -> Result:

@@ -20,11 +20,10 @@ class Precision:
 
     @classmethod
     def named(cls, name: str) -> "Precision":
-        """The name "auto" gives bfloat16 on a processor that has it. TensorFlow has no int8, so that is float32."""
-        has_gpu, is_native = bool(tf.config.list_physical_devices("GPU")), has_bfloat16() and IsMklEnabled()
-        if not (name == "bfloat16" or (name == "auto" and is_native and not has_gpu)):
+        """TensorFlow has no int8, so that name gives float32."""
+        if name != "bfloat16":
             return cls()
-        is_fast = is_native or has_gpu
+        is_fast = (has_bfloat16() and IsMklEnabled()) or tf.config.list_physical_devices("GPU")
         return cls(rounded=True, dtype="bfloat16" if is_fast else "float32")
 
     def to_kernel(self, x: tf.Tensor) -> tf.Tensor:

@@ -2,16 +2,16 @@
 
 import dataclasses
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hierattn import extensions, pretrained
 from hierattn.config.checks import check, check_detector
 from hierattn.config.loading import Layer, Request, combine, origins
-from hierattn.config.schema import Config, Data, DetectorConfig, Model
+from hierattn.config.schema import Config, DetectorConfig, Model
 from hierattn.config.trees import Tree, is_outside, section
 from hierattn.config.validation import Location, Outside, build, check_value
 from hierattn.encoders.detector_safety import refuse_unsafe_detector
-from hierattn.encoders.settings import settle_encoders
+from hierattn.encoders.settings import best_precision, settle_encoders
 from hierattn.errors import UserError
 from hierattn.runs.inheritance import inherited
 from hierattn.runs.run import read_description
@@ -22,8 +22,8 @@ class Resolved(NamedTuple):
     layers: list[Layer]  # Where the settings came from.
 
 
-def resolve(request: Request, earlier: Data | None = None) -> Resolved:
-    """With no experiment, it gives only the data set's settings. `earlier` is the data of a run to resume or reuse."""
+def resolve(request: Request, earlier: Config | None = None) -> Resolved:
+    """With no experiment, it gives only the data set's settings. `earlier` is of a run to resume or reuse."""
     before = [*request.default_layers(), *request.data_layers()]
     after = [*request.experiment_layers(), request.command_layer()]
     if any("detector" in layer.tree for layer in request.experiment_layers()):
@@ -40,7 +40,8 @@ def resolve(request: Request, earlier: Data | None = None) -> Resolved:
     config = with_presets(config)
     # A refit sees the held-out images, so no validated phase may follow it, whichever file named it first.
     config = dataclasses.replace(config, phases=dict(sorted(config.phases.items(), key=lambda item: item[1].refit)))
-    config = dataclasses.replace(config, data=settle_encoders(config.data, earlier))
+    config = dataclasses.replace(config, data=settle_encoders(config.data, earlier.data if earlier else None))
+    config = with_training_precision(config, earlier)
     if "decoding.max_steps" not in origins(layers) and not config.model.is_pretrained:
         steps = max(config.decoding.max_steps, config.text.max_words + 10)
         config = dataclasses.replace(config, decoding=dataclasses.replace(config.decoding, max_steps=steps))
@@ -72,6 +73,14 @@ def _from_pretrained_model(settings: Tree) -> list[Layer]:
     found = pretrained.find(model.kind)
     own = {"data": {"global_encoder": {"kind": found.name}}, "model": {"prompt": found.default_prompt}}
     return [Layer("the pretrained model", own)]
+
+
+def with_training_precision(config: Config, earlier: Config | None) -> Config:
+    """Settles `runtime.precision: auto`, so that a run resumes and shares its phases in the one that it began with."""
+    if config.runtime.precision != "auto":
+        return config
+    precision: Any = earlier.runtime.precision if earlier else best_precision()
+    return dataclasses.replace(config, runtime=dataclasses.replace(config.runtime, precision=precision))
 
 
 def with_presets(config: Config) -> Config:

@@ -14,7 +14,7 @@ from hierattn.config.validation import build
 from hierattn.console import say
 from hierattn.encoders.detector_safety import refuse_unsafe_detector
 from hierattn.errors import UserError
-from hierattn.runs.configuring import Resolved, resolve
+from hierattn.runs.configuring import Resolved, resolve, with_training_precision
 from hierattn.runs.directory import RunDirectory
 from hierattn.runs.run import Run, is_run
 
@@ -33,9 +33,9 @@ METHOD = ("seed", "start_from", "data.name", "model.kind", "model.output", "mode
 def settings_for(request: Request, folder: Path | None = None, reuse: Sequence[Path] = ()) -> Resolved:
     """The settings that `request` gives to the run in `folder`, which may not exist yet."""
     if folder is None or not is_run(folder):
-        return resolve(request, Run.read(reuse[0]).config.data if reuse else None)
+        return resolve(request, Run.read(reuse[0]).config if reuse else None)
     run = Run.read(folder)
-    asked = resolve(request, run.config.data)
+    asked = resolve(request, run.config)
     config = settings_to_resume(folder, run.config, asked.config, request, run.upgraded, FREE)
     return asked if config == asked.config else _as_stored(config, request)
 
@@ -43,7 +43,9 @@ def settings_for(request: Request, folder: Path | None = None, reuse: Sequence[P
 def stored_settings(folder: Path, request: Request) -> Resolved:
     """For `--resume`, which needs no experiment. The request may change only what is free to change."""
     stored = Run.open(folder, request.trust_code).config
-    asked = build(Config, merge(dataclasses.asdict(stored), request.command_layer().tree))
+    asked = with_training_precision(
+        build(Config, merge(dataclasses.asdict(stored), request.command_layer().tree)), stored
+    )
     _refuse_changes(folder, differences(stored, asked, FREE))
     if not request.trust_code:
         refuse_unsafe_detector(asked.data)
