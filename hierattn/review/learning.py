@@ -18,6 +18,7 @@ from hierattn.config.schema import Model
 from hierattn.console import INTERVAL_VARIABLE
 from hierattn.datasets.stored_split import StoredSplit
 from hierattn.errors import UserError
+from hierattn.metrics.estimate import FEWEST_IMAGES
 from hierattn.metrics.scores import TITLES
 from hierattn.review.collection import Collection
 from hierattn.review.drafting import Drafter
@@ -132,6 +133,8 @@ class Learner:
     def _judge(self, folder: Path, title: str, before: float, after: float) -> str:
         count = sum(image.split == "test" for image in StoredSplit.load(folder / SPLIT).images)
         scores = f"{title} on {count} held-out photographs: {before:.1f} before, and {after:.1f} after."
+        if count < FEWEST_IMAGES:
+            scores += " So few photographs make that only a rough guide."
         if after <= before:
             return f"{scores} The new model is no better, so the old one stays. Review more captions, and try again."
         with self.collection.lock:

@@ -1,5 +1,7 @@
 """Copying from similar photographs, and the estimate of a run's score."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from pycocoevalcap.cider.cider import Cider
@@ -26,6 +28,13 @@ def test_the_neighbours_outvote_a_wrong_caption_and_survive_saving(tmp_path):
     loaded, (new, expected) = Neighbours.load(tmp_path / "neighbours.safetensors"), catalogue(20, 2)
     assert [loaded.best_captions(vector)[0] for vector in new] == expected and loaded.mixing == neighbours.mixing
     assert Neighbours(vectors, [[x] for x in captions], Mixing(100, 1)).best_captions(vectors[0])[0] == KINDS[0]
+
+
+def test_a_file_of_format_version_1_opens():
+    neighbours = Neighbours.load(Path(__file__).with_name("neighbours_v1.safetensors"))
+    vectors, expected = catalogue(4, 2)
+    assert [neighbours.best_captions(vector)[0] for vector in vectors] == expected
+    assert neighbours.mixing == Mixing(3.0, 2.0, 0.9)
 
 
 @pytest.mark.parametrize(("copying", "model", "winner"), [(300, 160, 0), (50, 80, 1), (10, 0, 0), (0, 10, 1)])
