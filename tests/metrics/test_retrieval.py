@@ -12,7 +12,7 @@ TEXT = st.lists(st.sampled_from("abcde"), min_size=1, max_size=9).map(" ".join)
 @given(st.lists(st.lists(TEXT, min_size=1, max_size=3), min_size=1, max_size=5), TEXT | st.just(""))
 def test_a_caption_scores_against_each_image_as_in_pycocoevalcap(references, caption):
     expected = Cider().compute_score(dict(enumerate(references)), {i: [caption] for i in range(len(references))})[1]
-    np.testing.assert_allclose(next(retrieval.cider_rows(references, [caption])), expected, atol=1e-9)
+    np.testing.assert_allclose(retrieval.CiderIndex(references).scores(caption), expected, atol=1e-9)
 
 
 def test_ties_are_shared_and_a_large_split_has_no_score(monkeypatch):

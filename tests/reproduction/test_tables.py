@@ -116,7 +116,7 @@ def test_a_dry_run_names_every_experiment_and_writes_nothing(tmp_path, capsys, m
     assert "control_" not in output and here("reproduce", "yan_controls", *command) == 0
     output += capsys.readouterr().out
     unlisted = {name for name in our_experiments() if f"/{name}.yaml" not in output}
-    assert unlisted == {"faster_rcnn", "faster_rcnn_small", "hier_best", "finetune", "finetune_scst"}
+    assert unlisted == {"faster_rcnn", "faster_rcnn_small", "hier_best", "finetune", "finetune_scst", "student"}
     assert "About" in output and [path.name for path in tmp_path.iterdir()] == ["photos"]
 
 
