@@ -17,6 +17,8 @@ class Wording:
     sentences: int | None = None  # A caption ends after this many.
     min_words: int = 0
     max_words: int | None = None
+    #: False leaves sentences and loops as the model writes them.
+    tidy: bool = True
 
 
 @functools.lru_cache(4)
@@ -30,7 +32,7 @@ class Rules:
 
     def __init__(self, wording: Wording, vocabulary: Vocabulary) -> None:
         self.wording, self.vocabulary = wording, vocabulary
-        self.has_sentences = not vocabulary.tokens_are_words
+        self.has_sentences = wording.tidy and not vocabulary.tokens_are_words
         self.first_tokens = [vocabulary.encode_beginning(word)[0] for word in wording.first_words]
         #: The token that closes a sentence which has run out of room.
         self.full_stop = vocabulary.pieces.index(b".") if self.has_sentences else END

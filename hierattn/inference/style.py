@@ -67,6 +67,8 @@ def choose_style(
         )
     if max_words:
         wording = dataclasses.replace(wording, max_words=max_words, min_words=min(wording.min_words, max_words // 2))
+    elif run.upgraded and not length:  # A stored run goes on giving the captions that it was scored on.
+        wording = dataclasses.replace(wording, tidy=False)
     if max_tokens is not None:
         steps = min(settings.max_steps, check_value(Count, max_tokens, "max_tokens"))
         settings = dataclasses.replace(settings, max_steps=steps)

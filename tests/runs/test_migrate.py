@@ -22,6 +22,11 @@ RUNS = {
                 "sentinel_ce", "own_photos"],
     "1dafe1d": ["hier_pg", "own_experiment", "finetune"],
 }  # fmt: skip
+#: finetune.yaml has other values today. The changelog says to set these, to reuse a run of 1dafe1d.
+EARLIER_FINETUNE = [
+    "model.kind=smolvlm-256m", "data.held_out=0.1", "neighbours=false", "phases.refit=null", "phases.mle.epochs=4",
+    "phases.mle.min_steps=100", "phases.mle.max_steps=1500", "decoding={beam: 1, length_penalty: 1}",
+]  # fmt: skip
 PICTURES = [scenes.draw(number) for number in range(100, 104)]
 
 
@@ -131,7 +136,8 @@ def test_export(name, expected):
 
 @runs("fd1f591/context_co_attention", "1dafe1d/finetune")
 def test_reuse_takes_every_phase(name, expected, no_export, capsys):
-    assert here(*expected[name]["command"], "--reuse", name, "--out", "new") == 0
+    earlier = EARLIER_FINETUNE if name == "finetune" else []
+    assert here(*expected[name]["command"], *earlier, "--reuse", name, "--out", "new") == 0
     assert capsys.readouterr().err.count("Reusing") == len(Run.open(name).config.phases)
     assert_close_weights(weights(Path("new")), weights(Path(name)))
 
