@@ -75,7 +75,8 @@ class Search:
         self.live = [Hypothesis()]
         self.ended: list[Hypothesis] = []
         self.stopped: list[Hypothesis] = []  # Those that reached a limit, or began to loop.
-        self.closed: Hypothesis | None = None  # The best caption that an early full stop would have given.
+        #: The captions that an early full stop would have given, each after what it is ranked by.
+        self.closings: list[tuple[tuple[bool, float], Hypothesis]] = []
 
     def choose(self, steps: Sequence[Step]) -> list[Hypothesis]:
         raise NotImplementedError
@@ -102,8 +103,7 @@ class Search:
     def _note_closing(self, hypothesis: Hypothesis, step: Step) -> None:
         if hypothesis.tokens:
             closed = hypothesis.extended(self.rules.full_stop, step)
-            if self.closed is None or _per_token(closed) > _per_token(self.closed):
-                self.closed = closed
+            self.closings.append(((not self.rules.dangles(hypothesis.tokens), _per_token(closed)), closed))
 
     def tidied(self, stopped: Hypothesis) -> Hypothesis:
         """Goes back to the last place where the caption could end. One that ran out of steps in its first sentence
@@ -112,9 +112,10 @@ class Search:
         count = self.rules.whole_sentences(stopped.tokens if is_allowed else stopped.tokens[:-1])
         if count and count >= len(self.given):
             return stopped.ended_after(count)
-        if is_allowed or self.closed is None:
+        if is_allowed or not self.closings:
             return stopped
-        return self.closed if self.closed.tokens[-1] == END else self.closed.ended_after(len(self.closed.tokens))
+        _, closed = max(self.closings, key=lambda closing: closing[0])
+        return closed if closed.tokens[-1] == END else closed.ended_after(len(closed.tokens))
 
     def results(self) -> list[Hypothesis]:
         return [*self.ended, *map(self.tidied, self.stopped)]

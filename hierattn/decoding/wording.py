@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hierattn.text.lexicon import FUNCTION_WORDS
 from hierattn.text.sentences import ends_sentence, has_just_looped, sentences_of, words_of
 from hierattn.text.tokens import END
 from hierattn.text.vocabulary import Vocabulary
@@ -66,6 +67,11 @@ class Rules:
         if self.wording.max_words and len(words_of(text)) > self.wording.max_words:
             return False
         return not (self.has_sentences and has_just_looped(text))
+
+    def dangles(self, tokens: Sequence[int]) -> bool:
+        """True if the last word is one on which no English sentence ends, such as "a" or "with"."""
+        words = self.vocabulary.decode(tokens).lower().split()
+        return not words or words[-1] in FUNCTION_WORDS or words[-1].endswith((",", ";", ":"))
 
     def whole_sentences(self, tokens: Sequence[int]) -> int:
         """How many of the tokens make up finished sentences."""

@@ -11,6 +11,7 @@ from hierattn.datasets import scenes
 from hierattn.runs.run import Run
 
 
+@pytest.mark.exhaustive
 def test_a_student_learns_its_teachers_captions_and_carries_on(demo, tmp_path, capsys):
     (photos := tmp_path / "photos").mkdir()
     for number in range(24):

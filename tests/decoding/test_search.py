@@ -111,6 +111,7 @@ STORY = "_A _dog _on _a _sofa _with _a _ball . _It _is _asleep . _The _room _is 
         (STORY, Wording(sentences=2), {}, "A dog on a sofa with a ball. It is asleep."),
         (STORY, Wording(max_words=13), {}, "A dog on a sofa with a ball. It is asleep."),
         (STORY, Wording(max_words=7), {"could_end": [5]}, "A dog on a sofa."),
+        (STORY, Wording(max_words=4), {"could_end": [4]}, "A dog."),
         (STORY, Wording(), {"max_steps": 12}, "A dog on a sofa with a ball."),
         ("_St . _Paul _is _1 . 5 _km _off . _It", Wording(sentences=1), {}, "St. Paul is 1.5 km off."),
         ("_It _is _red . _The _sky . _The _sky . _The _sky .", Wording(), {}, "It is red. The sky."),

@@ -90,6 +90,7 @@ def test_a_discriminator_an_encoder_and_an_objective(tmp_path, capsys):
     assert exported_caption(run / "export", picture) == hierattn.Captioner.load(run, trust_code=True).caption(picture)
 
 
+@pytest.mark.exhaustive
 def test_a_reward_in_python_and_long_captions_chosen_by_rouge(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(scores, "LONG_CAPTION_WORDS", 3)
