@@ -2,6 +2,7 @@ import json
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from hierattn.cli.options import add_settings
 from hierattn.errors import UserError
 
 NOT_ENGLISH = "Warning: most of these captions do not look like English sentences, for which alone check works."
@@ -12,10 +13,7 @@ def arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--captions", metavar="FILE", help="the caption file, or sidecars (default: found in FOLDER)")
     parser.add_argument("--json", action="store_true", help="print only a list, with the worst caption first")
     parser.add_argument("--html", metavar="FILE", type=Path, help="write a page of the worst, with their photographs")
-    parser.add_argument(
-        "--set", metavar="KEY=VALUE", nargs="+", action="extend", default=[], dest="settings",
-        help="how to read the captions, such as data.caption_column=text",
-    )  # fmt: skip
+    add_settings(parser, "how to read the captions, such as data.caption_column=text")
 
 
 def read_captions(options: Namespace) -> dict[Path, list[str]]:

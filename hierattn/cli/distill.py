@@ -4,7 +4,7 @@ from pathlib import Path
 from types import ModuleType
 
 from hierattn.cli import caption, train
-from hierattn.cli.options import add_trust, check_root
+from hierattn.cli.options import add_settings, add_trust, check_root
 
 #: In the student's run folder.
 TEACHERS_CAPTIONS = "teacher.csv"
@@ -16,10 +16,7 @@ def arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--out", metavar="RUN", type=Path, required=True, help="the student's run directory")
     parser.add_argument("--num", type=int, default=3, metavar="N", help="captions of each photograph (default: 3)")
     parser.add_argument("--experiment", default="student", help="how the student is trained (default: student)")
-    parser.add_argument(
-        "--set", metavar="KEY=VALUE", nargs="+", action="extend", default=[], dest="settings",
-        help="override the student's settings",
-    )  # fmt: skip
+    add_settings(parser, "override the student's settings")
     add_trust(parser)
 
 

@@ -11,14 +11,12 @@ def add_data(parser: ArgumentParser, default: str = "scenes, a demo") -> None:
     names = "scenes, custom, coco, coco_small, coco_tiny, flickr8k, flickr30k, records"
     parser.add_argument("--data", metavar="NAME_OR_YAML", help=f"{names}, or a data file (default: {default})")
     parser.add_argument("--root", metavar="DIR", help="the folder with the data set's images and captions")
+    add_settings(parser, "override settings, such as phases.mle.epochs=5 (see docs/configuration.md)")
+
+
+def add_settings(parser: ArgumentParser, purpose: str) -> None:
     parser.add_argument(
-        "--set",
-        metavar="KEY=VALUE",
-        nargs="+",
-        action="extend",
-        default=[],
-        dest="settings",
-        help="override settings, such as phases.mle.epochs=5 (see docs/configuration.md)",
+        "--set", metavar="KEY=VALUE", nargs="+", action="extend", default=[], dest="settings", help=purpose
     )
 
 

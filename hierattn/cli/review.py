@@ -7,7 +7,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from hierattn.cli.listening import listen, require_serve_extra
-from hierattn.cli.options import add_trust
+from hierattn.cli.options import add_settings, add_trust
 from hierattn.errors import Stopped, UserError
 
 USUAL_PORT = 8765
@@ -26,10 +26,7 @@ def arguments(parser: ArgumentParser) -> None:
     store.add_argument("--embed", action="store_true", help="inside the photographs")
     parser.add_argument("--port", type=int, help=f"default: {USUAL_PORT}, or any that is free")
     parser.add_argument("--no-browser", action="store_true", help="only print the address")
-    parser.add_argument(
-        "--set", metavar="KEY=VALUE", nargs="+", action="extend", default=[], dest="settings",
-        help="settings for learning, such as phases.mle.epochs=2",
-    )  # fmt: skip
+    add_settings(parser, "settings for learning, such as phases.mle.epochs=2")
     add_trust(parser)
 
 

@@ -75,8 +75,7 @@ class Search:
         self.live = [Hypothesis()]
         self.ended: list[Hypothesis] = []
         self.stopped: list[Hypothesis] = []  # Those that reached a limit, or began to loop.
-        #: The captions that an early full stop would have given, each after what it is ranked by.
-        self.closings: list[tuple[tuple[bool, float], Hypothesis]] = []
+        self.closings: list[Hypothesis] = []  # The captions that an early full stop would have given.
 
     def choose(self, steps: Sequence[Step]) -> list[Hypothesis]:
         raise NotImplementedError
@@ -88,7 +87,8 @@ class Search:
             chosen = [self.live[0].extended(self.given[place], steps[0], is_given=True)]
         else:
             for hypothesis, step in zip(self.live, steps, strict=True):
-                self._note_closing(hypothesis, step)
+                if hypothesis.tokens:
+                    self.closings.append(hypothesis.extended(self.rules.full_stop, step))
                 self.rules.adjust(hypothesis.tokens, step.log_probabilities)
             chosen = self.choose(steps)
         self.live = []
@@ -100,10 +100,8 @@ class Search:
             else:
                 self.stopped.append(hypothesis)
 
-    def _note_closing(self, hypothesis: Hypothesis, step: Step) -> None:
-        if hypothesis.tokens:
-            closed = hypothesis.extended(self.rules.full_stop, step)
-            self.closings.append(((not self.rules.dangles(hypothesis.tokens), _per_token(closed)), closed))
+    def _merit_of_closing(self, closed: Hypothesis) -> tuple[bool, float]:
+        return not self.rules.dangles(closed.tokens[:-1]), closed.score / len(closed.tokens)
 
     def tidied(self, stopped: Hypothesis) -> Hypothesis:
         """Goes back to the last place where the caption could end. One that ran out of steps in its first sentence
@@ -114,15 +112,11 @@ class Search:
             return stopped.ended_after(count)
         if is_allowed or not self.closings:
             return stopped
-        _, closed = max(self.closings, key=lambda closing: closing[0])
+        closed = max(self.closings, key=self._merit_of_closing)
         return closed if closed.tokens[-1] == END else closed.ended_after(len(closed.tokens))
 
     def results(self) -> list[Hypothesis]:
         return [*self.ended, *map(self.tidied, self.stopped)]
-
-
-def _per_token(hypothesis: Hypothesis) -> float:
-    return hypothesis.score / len(hypothesis.tokens)
 
 
 class BeamSearch(Search):

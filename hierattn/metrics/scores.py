@@ -40,6 +40,10 @@ def doubts_about_cider(references: References) -> list[str]:
     return [TOO_LONG] if are_long(references) else []
 
 
+def tokenized(caption: str) -> str:
+    return " ".join(tokenize(space_out(caption)))
+
+
 def apply_protocol(
     references: References, candidates: Mapping[str, str], protocol: str, unfinished: Collection[str] = ()
 ) -> tuple[dict[str, list[str]], dict[str, str]]:
@@ -47,10 +51,10 @@ def apply_protocol(
     if unknown := [image for image in candidates if not references.get(image)]:
         raise UserError(f"no references for the image ids {listing(unknown)}; are both from the same data set?")
     if protocol != "original":
-        split = (lambda text: tokenize(space_out(text))) if protocol == "standard" else str.split
+        clean = tokenized if protocol == "standard" else lambda text: " ".join(text.split())
         return (
-            {image: [" ".join(split(text)) for text in references[image]] for image in candidates},
-            {image: " ".join(split(text)) for image, text in candidates.items()},
+            {image: [clean(text) for text in references[image]] for image in candidates},
+            {image: clean(text) for image, text in candidates.items()},
         )
     cleaned = {image: [split_words(text, "original") for text in references[image]] for image in candidates}
     kept = {image: [" ".join([*words, "."]) for words in found if len(words) <= 20] for image, found in cleaned.items()}

@@ -19,9 +19,8 @@ from hierattn.config.schema import Positive, Weight
 from hierattn.config.validation import Checked, build, check_value
 from hierattn.errors import UserError
 from hierattn.metrics.retrieval import CiderIndex
+from hierattn.metrics.scores import tokenized
 from hierattn.runs.arrays import load_arrays, save_arrays
-from hierattn.text.ptb import tokenize
-from hierattn.text.vocabulary import space_out
 
 FORMAT_VERSION = 1
 #: The photographs that vote, those of them whose captions are candidates, and the most captions of each that are.
@@ -39,10 +38,6 @@ class Mixing(Checked):
     ridge: Positive = 1.0
     sharpness: Positive = 2.0
     share: Weight = 0.5  # The weight of the neighbours' estimate. The model's has the rest.
-
-
-def tokenized(caption: str) -> str:
-    return " ".join(tokenize(space_out(caption)))
 
 
 class Neighbours:
