@@ -23,7 +23,6 @@ Width = Annotated[int, Between(1, 16384)]
 Weight = Annotated[float, Between(0, 1e6)]
 Positive = Annotated[float, Between(1e-12, 1e6)]
 Share = Annotated[float, Between(0, 0.999)]
-FloatType = Literal["float32", "bfloat16"]
 
 BRANCHES = ("global", "local")
 #: The branch that holds SigLIP's vector of each image. It comes from the cache, and is in no record.

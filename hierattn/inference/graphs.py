@@ -7,8 +7,7 @@ import tensorflow as tf
 
 from hierattn.engine.graph import Graph
 from hierattn.models.base import CaptionModel
-
-PROBE_REGIONS = 49
+from hierattn.models.selection import PROBE_REGIONS
 
 
 def trace_recurrent(model: CaptionModel) -> tuple[Graph, Graph]:

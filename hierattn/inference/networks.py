@@ -51,8 +51,11 @@ def load_keras_model(run: Run, phase: str | None) -> "CaptionModel":
 
 
 def _trace(run: Run, model: "CaptionModel") -> Sequence[Graph]:
+    """A pretrained captioner has one graph, unless a user has changed it. Any other captioner has two."""
     if run.is_adapted:
-        return [pretrained.find(run.config.model.kind).trace_captioner(model)]
+        if graph := pretrained.find(run.config.model.kind).trace_captioner(model):
+            return [graph]
+        say(f"{type(model).__name__} has been changed, so it runs without its faster, fused implementation.")
     from hierattn.inference.graphs import trace_recurrent
 
     return trace_recurrent(model)
@@ -87,6 +90,9 @@ class CaptionNetworks:
             model = load_keras_model(run, phase)
             if run.is_adapted:
                 model.merge_adapters()
+                if not (graph := pretrained.find(settings.kind).trace_captioner(model)):
+                    raise CannotConvert("its Keras model differs from the fused one that the engine runs")
+                return [graph]
             return _trace(run, model)
 
         if run.is_adapted:
@@ -102,12 +108,14 @@ class CaptionNetworks:
         return cls(run, [encode, cached_network("the captioner's step", identity, "float32", lambda: graphs()[1])])
 
     def start(self, subjects: Sequence[Subject]) -> Session:
-        if self.run.is_adapted:
+        if len(self.graphs) == 1 or any(subject.prompt or any(subject.tiles) for subject in subjects):
             return self.start_chats(subjects)
         regions = [np.array([x.regions[name] for x in subjects], np.float32) for name in self.run.config.model.branches]
         return RecurrentSession(self.graphs[0], self.graphs[1], regions)
 
     def start_chats(self, subjects: Sequence[Subject]) -> ChatSession:
+        if len(self.graphs) > 1:
+            raise UserError("other prompts, tiles and checking need the fused model; make your change in fused.py too")
         settings, chats = self.run.config.model, []
         base, room = pretrained.find(settings.kind), self.graphs[0].about["longest_prompt"]
         for subject in subjects:

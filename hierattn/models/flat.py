@@ -78,12 +78,6 @@ class FlatCaptioner:
         return TeacherForced(take(tf.reshape(logits, [-1, self.words]), real), index, tf.reshape(penalty, [-1]))
 
 
-class ProbeSize(NamedTuple):
-    images: int = 2
-    regions: int = 49
-    steps: int = 4
-
-
 class FusedCaptioner(FlatCaptioner):
     """A faster implementation of one of our captioners.
 

@@ -82,8 +82,8 @@ class PretrainedModel(ABC):
         """
 
     @abstractmethod
-    def trace_captioner(self, model: "CaptionModel") -> Graph:
-        """The graph that a `ChatSession` drives."""
+    def trace_captioner(self, model: "CaptionModel") -> Graph | None:
+        """The graph that a `ChatSession` drives, or None if it does not give this model's results."""
 
     @abstractmethod
     def peft_adapters(self, arrays: Mapping[str, np.ndarray], rank: int) -> tuple[dict, dict[str, np.ndarray]]:

@@ -16,7 +16,7 @@ import tensorflow as tf
 
 from hierattn.console import say
 from hierattn.models.base import CaptionModel, Discriminator, Network, Tensors
-from hierattn.models.flat import FlatCaptioner, FlatDiscriminator, ProbeSize
+from hierattn.models.flat import FlatCaptioner, FlatDiscriminator
 from hierattn.models.ops import take
 from hierattn.models.rows import Grid
 from hierattn.models.weights import variables
@@ -25,6 +25,7 @@ from hierattn.text.tokens import END, NULL, START
 #: How far a result may be from the Keras model's, as a share of its norm. Gradients get more room, since rounding
 #: can tip a relu from closed to open.
 OUTPUT_TOLERANCE, GRADIENT_TOLERANCE = 2e-3, 5e-2
+PROBE_IMAGES, PROBE_REGIONS, PROBE_STEPS = 2, 49, 4
 
 
 class Results(NamedTuple):
@@ -34,7 +35,7 @@ class Results(NamedTuple):
 
 def flat_captioner(model: CaptionModel, fused: bool = True, training: bool = False) -> FlatCaptioner:
     """`training` says that the caller takes gradients."""
-    probe = functools.partial(_train_captioner if training else _decode, size=ProbeSize())
+    probe = _train_captioner if training else _decode
     return _choose(model, FlatCaptioner, _fused_class(model) if fused else None, probe)
 
 
@@ -75,25 +76,24 @@ def _agree(plain: Results, fused: Results) -> bool:
     )
 
 
-def _probe_input(model: Network, size: ProbeSize) -> tuple[Tensors, tf.Tensor]:
+def _probe_input(model: Network) -> tuple[Tensors, tf.Tensor]:
     """Regions, and a caption `[B, 1, T]` for each image. The second image and its caption have padding."""
     random, regions = np.random.default_rng(0), {}
     for branch in model.branches:
-        features = random.standard_normal((size.images, size.regions, model.widths[branch]), np.float32)
-        features[1:, size.regions // 2 :] = 0
+        features = random.standard_normal((PROBE_IMAGES, PROBE_REGIONS, model.widths[branch]), np.float32)
+        features[1:, PROBE_REGIONS // 2 :] = 0
         regions[branch] = tf.constant(features)
-    captions = random.integers(END + 1, model.words, (size.images, 1, size.steps), np.int32)
+    captions = random.integers(END + 1, model.words, (PROBE_IMAGES, 1, PROBE_STEPS), np.int32)
     captions[..., -1] = END
-    if size.images > 1:
-        captions[1, 0, -2:] = END, NULL
+    captions[1, 0, -2:] = END, NULL
     return regions, tf.constant(captions)
 
 
-def _decode(flat: FlatCaptioner, size: ProbeSize) -> Results:
-    regions, captions = _probe_input(flat.model, size)
-    memory, rows = flat.encode(regions), Grid(size.images, 1)
-    state, words, outputs = flat.initial_state(memory, rows), tf.fill([size.images], START), []
-    for step in range(size.steps):
+def _decode(flat: FlatCaptioner) -> Results:
+    regions, captions = _probe_input(flat.model)
+    memory, rows = flat.encode(regions), Grid(PROBE_IMAGES, 1)
+    state, words, outputs = flat.initial_state(memory, rows), tf.fill([PROBE_IMAGES], START), []
+    for step in range(PROBE_STEPS):
         logits, state, attention = flat.step(memory, state, words, rows)
         outputs.append((logits, attention))
         words = captions[:, 0, step]
@@ -115,8 +115,8 @@ def _scaling_for_dropout(flat: FlatCaptioner) -> Iterator[None]:
         yield
 
 
-def _train_captioner(flat: FlatCaptioner, size: ProbeSize) -> Results:
-    regions, captions = _probe_input(flat.model, size)
+def _train_captioner(flat: FlatCaptioner) -> Results:
+    regions, captions = _probe_input(flat.model)
     with _scaling_for_dropout(flat), tf.GradientTape() as tape:
         forced = flat.teacher_force(flat.encode(regions, training=True), captions, tf.zeros([2], tf.int64), True)
         logits = take(forced.logits, tf.argsort(forced.index))
@@ -127,10 +127,9 @@ def _train_captioner(flat: FlatCaptioner, size: ProbeSize) -> Results:
 
 
 def _train_discriminator(flat: FlatDiscriminator) -> Results:
-    size = ProbeSize()
-    regions, captions = _probe_input(flat.model, size)
+    regions, captions = _probe_input(flat.model)
     with tf.GradientTape() as tape:
-        scores = flat.score(flat.encode(regions, training=True), captions[:, 0], Grid(size.images, 1), training=True)
+        scores = flat.score(flat.encode(regions, training=True), captions[:, 0], Grid(PROBE_IMAGES, 1), training=True)
         loss = tf.reduce_sum(scores.logit)
     return Results((tf.sigmoid(scores.logit), scores.embeddings), _gradients(tape, loss, flat.model))
 

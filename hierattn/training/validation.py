@@ -73,12 +73,12 @@ class Validation:
             return "rouge_l"
         return "cider"
 
-    def caption(self, split: str) -> CaptionedSplit:
+    def caption(self) -> CaptionedSplit:
         """Validation happens under the phase's progress bar, so it has none of its own."""
-        return caption_split(self.run, self.decoder, self.records, split, quiet=split == "val")
+        return caption_split(self.run, self.decoder, self.records, "val", quiet=True)
 
     def of_captioner(self, board: Board, phase: str, step: int) -> dict[str, float]:
-        captioned = self.caption("val")
+        captioned = self.caption()
         references = self.records.captions["val"]
         samples = list(captioned.captions.items())[:SAMPLES]
         board.lines(

@@ -55,7 +55,7 @@ class SmolVLM(PretrainedModel):
         base = self.source.name if isinstance(self.source, Repository) else self.name
         return peft_adapters(arrays, rank, self.config.text_config, base)
 
-    def trace_captioner(self, model: "CaptionModel") -> Graph:
+    def trace_captioner(self, model: "CaptionModel") -> Graph | None:
         from hierattn.models.smolvlm.fused import trace
 
         return trace(model)

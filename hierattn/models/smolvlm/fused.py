@@ -5,6 +5,8 @@ graph reads prompts, takes a beam's step and scores sentences. K is the number o
 heads for each, H a head's width and C the cache's length.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 import tensorflow as tf
 
@@ -16,9 +18,28 @@ from hierattn.models.smolvlm.model import SmolVLMCaptioner, shown_blocks
 LONGEST_PROMPT, LONGEST_ANSWER = 3072, 1024
 #: Added to the score of a token that is not seen. Unlike `NEVER`, it fits in every type that an engine computes in.
 UNSEEN = -3e4
+#: How far its logits may be from the Keras model's, as a share of their norm, in float32 and in bfloat16.
+TOLERANCE, ROUNDED_TOLERANCE = 2e-3, 0.1
 
 
-def trace(model: SmolVLMCaptioner) -> Graph:
+def _agrees(model: SmolVLMCaptioner, read: Callable[..., list[tf.Tensor]]) -> bool:
+    """Whether `read` gives the Keras model's logits for the second word of a caption of two random regions."""
+    image = np.random.default_rng(0).standard_normal((1, 2, model.units), np.float32)
+    word = int(model.after_image[-1])
+    expected = model.teacher_force(model.encode({"global": tf.constant(image)}), tf.constant([[[word, word]]]))[0]
+    tokens = np.array([[*model.before_image, IMAGE_TOKEN, IMAGE_TOKEN, *model.after_image, word]], np.int32)
+    regions, length = np.zeros((*tokens.shape, model.units), np.float32), tokens.shape[1]
+    regions[tokens == IMAGE_TOKEN] = image[0]
+    # The cache may not be empty, so it has one place, which no token sees.
+    sees = np.pad(np.tri(length, dtype=np.float32), [(0, 0), (1, 0)])[None]
+    cache = [tf.zeros([1, model.blocks[0].key_heads, 1, model.blocks[0].head_units])] * (2 * len(model.blocks))
+    found = read(tokens, regions, tf.range(length)[None], sees, tf.constant([length - 1]), *cache)[0]
+    tolerance = ROUNDED_TOLERANCE if model.output_layer.precision.rounded else TOLERANCE
+    return bool(tf.norm(found[0] - expected[0, 0, 1]) <= tolerance * tf.norm(expected[0, 0, 1]))
+
+
+def trace(model: SmolVLMCaptioner) -> Graph | None:
+    """None if the Keras model has been changed, so that this graph no longer gives its results."""
     heads, k, h = model.blocks[0].heads, model.blocks[0].key_heads, model.blocks[0].head_units
     # The angles are tabulated, since bfloat16 cannot compute them.
     tables = [x.numpy()[:, 0] for x in rotation(tf.range(LONGEST_PROMPT + LONGEST_ANSWER), h, model.rope_base)]
@@ -58,6 +79,8 @@ def trace(model: SmolVLMCaptioner) -> Graph:
         stacked = tf.reshape(tf.concat(new, 0), [len(new), images, k, steps, h])
         return [logits, tf.reduce_sum(shown, 1), stacked]  # [wanted, V], [B, T, C] and the tokens' keys and values
 
+    if not _agrees(model, read):
+        return None
     integers = tf.TensorSpec([None, None], tf.int32)
     inputs = [integers, tf.TensorSpec([None, None, model.units]), integers, tf.TensorSpec([None, None, None])]
     inputs.append(tf.TensorSpec([None], tf.int32))

@@ -12,6 +12,7 @@ from safetensors.numpy import load_file, save_file
 import hierattn
 from hierattn import pretrained
 from hierattn.datasets import scenes
+from hierattn.models.smolvlm.llama import DecoderBlock
 from hierattn.runs.pretrained import open_run
 from hierattn.runs.restoring import load_captioner
 from hierattn.runs.run import Run
@@ -55,6 +56,18 @@ def test_the_config_of_transformers_5_gives_the_same_model(folder):
     edit_config(folder, as_in_transformers_5)
     np.testing.assert_array_equal(logits(folder), expected)
     assert np.abs(expected - logits("smolvlm")).max() > 0.1
+
+
+def test_an_edit_to_the_keras_block_reaches_the_captions(monkeypatch, capsys):
+    def caption(**choices):
+        return hierattn.Captioner.load("smolvlm").caption(scenes.draw(0), beam=1, max_tokens=4, **choices)
+
+    before, call = caption(), DecoderBlock.call
+    assert "has been changed" not in capsys.readouterr().err
+    monkeypatch.setattr(DecoderBlock, "call", lambda self, x, context: call(self, x[:, ::-1], context))
+    assert caption() != before and "has been changed" in capsys.readouterr().err
+    with pytest.raises(hierattn.UserError, match="make your change in fused.py too"):
+        caption(prompt="Name it.")
 
 
 def test_a_tied_output_matrix_is_the_embedding(folder):
