@@ -14,6 +14,7 @@ phases:
     logit_adjustment: 0.55  # at some cost in CIDEr.
     baseline: image_mean
 decoding: {beam: 3}
+rerank: 8  # SigLIP and the captions of similar photographs choose among this many of the model's captions.
 # The sizes and the schedule. A smaller data set's file scales them.
 defaults:
   model: {embedding: 256, units: 256, local_units: 256, projection: 256}
@@ -28,6 +29,6 @@ for_data:
   flickr30k:
     model: {local_units: 256, projection: 256}
   # The demo downloads nothing, and records bring their own features.
-  scenes: {data: {global_encoder: {kind: toy}}, model: {objects: null}}
-  records: {data: {global_encoder: {kind: imported}}, model: {objects: null}}
+  scenes: {rerank: null, data: {global_encoder: {kind: toy}}, model: {objects: null}}
+  records: {rerank: null, data: {global_encoder: {kind: imported}}, model: {objects: null}}
   coco_tiny: {model: {objects: null}}

@@ -1,6 +1,7 @@
 # A quick captioner that learns from a teacher's captions of your photographs. docs/deployment.md measures it.
 #   python tools/distill.py smolvlm my_photos --out my_student
 extends: hier_best
+rerank: null  # It would take longer than the captioner itself.
 data:
   held_out: 0.05
   local_encoder: {size: 224, objects: 10}

@@ -1,9 +1,11 @@
 """Starting TensorFlow for a command: quietly, and with the settings that must come before its import."""
 
 import contextlib
+import ctypes
 import functools
 import importlib
 import os
+import platform
 import re
 import shutil
 import subprocess
@@ -50,6 +52,13 @@ def set_environment() -> None:
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # TensorFlow 2.15 leaves it off on AMD, where it helps too.
     os.environ["KERAS_BACKEND"] = "tensorflow"
     warnings.filterwarnings("ignore", module=r"(google|tensorflow|keras|tf_keras|official|PIL|openpyxl)")
+
+
+def share_one_heap() -> None:
+    """For commands that run on the engine. glibc gives each thread a heap, where what it frees serves no other."""
+    if platform.libc_ver()[0] == "glibc":
+        most_heaps = -8  # M_ARENA_MAX in malloc.h
+        ctypes.CDLL(None).mallopt(most_heaps, 1)
 
 
 def start_tensorflow(*companions: str) -> None:

@@ -23,7 +23,7 @@ from hierattn.encoders.extractor import Extractor
 from hierattn.encoders.settings import best_precision
 from hierattn.errors import DownloadError, UserError
 from hierattn.inference.captioner import Captioner
-from hierattn.runtime import has_bfloat16, set_environment, start_tensorflow
+from hierattn.runtime import has_bfloat16, set_environment, share_one_heap, start_tensorflow
 
 PHOTOGRAPHS, TOKENS, CLIENTS = 32, 40, 16
 #: We and the peer run the same model with the same instruction.
@@ -68,6 +68,7 @@ def ours(case: str, folder: Path) -> tuple[float, float | None]:
     set_environment()
     paths = sorted(folder.iterdir())
     if case == "smolvlm":  # With the peer's prompt and limit, so that both write the same words.
+        share_one_heap()  # `caption` does this too.
         captioner = Captioner.load(PRESET, prompt=PROMPT)
         return _rate(lambda paths: captioner.caption(paths, max_tokens=TOKENS), paths, 2), peak_gigabytes()
     extractor = Extractor.for_data(_data(case.removeprefix("extract_")))

@@ -38,8 +38,8 @@ def run(options: Namespace) -> None:
     inputs = [stored.saved_model, stored.config.data.local_encoder.weights]
     destinations.check_destination(folder, kinds[options.format], inputs)
     check_encoders_available(stored)
-    if stored.neighbours(phase):
-        say("The export holds the model alone. Only caption and serve also copy from the run's captioned photographs.")
+    if stored.has_neighbours(phase):
+        say("The export holds the model alone. Only caption and serve also use the run's captioned photographs.")
     if is_saved_model:
         _export_saved_model(stored, phase, folder, options)
     elif options.format == "openvino":

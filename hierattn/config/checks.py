@@ -16,6 +16,8 @@ def check(config: Config) -> None:
         if problem := _problem(config, phase, trained) or _problem_with_siglip(config, phase):
             raise UserError(f"phase {name}: {problem}")
         trained |= phase.trains_captioner
+    if config.neighbours and config.rerank:
+        raise UserError("neighbours and rerank each choose the caption; set neighbours=false or rerank=null")
     data = config.data
     if config.model.is_pretrained:
         kind = config.model.kind

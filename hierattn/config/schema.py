@@ -135,6 +135,7 @@ class Model(Checked):
     shuffle_objects: bool = False
     rank: Annotated[int, Between(0, 512)] = 16
     prompt: Prompt | None = None
+    detach_prompt: bool = False
     code: Code | None = None
 
     @property
@@ -189,6 +190,7 @@ class Phase(Checked):
     clip_norm: Positive | None = None
     validations: Count = 10
     refit: bool = False
+    shrink: bool = False
     logit_adjustment: Share = 0.0
     seed: Natural = 0
     discriminator_steps: Annotated[int, Between(0, 100)] = 1
@@ -270,6 +272,7 @@ class Config(Checked):
     seed: Natural = 0
     start_from: Location | None = None
     neighbours: bool = False
+    rerank: Annotated[int, Between(2, 50)] | None = None
     data: Annotated[Data, SECTION] = Data()
     text: Annotated[Text, SECTION] = Text()
     model: Annotated[Model, SECTION] = Model()
@@ -278,6 +281,11 @@ class Config(Checked):
     decoding: Annotated[Decoding, SECTION] = Decoding()
     evaluation: Annotated[Evaluation, SECTION] = Evaluation()
     runtime: Annotated[Runtime, SECTION] = Runtime()
+
+    @property
+    def uses_neighbours(self) -> bool:
+        """Copying and reranking both read the captions of similar training photographs."""
+        return self.neighbours or self.rerank is not None
 
     @property
     def uses_discriminator(self) -> bool:

@@ -28,7 +28,7 @@ def _of_phase(phase: Phase) -> Iterator[tuple[str, str]]:
         for key in ("learning_rate", "decay", "decay_epochs", "schedule"):
             yield key, "the discriminator trains at discriminator.learning_rate"
     if not phase.trains_captioner:
-        yield "logit_adjustment", "this phase does not train the captioner"
+        yield from ((key, "this phase does not train the captioner") for key in ("logit_adjustment", "shrink"))
     if phase.refit:
         yield "logit_adjustment", "a refit is not validated"
     if phase.steps:
@@ -46,7 +46,9 @@ def unused_settings(config: Config) -> Iterator[tuple[str, str]]:
     if config.model.is_pretrained:
         yield "text.min_count", f"{config.model.kind} has its own vocabulary"
     elif not config.model.code:
-        yield from ((key, "only a pretrained captioner reads it") for key in ("model.rank", "model.prompt"))
+        yield from (
+            (f"model.{key}", "only a pretrained captioner reads it") for key in ("rank", "prompt", "detach_prompt")
+        )
     if config.text.keeps_every_word and not config.model.is_pretrained:
         yield "text.min_count", "every word is kept where text.unknown is false and text.cleaning is unicode"
     if not config.uses_discriminator:

@@ -13,12 +13,11 @@ import numpy as np
 
 from hierattn import files
 from hierattn.config.schema import BRANCHES, Data
-from hierattn.console import say
 from hierattn.encoders.cache import FeatureCache
 from hierattn.encoders.identity import identities
-from hierattn.encoders.runners import EngineRunner, KerasRunner, Runner
+from hierattn.encoders.runners import Runner, open_runner
 from hierattn.encoders.settings import EncoderSettings, precision_of, runs_on_engine, specs
-from hierattn.engine.cache import CannotConvert
+from hierattn.engine.network import MOST_STREAMS
 from hierattn.errors import TooLarge, UserError
 from hierattn.images.pixels import Picture, load_image, name_of, pixel_count, shrink
 from hierattn.runtime import import_tensorflow_quietly
@@ -54,14 +53,7 @@ def _runner(spec: EncoderSettings, identity: dict[str, Any], precision: str, bat
 
         return build_encoder(spec, Precision.named(precision))
 
-    if runs_on_engine(spec, precision):
-        try:
-            return EngineRunner(identity, precision_of(spec, precision), lambda: build("float32"))
-        except CannotConvert as error:
-            if precision_of(spec, precision) == "int8":
-                raise
-            say(f"An encoder runs on TensorFlow, since {error}.")
-    return KerasRunner(build(precision), batch_size)
+    return open_runner(identity, precision_of(spec, precision), build, runs_on_engine(spec, precision), batch_size)
 
 
 class Extractor:
@@ -78,6 +70,8 @@ class Extractor:
     def for_data(cls, data: Data, branches: Collection[str] = BRANCHES) -> "Extractor":
         is_small = all(spec.kind == "toy" for spec in specs(data).values())
         size, found = 2 * BATCH if is_small or shutil.which("nvidia-smi") else BATCH, identities(data, branches)
+        if data.global_encoder.belongs_to_captioner:  # Its inputs are large, and it takes only a few at once.
+            size = MOST_STREAMS
         runners = {name: _runner(x, found[name], data.precision, size) for name, x in specs(data, branches).items()}
         # Outside code may change in a file that its identity does not cover, so its features are not kept.
         kept = [branch for branch, spec in specs(data, branches).items() if not (is_small or spec.code)]

@@ -9,12 +9,12 @@ import numpy as np
 
 from hierattn import files
 from hierattn.config.schema import GlobalEncoder
-from hierattn.console import progress
+from hierattn.console import progress, say
 from hierattn.encoders.cache import FeatureCache
 from hierattn.encoders.extractor import BATCH, Extractor
-from hierattn.encoders.runners import EngineRunner, KerasRunner, Runner
+from hierattn.encoders.runners import open_runner
 from hierattn.encoders.settings import best_precision, runs_on_engine
-from hierattn.engine.cache import cached_network
+from hierattn.engine.cache import CannotConvert, cached_network
 from hierattn.engine.graph import Graph
 from hierattn.errors import UserError
 from hierattn.hub import WEIGHTS, Checkpoint
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 #: The branch that holds a picture's vector, and that vector's name among an extractor's regions.
 BRANCH, VECTOR = "match", "match_features"
+TEXT_TOWER = "SigLIP's text tower"
 #: Texts that the engine reads together.
 TEXTS_TOGETHER = 8
 #: Texts between two updates of a progress bar.
@@ -67,11 +68,7 @@ class Matcher:
 
     @functools.cached_property
     def picture_extractor(self) -> Extractor:
-        runner: Runner
-        if self._is_on_engine:
-            runner = EngineRunner(self.identity, self.precision, lambda: self._image_tower("float32"))
-        else:
-            runner = KerasRunner(self._image_tower(self.precision), BATCH)
+        runner = open_runner(self.identity, self.precision, self._image_tower, self._is_on_engine, BATCH)
         return Extractor({BRANCH: runner}, caches={BRANCH: self._pictures})
 
     @functools.cached_property
@@ -97,14 +94,17 @@ class Matcher:
             model=tower,
         )
 
+    def _trace_for_engine(self) -> Graph:
+        return self._trace_text(self._text_tower("float32"))
+
     @functools.cached_property
     def _read(self) -> Callable[[np.ndarray], list[Any]]:
-        if not self._is_on_engine:
-            return self._trace_text(self.text_tower)
-        name = "SigLIP's text tower"
-        return cached_network(
-            name, self.identity, self.precision, lambda: self._trace_text(self._text_tower("float32"))
-        )
+        if self._is_on_engine:
+            try:
+                return cached_network(TEXT_TOWER, self.identity, self.precision, self._trace_for_engine)
+            except CannotConvert as error:
+                say(f"Texts are read on TensorFlow, since {error}.")
+        return self._trace_text(self.text_tower)
 
     def text_vectors(self, texts: Sequence[str]) -> np.ndarray:
         """`[texts, width]` unit vectors. Each distinct text is read once."""

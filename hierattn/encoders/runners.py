@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from hierattn.engine.cache import cached_network
+from hierattn.console import say
+from hierattn.engine.cache import CannotConvert, cached_network
 from hierattn.engine.graph import Graph
 from hierattn.images.calibration import calibration_pictures
 from hierattn.images.resizing import Squeeze
@@ -78,6 +79,20 @@ class EngineRunner:
     def infer(self, inputs: Sequence[np.ndarray]) -> Iterator[Outputs]:
         for outputs in self.network.each(inputs):
             yield {name: value[0] for name, value in zip(self.network.about["outputs"], outputs, strict=True)}
+
+
+def open_runner(
+    identity: dict[str, Any], precision: str, build: Callable[[str], "Encoder"], tries_engine: bool, batch_size: int
+) -> Runner:
+    """`build` makes the Keras encoder at a precision. It runs on TensorFlow if the engine cannot convert it."""
+    if tries_engine:
+        try:
+            return EngineRunner(identity, precision, lambda: build("float32"))
+        except CannotConvert as error:
+            if precision == "int8":
+                raise
+            say(f"An encoder runs on TensorFlow, since {error}.")
+    return KerasRunner(build(precision), batch_size)
 
 
 def trace(encoder: "Encoder") -> Graph:

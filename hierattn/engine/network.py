@@ -2,7 +2,9 @@
 
 import contextlib
 import functools
+import mmap
 import os
+import sys
 import threading
 from collections.abc import Sequence
 from pathlib import Path
@@ -28,7 +30,8 @@ class Network:
         #: In int8, all that lies between the products is bfloat16 where the processor has that.
         self.is_bfloat16 = self.about["precision"] != "float32" and has_bfloat16()
         self._lock = threading.Lock()
-        self._mapped: list[Any] = []  # The files that compiled networks read their weights from.
+        self._mapped: list[tuple[mmap.mmap, Any]] = []  # The files that compiled networks read their weights from.
+        self._has_run = False
 
     def type_of_input(self, number: int) -> Any:
         """The inputs from `first_cache` on are large and read at every call, so they come in the kernels' type."""
@@ -52,10 +55,12 @@ class Network:
         key = files.digest([settings, processor, processor_flags(), os.cpu_count()])
         for path, digest in files.content_digests(list(self.folder.glob(f"{key}-*.blob"))).items():
             if path.stem == f"{key}-{digest}":
-                mapped = openvino().Tensor(np.memmap(path, np.uint8, "c"), shared_memory=True)
-                self._mapped.append(mapped)
+                with path.open("rb") as stream:
+                    pages = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_COPY)
+                tensor = openvino().Tensor(np.frombuffer(pages, np.uint8), shared_memory=True)
+                self._mapped.append((pages, tensor))
                 with contextlib.suppress(RuntimeError):
-                    return core().import_model(mapped, "CPU", settings)
+                    return core().import_model(tensor, "CPU", settings)
         compiled = core().compile_model(self._read(), "CPU", settings)
         with contextlib.suppress(OSError):  # A cache that is full or read-only stops no work.
             with files.replacing(unnamed := self.folder / f"{key}.blob") as scratch:
@@ -71,6 +76,16 @@ class Network:
     def _queue(self) -> Any:
         streams = min(MOST_STREAMS, core().get_property("CPU", "RANGE_FOR_STREAMS")[1])
         return openvino().AsyncInferQueue(self._compile(PERFORMANCE_HINT="THROUGHPUT", NUM_STREAMS=streams), streams)
+
+    def _release_pages(self) -> None:
+        """The kernels copy the weights into their own layout as they first run, so the file's need not stay in memory.
+
+        A page that is wanted again, such as a word's embedding, is read again.
+        """
+        if not self._has_run and sys.platform == "linux":
+            for pages, _ in self._mapped:
+                pages.madvise(mmap.MADV_DONTNEED)
+        self._has_run = True
 
     def prepare(self) -> None:
         """Compiles the network in the background, while the caller does other work."""
@@ -89,6 +104,7 @@ class Network:
                 self._request.set_input_tensor(number, _shared_tensor(array))
             self._request.start_async()
             self._request.wait()
+            self._release_pages()
             return [tensor.data.copy() for tensor in self._request.output_tensors]
 
     def each(self, inputs: Sequence[np.ndarray]) -> list[list[np.ndarray]]:
@@ -101,6 +117,7 @@ class Network:
             for array, kept in zip(inputs, found, strict=True):
                 self._queue.start_async(array, kept)
             self._queue.wait_all()
+            self._release_pages()
         return found
 
 

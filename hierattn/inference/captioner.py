@@ -27,7 +27,7 @@ from hierattn.inference.writer import BATCH, Writer, check_ensemble
 from hierattn.metrics.confidence import confidence, surprisal
 from hierattn.runs.pretrained import open_run
 from hierattn.runs.run import Run
-from hierattn.runtime import start_on_device
+from hierattn.runtime import share_one_heap, start_on_device
 from hierattn.text.tokens import END
 
 if TYPE_CHECKING:
@@ -64,6 +64,7 @@ def check_encoders_available(run: Run) -> None:
 def announce_device(run: Run) -> None:
     """For a command. TensorFlow is started only if the run needs it."""
     if uses_engine(run):
+        share_one_heap()
         say(f"Device: CPU ({os.cpu_count()} cores), with OpenVINO")
     else:
         start_on_device()
@@ -81,6 +82,10 @@ class Captioner:
         self._writer = Writer(members, run.neighbours(self._phase))
         self._halfway = run.halfway_surprisal(self._phase)
         self._extractor = Extractor.for_data(run.config.data, run.config.model.branches)
+        # A pretrained tokenizer is slow to read, so that goes on while the first picture is in the encoder.
+        pool = ThreadPoolExecutor(1)
+        pool.submit(lambda: run.vocabulary.pieces)
+        pool.shutdown(wait=False)
 
     @classmethod
     def load(
@@ -201,7 +206,9 @@ class Captioner:
                 yield dataclasses.replace(first, alternatives=tuple(others[: style.num - 1]))
 
     def _whole(self, images: Iterable[Picture], shown: int | None, style: Style) -> Iterator[Seen | UserError]:
-        extractor = self._extractor.beside(self._vectors) if self._writer.copies(style) else self._extractor
+        extractor = self._extractor
+        if self._writer.needs_vectors(style):
+            extractor = extractor.beside(self._vectors)
         for item in extractor.stream(images, shown):
             if isinstance(item, UserError):
                 yield item

@@ -11,6 +11,7 @@ from hierattn.models.pretrained import IMAGE_TOKEN
 
 #: The cache of keys and values grows by this many places at a time, since the engine plans again for each new shape.
 CACHE_GROWTH = 48
+PROMPT_TOKENS_TOGETHER = 180
 
 
 class RecurrentSession:
@@ -69,7 +70,7 @@ class ChatSession:
         sees = np.pad(np.tri(length, dtype=bool), [(0, 0), (1, 0)])[None].astype(np.float32)
         self._make_room(length + 1)
         # A few prompts at a time keep the activations in the processor's cache, and the memory small.
-        size = max(1, 400 // length)
+        size = max(1, PROMPT_TOKENS_TOGETHER // length)
         for start in range(0, images, size):
             part = slice(start, start + size)
             count = len(tokens[part])

@@ -33,12 +33,15 @@ class Style:
     prompt: str | None = None  # In the place of the run's own.
     num: int = 1
     #: True if the user has asked for nothing that a caption of a neighbouring photograph would ignore.
-    allows_copying: bool = False
+    uses_neighbours: bool = False
+    #: True if all the beam's captions are wanted, to be ranked again.
+    keeps_beam: bool = False
 
     @property
     def count(self) -> int:
         """The sequences to decode for an image. Some are spare, since different tokens can spell the same caption."""
-        return 1 if self.num == 1 else self.num * (4 if self.sample else 2)
+        count = 1 if self.num == 1 else self.num * (4 if self.sample else 2)
+        return max(count, self.settings.beam) if self.keeps_beam else count
 
 
 def choose_style(
@@ -80,7 +83,10 @@ def choose_style(
     if wording.max_words and len(words_of(given)) >= wording.max_words:
         raise UserError(f"the prefix leaves no room: captions end after {wording.max_words} words")
     is_plain = not (sample or given or prompt or length or run.has_other_prompt)
-    return Style(settings, wording, sample, beginning, prompt, num, is_plain)
+    if not (is_plain and run.config.rerank):
+        return Style(settings, wording, sample, beginning, prompt, num, uses_neighbours=is_plain)
+    settings = dataclasses.replace(settings, beam=decoding.get("beam") or run.config.rerank)
+    return Style(settings, wording, num=num, uses_neighbours=settings.beam > 1, keeps_beam=True)
 
 
 def _for_pretrained(run: Run, prompt: str | None, length: Length | None) -> tuple[Decoding, Wording, str | None]:

@@ -1,5 +1,6 @@
 """From images' regions to their captions, for one run or an ensemble. It needs no TensorFlow on the engine."""
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,8 +8,10 @@ import numpy as np
 from hierattn.decoding.search import Arrays, BeamSearch, SampledSearch, Search, run_searches
 from hierattn.decoding.wording import Rules
 from hierattn.encoders.identity import describe_encoders, same_encoders
+from hierattn.encoders.matcher import Matcher
 from hierattn.errors import UserError
 from hierattn.inference.networks import CaptionNetworks, Subject
+from hierattn.inference.reranking import Reranker
 from hierattn.inference.sessions import EnsembleSession
 from hierattn.inference.style import Style
 from hierattn.runs.neighbours import Neighbours
@@ -32,12 +35,22 @@ def check_ensemble(runs: Sequence[Run]) -> None:
             raise UserError(f"the runs of an ensemble need the same vocabulary, and {other.folder} has another")
 
 
+def beam_merits(found: Sequence[Arrays], style: Style) -> np.ndarray:
+    """What a beam ranks its captions by."""
+    return np.array([x["log_probability"].sum() / len(x["tokens"]) ** style.settings.length_penalty for x in found])
+
+
 class Writer:
     def __init__(self, members: Sequence[CaptionNetworks], neighbours: Neighbours | None = None) -> None:
         self.members, self.neighbours, self.vocabulary = members, neighbours, members[0].run.vocabulary
 
-    def copies(self, style: Style) -> bool:
-        return self.neighbours is not None and style.allows_copying
+    def needs_vectors(self, style: Style) -> bool:
+        return self.neighbours is not None and style.uses_neighbours
+
+    @functools.cached_property
+    def _reranker(self) -> Reranker:
+        assert self.neighbours is not None
+        return Reranker(self.neighbours, Matcher(self.members[0].run.config.data.precision))
 
     def batch_size(self, style: Style) -> int:
         return max(1, min(BATCH, ROWS // max(style.count, style.settings.beam)))
@@ -50,13 +63,13 @@ class Writer:
         searches = [self._searches(subject, style, rules, [*seed, number]) for number, subject in enumerate(subjects)]
         sessions = [member.start(subjects) for member in self.members]
         run_searches(sessions[0] if len(sessions) == 1 else EnsembleSession(sessions), searches, self.members[0].banned)
-        return [self._ranked(subject, own) for subject, own in zip(subjects, searches, strict=True)]
+        return [self._ranked(subject, own, style) for subject, own in zip(subjects, searches, strict=True)]
 
     def _searches(self, subject: Subject, style: Style, rules: Rules, seed: Sequence[int]) -> list[Search]:
         settings = style.settings
         if style.sample:
             return [SampledSearch(rules, settings.max_steps, style.sample, style.count, seed, style.prefix)]
-        if self.neighbours is None or subject.vector is None:
+        if self.neighbours is None or subject.vector is None or style.keeps_beam:
             return [BeamSearch(rules, settings, style.count, style.prefix)]
         # The model reads the copied captions too, which gives them its attention and its confidence.
         copied = map(self.vocabulary.encode, self.neighbours.best_captions(subject.vector))
@@ -64,11 +77,13 @@ class Writer:
         own = BeamSearch(rules, settings, max(style.count, OWN_CANDIDATES))
         return [own, *(Search(rules, len(tokens), tokens) for tokens in fitting)]
 
-    def _ranked(self, subject: Subject, searches: Sequence[Search]) -> list[Arrays]:
-        found = [hypothesis for search in searches for hypothesis in search.results()]
-        if self.neighbours is not None and subject.vector is not None:
-            captions = [self.vocabulary.decode(hypothesis.tokens) for hypothesis in found]
-            likelihoods = [sum(hypothesis.log_probabilities) for hypothesis in found]
-            merits = self.neighbours.merits(subject.vector, captions, likelihoods)
-            found = [found[place] for place in np.argsort(-merits, kind="stable")]
-        return [hypothesis.arrays() for hypothesis in found]
+    def _ranked(self, subject: Subject, searches: Sequence[Search], style: Style) -> list[Arrays]:
+        found = [hypothesis.arrays() for search in searches for hypothesis in search.results()]
+        if self.neighbours is None or subject.vector is None:
+            return found
+        captions = [self.vocabulary.decode(output["tokens"]) for output in found]
+        if style.keeps_beam:
+            merits = self._reranker.merits(subject.vector, captions, beam_merits(found, style))
+        else:
+            merits = self.neighbours.merits(subject.vector, captions, [x["log_probability"].sum() for x in found])
+        return [found[place] for place in np.argsort(-merits, kind="stable")]

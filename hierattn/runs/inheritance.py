@@ -11,7 +11,7 @@ from hierattn.config.validation import check_value
 from hierattn.errors import UserError
 
 #: The settings of a captioner that its weights do not depend on.
-ADJUSTABLE = ("*dropout", "*attention_penalty", "objects", "word_prior")
+ADJUSTABLE = ("*dropout", "*attention_penalty", "objects", "word_prior", "detach_prompt")
 
 
 def _as_given(stored: Mapping[str, Any]) -> Tree:

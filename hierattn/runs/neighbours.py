@@ -29,6 +29,8 @@ VOTERS, NOMINATORS, CAPTIONS_EACH = 40, 8, 5
 RIDGES, SHARPNESSES, TRIALS = (0.3, 1.0, 3.0, 100.0), (1.0, 2.0, 4.0, 8.0), 300
 #: A photograph this similar to another is nearly a copy of it, and would flatter copying in a trial.
 NEAR_COPY = 0.97
+#: A caption has a score for each photograph, and this many scores are remembered in all.
+CACHED_SCORES = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,9 @@ class Mixing(Checked):
     ridge: Positive = 1.0
     sharpness: Positive = 2.0
     share: Weight = 0.5  # The weight of the neighbours' estimate. The model's has the rest.
+    #: A run that reranks copies nothing. It gives these weights to SigLIP's logit and to the neighbours' estimate.
+    match_weight: Weight = 0.0
+    consensus_weight: Weight = 0.0
 
 
 class Neighbours:
@@ -47,7 +52,9 @@ class Neighbours:
         self._mean = self.vectors.mean(0)
         self._centred = self._centre(self.vectors)
         self.index = CiderIndex([[tokenized(text) for text in texts] for texts in captions])
-        self._scores = functools.lru_cache(4096)(lambda caption: self.index.scores(tokenized(caption)))
+        self._scores = functools.lru_cache(max(64, CACHED_SCORES // len(vectors)))(
+            lambda caption: self.index.scores(tokenized(caption))
+        )
         self._regression = functools.cache(self._solve)
 
     def _centre(self, vectors: np.ndarray) -> np.ndarray:
@@ -77,10 +84,14 @@ class Neighbours:
         """The captions of the most similar photographs, first those that the others agree with most."""
         return self._ranked(self._votes(vector, self.mixing))
 
+    def consensus(self, vector: np.ndarray, captions: Sequence[str]) -> np.ndarray:
+        """Each caption's CIDEr, with the captions of the similar photographs as its references."""
+        votes = self._votes(vector, self.mixing)
+        return np.array([self._scores(caption) @ votes for caption in captions])
+
     def merits(self, vector: np.ndarray, captions: Sequence[str], likelihoods: Sequence[float]) -> np.ndarray:
         """`likelihoods` has the model's log-probability of each candidate."""
-        votes, texts = self._votes(vector, self.mixing), [tokenized(caption) for caption in captions]
-        by_neighbours = np.array([self._scores(caption) @ votes for caption in captions])
+        by_neighbours, texts = self.consensus(vector, captions), [tokenized(caption) for caption in captions]
         chances = np.exp(np.array(likelihoods) - max(likelihoods))
         chances[[text in texts[:place] for place, text in enumerate(texts)]] = 0  # A repeated candidate counts once.
         candidates = CiderIndex([[text] for text in texts], self.index)

@@ -28,6 +28,7 @@ from hierattn.text.subwords import SubwordVocabulary
 from hierattn.text.vocabulary import Vocabulary
 
 DESCRIPTION, RESULT, NEIGHBOURS = "run.json", "result.json", "neighbours.safetensors"
+TEST_REPORT, TEST_CAPTIONS = "test.json", "test_captions.json"
 #: The version of the JSON files of a phase.
 PHASE_FORMAT_VERSION = 1
 #: Where the scores of a pretrained model before any phase are kept. No phase can have this name.
@@ -220,22 +221,23 @@ class Run(RunDirectory):
 
     def copy_phase(self, phase: str, source: "Run") -> None:
         found = source._phase_file(phase, RESULT).parent.glob("[!.]*")
-        for path in sorted(
-            found, key=lambda path: path.name == RESULT
-        ):  # The result marks the phase as done, so it goes last.
+        if source.config.rerank != self.config.rerank:  # The weights are the same, but the captions are not.
+            found = (path for path in found if path.name not in (NEIGHBOURS, TEST_REPORT, TEST_CAPTIONS))
+        # The result marks the phase as done, so it goes last.
+        for path in sorted(found, key=lambda path: path.name == RESULT):
             with files.replacing(self._phase_file(phase, path.name)) as scratch:
                 shutil.copyfile(path, scratch)
 
     def test_report(self, phase: str) -> dict[str, Any] | None:
-        path = self._phase_file(phase, "test.json")
+        path = self._phase_file(phase, TEST_REPORT)
         return files.read_json(path) if path.exists() else None
 
     def test_captions(self, phase: str) -> list[dict[str, Any]]:
-        return files.read_json(self._phase_file(phase, "test_captions.json"))
+        return files.read_json(self._phase_file(phase, TEST_CAPTIONS))
 
     def save_test(self, phase: str, captions: list[dict[str, Any]], report: dict[str, Any]) -> None:
-        files.write_json(self._phase_file(phase, "test_captions.json"), captions)
-        files.write_json(self._phase_file(phase, "test.json"), {"format_version": PHASE_FORMAT_VERSION, **report})
+        files.write_json(self._phase_file(phase, TEST_CAPTIONS), captions)
+        files.write_json(self._phase_file(phase, TEST_REPORT), {"format_version": PHASE_FORMAT_VERSION, **report})
 
     def save_weights(self, phase: str, network: str, arrays: Arrays) -> None:
         save_arrays(self._phase_file(phase, f"{network}.safetensors"), arrays, self._run_id())
@@ -284,12 +286,17 @@ class Run(RunDirectory):
         refits = [name for name, phase in self.config.phases.items() if phase.refit and self.is_done(name)]
         return refits[-1] if refits else None
 
+    def has_neighbours(self, phase: str | None = None) -> bool:
+        if not self.config.uses_neighbours:
+            return False
+        phase = phase or self.default_phase
+        return self.is_done(phase) and self._phase_file(phase, NEIGHBOURS).exists()
+
     def neighbours(self, phase: str | None = None) -> Neighbours | None:
-        """The captioned photographs that the phase may copy from, if it has any."""
-        if not self.config.neighbours:
+        """The captioned photographs that the phase copies from or reranks by, if it has any."""
+        if not self.has_neighbours(phase):
             return None
-        path = self._phase_file(phase or self.default_phase, NEIGHBOURS)
-        return Neighbours.load(path) if self.is_done(phase or self.default_phase) and path.exists() else None
+        return Neighbours.load(self._phase_file(phase or self.default_phase, NEIGHBOURS))
 
     def save_neighbours(self, phase: str, neighbours: Neighbours) -> None:
         neighbours.save(self._phase_file(phase, NEIGHBOURS))

@@ -43,10 +43,10 @@ def join_siglip_vectors(
 
 
 def join_for_neighbours(records: Records, data: Data, split: StoredSplit, splits: Sequence[str]) -> bool:
-    """Without the photographs or SigLIP's weights there is no copying, and the model still works."""
+    """Without the photographs or SigLIP's weights there is no copying or reranking, and the model still works."""
     try:
         join_siglip_vectors(records, data, split, splits)
     except UserError as error:
-        say(f"The model works alone, and copies no captions: {error}.")
+        say(f"The model works alone, without similar photographs: {error}.")
         return False
     return True

@@ -77,6 +77,8 @@ def load_with_larger_vocabulary(model: keras.Model, arrays: Arrays) -> None:
 def _has_same_phase(other: Run, run: Run, phase: str) -> bool:
     if other.fingerprint != run.fingerprint or phase not in other.config.phases or not other.is_done(phase):
         return False
+    if other.config.neighbours != run.config.neighbours:  # Copying is weighed as the phase ends.
+        return False
     # Some settings may change when a run is resumed, so those that the phase was trained with come first.
     theirs = deciding_settings(other.config, phase) | other.result(phase).get("settings", {})
     return theirs == deciding_settings(run.config, phase)

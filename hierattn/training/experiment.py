@@ -38,6 +38,7 @@ from hierattn.training.cluster import Cluster
 from hierattn.training.evaluation import caption_split
 from hierattn.training.objectives.base import Setup
 from hierattn.training.phase import Job, PhaseLoop, RefitLoop
+from hierattn.training.reranking import weigh_reranking
 from hierattn.training.validation import Validation
 
 
@@ -68,8 +69,9 @@ def train(
         records.check()
         siglip = None
         if SIGLIP_BRANCH in config.branches:
-            siglip = join_siglip_vectors(records, config.data, split, SPLITS if config.neighbours else ("train", "val"))
-        elif config.neighbours:
+            splits = SPLITS if config.uses_neighbours else ("train", "val")
+            siglip = join_siglip_vectors(records, config.data, split, splits)
+        elif config.uses_neighbours:
             join_for_neighbours(records, config.data, split, SPLITS)
         if cluster.is_chief:
             if run is None:  # Nothing is written until the data has proved usable.
@@ -153,8 +155,10 @@ def _run_phases(run: Run, records: Records, cluster: Cluster, siglip: SiglipData
                 restore(network, run.weights(role, name), run.folder)
         if cluster.is_chief and phase.trains_captioner:
             job.validation.draw(board, name, run.result(name)["step"], phase.uses_discriminator)
+            if config.rerank and SIGLIP_BRANCH in records.joined and not run.has_neighbours(name):
+                weigh_reranking(job.validation.networks, records, name, job.validation.deciding_score)
             if config.evaluation.test and not _is_scored(run, name):
-                _score_test(job.validation, name, job.validation.decoder_with(run.neighbours(name)))
+                _score_test(job.validation, name, job.validation.decoder_as_in(run, name))
         board.flush()
     if cluster.is_chief:
         _conclude(run)
@@ -189,7 +193,7 @@ def _score_untrained(validation: Validation) -> None:
     if not run.config.evaluation.test:
         return
     if run.config.start_from:
-        decoder = validation.decoder_with(Run.read(Path(run.config.start_from)).neighbours())
+        decoder = validation.decoder_as_in(Run.read(Path(run.config.start_from)))
     else:
         untrained = before_training(run)
         decoder = open_decoder([untrained], [None], choose_style(untrained))

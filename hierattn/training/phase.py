@@ -23,6 +23,7 @@ from hierattn.training.logit_adjustment import adjusted
 from hierattn.training.loop import Loop
 from hierattn.training.objectives.base import Setup
 from hierattn.training.schedule import inverse_time, learning_rate
+from hierattn.training.shrinking import best_strength, shrunk
 from hierattn.training.step import Update
 from hierattn.training.validation import Validation
 
@@ -60,6 +61,8 @@ class PhaseLoop(Loop):
         steps = phase.step_count(self.per_epoch)
         super().__init__(name, steps, phase.validations, checkpoint, job.board, job.cluster)
         self.drawn = time.monotonic()
+        #: The weights that the phase begins with, which a resumed phase has too until it reads its checkpoint.
+        self.start = arrays(setup.captioner.model) if phase.shrink else {}
 
     def begin(self) -> Callable[[int], Tensors]:
         updaters = [self._updater(objective) for objective in self.turns]
@@ -99,16 +102,20 @@ class PhaseLoop(Loop):
         return update
 
     def validate(self) -> None:
-        """The adjustment is in the weights that are validated and kept, and never in those that are trained."""
+        """Shrinking and the adjustment are in the weights that are validated and kept, not in those that train."""
+        model, metrics = self.setup.captioner.model, {}
         with contextlib.ExitStack() as stack:
+            if self.phase.trains_captioner and self.phase.shrink:
+                strength = best_strength(model, self.start, lambda: self.job.validation.loss()["cross_entropy"])
+                stack.enter_context(shrunk(model, self.start, strength))
+                metrics["strength"] = strength
             if self.phase.trains_captioner and self.phase.logit_adjustment and self.setup.config.model.word_prior:
                 counts = self.job.images.word_counts(len(self.job.run.vocabulary))
-                stack.enter_context(adjusted(self.setup.captioner.model, self.phase.logit_adjustment, counts))
-            self._validate()
+                stack.enter_context(adjusted(model, self.phase.logit_adjustment, counts))
+            self._validate(metrics)
 
-    def _validate(self) -> None:
+    def _validate(self, metrics: dict[str, float]) -> None:
         job, progress, notes = self.job, self.progress, []
-        metrics: dict[str, float] = {}
         if self.phase.trains_captioner:
             metrics |= job.validation.of_captioner(job.board, self.name, progress.step) | job.validation.loss()
             notes.append(
@@ -116,6 +123,8 @@ class PhaseLoop(Loop):
                     **metrics
                 )
             )
+        if "strength" in metrics:
+            notes.append(f"with {metrics['strength']:.0%} of what it has learnt")
         if self.phase.objective == "distillation":
             assert self.setup.siglip is not None
             metrics |= job.validation.of_student(self.setup.siglip.matcher)
@@ -147,14 +156,19 @@ class PhaseLoop(Loop):
 
 
 class RefitLoop(PhaseLoop):
-    """A phase on the held-out images too. Nothing is left to validate on, so it keeps its last weights."""
+    """A phase on the held-out images too. Nothing is left to validate on, so it keeps its last weights.
+
+    It shrinks them as far as the phase that it goes on from did.
+    """
 
     def validate(self) -> None:
         pass
 
     def finish(self) -> None:
         run, records = self.job.run, self.job.images.records
-        run.save_weights(self.name, "captioner", arrays(self.setup.captioner.model))
+        model, best = self.setup.captioner.model, run.result(run.default_phase)["best"]
+        with shrunk(model, self.start, best.get("strength", 1)) if self.phase.shrink else contextlib.nullcontext():
+            run.save_weights(self.name, "captioner", arrays(model))
         if earlier := run.neighbours():
             has_vectors = SIGLIP_BRANCH in records.joined
             run.save_neighbours(self.name, neighbours_of(records, earlier.mixing) if has_vectors else earlier)

@@ -1,5 +1,6 @@
 """What is measured and drawn on the validation split while a run trains."""
 
+import dataclasses
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -26,7 +27,6 @@ from hierattn.plots.attention import attention_figures, co_attention
 from hierattn.plots.views import grid_side, grid_view
 from hierattn.records.batches import CaptionedImages, in_order, regions_of
 from hierattn.records.folder import Records
-from hierattn.runs.neighbours import Neighbours
 from hierattn.runs.run import HALFWAY, Run
 from hierattn.training.board import Board
 from hierattn.training.evaluation import CaptionedSplit, caption_split, training_captions
@@ -46,20 +46,24 @@ class Validation:
         self.branches = run.config.branches
 
     @functools.cached_property
-    def _networks(self) -> CaptionNetworks:
+    def networks(self) -> CaptionNetworks:
         return CaptionNetworks.of_model(self.run, self.captioner.model)
 
     @functools.cached_property
     def decoder(self) -> AnyDecoder:
         """The model alone, with its weights as they are."""
         if self.run.is_adapted:
-            return SearchDecoder(Writer([self._networks]), choose_style(self.run))
+            return SearchDecoder(Writer([self.networks]), choose_style(self.run, beam=self.run.decoding.beam))
         return Decoder(self.run, self.captioner.model, self.run.decoding)
 
-    def decoder_with(self, neighbours: Neighbours | None) -> AnyDecoder:
-        if neighbours is None or SIGLIP_BRANCH not in self.records.joined:
+    def decoder_as_in(self, run: Run, phase: str | None = None) -> AnyDecoder:
+        """The same model, which copies or reranks as the phase of that run does."""
+        neighbours = run.neighbours(phase) if SIGLIP_BRANCH in self.records.joined else None
+        if not (neighbours or run.config.rerank):
             return self.decoder
-        return SearchDecoder(Writer([self._networks], neighbours), choose_style(self.run))
+        config = dataclasses.replace(self.run.config, rerank=run.config.rerank)
+        style = choose_style(dataclasses.replace(self.run, config=config))
+        return SearchDecoder(Writer([self.networks], neighbours), style)
 
     @functools.cached_property
     def training_captions(self) -> set[tuple[str, ...]]:

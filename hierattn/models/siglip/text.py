@@ -21,9 +21,6 @@ class TextTower(Transformer):
         self.last_norm, self.head = self.part(weights, "final_layer_norm"), self.part(weights, "head")
         self._traced_block = tf.function(self.block, autograph=False)  # The layers share their traces.
 
-    def by_head(self, x: tf.Tensor, tokens: int) -> tf.Tensor:
-        return tf.transpose(tf.reshape(x, [-1, tokens, self.heads, HEAD_WIDTH]), [0, 2, 1, 3])
-
     def block(self, x: tf.Tensor, parts: list[Part], is_last: bool) -> tf.Tensor:
         """The last block computes only the last place, since nothing reads the others."""
         norm, to_query, to_key, to_value, mix, *rest = parts

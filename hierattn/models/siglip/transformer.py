@@ -44,5 +44,9 @@ class Transformer(Encoder):
     def dense(self, x: tf.Tensor, part: Part) -> tf.Tensor:
         return self.precision.affine(x, part[0], part[1], transpose_b=True)
 
+    def by_head(self, x: tf.Tensor, tokens: int) -> tf.Tensor:
+        """From `[batch * token, units]` to `[batch, head, token, width]`."""
+        return tf.transpose(tf.reshape(x, [-1, tokens, self.heads, self.units // self.heads]), [0, 2, 1, 3])
+
     def perceptron(self, x: tf.Tensor, norm: Part, up: Part, down: Part) -> tf.Tensor:
         return x + self.dense(tf.nn.gelu(self.dense(self.norm(x, norm), up), approximate=True), down)

@@ -36,11 +36,7 @@ class Tower(Transformer):
 
     def attend(self, query: tf.Tensor, key: tf.Tensor, value: tf.Tensor, queries: int) -> tf.Tensor:
         """A picture has `queries` rows in `query`, and a row for each patch in `key` and `value`."""
-        matmul, width = self.precision.matmul, self.units // self.heads
-
-        def by_head(x: tf.Tensor, rows: int) -> tf.Tensor:
-            return tf.transpose(tf.reshape(x, [-1, rows, self.heads, width]), [0, 2, 1, 3])
-
+        matmul, by_head, width = self.precision.matmul, self.by_head, self.units // self.heads
         scores = matmul(by_head(query, queries), by_head(key, self.side**2), transpose_b=True) * width**-0.5
         mixed = matmul(tf.nn.softmax(scores), by_head(value, self.side**2))
         return tf.reshape(tf.transpose(mixed, [0, 2, 1, 3]), [-1, self.units])

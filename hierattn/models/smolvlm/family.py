@@ -91,6 +91,7 @@ class SmolVLM(PretrainedModel):
             first_words=[tokenizer.encode(f" {word}")[0] for word in self.first_words if is_untrained],
             last_words=tokenizer.encode(".") if is_untrained else [],
             precision=precision,
+            detach_prompt=settings.detach_prompt,
             seed=seed,
             **dataclasses.asdict(dimensions),
         )

@@ -53,17 +53,19 @@ class SmolVLMCaptioner(CaptionModel):
         first_words: Sequence[int] = (),
         last_words: Sequence[int] = (),
         precision: str = "float32",
+        detach_prompt: bool = False,
         **kwargs: Any,
     ) -> None:
         """`rank` is that of the adapters, and `precision` that of the frozen matrices.
 
         `first_words`, if any, are the only tokens that may begin a caption. One of `last_words` ends it.
+        With `detach_prompt`, no gradient goes back through the image and the prompt, which are most of the tokens.
         """
         super().__init__(**kwargs)
         self.units, self.rope_base, self.cache_shape = units, rope_base, (2 * key_heads, units // heads)
         self.before_image, self.after_image = np.array(before_image, np.int32), np.array(after_image, np.int32)
         self.banned, self.first_words = np.array(special), np.array(first_words, np.int32)
-        self.last_words = np.array(last_words, np.int32)
+        self.last_words, self.detach_prompt = np.array(last_words, np.int32), detach_prompt
         self.embedding = FrozenEmbedding(self.words, units, name="embedding")
         self.blocks = [
             DecoderBlock(units, hidden_units, heads, key_heads, epsilon, rank, precision, name=f"block_{number}")
@@ -102,7 +104,7 @@ class SmolVLMCaptioner(CaptionModel):
     def encode(self, regions: Tensors, training: bool = False) -> dict[str, Any]:
         nothing = [tf.zeros([tf.shape(regions["global"])[0], 0, *self.cache_shape])] * len(self.blocks)
         _, pasts, _ = self.decoder(self.prompt(regions["global"])[:, None], nothing, [x[:, None] for x in nothing])
-        return {"prefixes": [past[:, 0] for past in pasts]}
+        return {"prefixes": [tf.stop_gradient(past[:, 0]) if self.detach_prompt else past[:, 0] for past in pasts]}
 
     def initial_state(self, memory: dict[str, Any]) -> Cache:
         return [tf.zeros([tf.shape(memory["prefixes"][0])[0], 0, *self.cache_shape])] * len(self.blocks)
