@@ -1,9 +1,11 @@
 """Presets and local folders stand wherever `smolvlm` does."""
 
+import dataclasses
 import json
 
 import numpy as np
 import pytest
+import tensorflow as tf
 import tiny_smolvlm
 from commands import here, load_config, refusal
 from photos import folder_of
@@ -14,7 +16,7 @@ from hierattn import pretrained
 from hierattn.datasets import scenes
 from hierattn.models.smolvlm.llama import DecoderBlock
 from hierattn.runs.pretrained import open_run
-from hierattn.runs.restoring import load_captioner
+from hierattn.runs.restoring import load_captioner, new_captioner
 from hierattn.runs.run import Run
 from hierattn.training.validation import Validation
 
@@ -68,6 +70,19 @@ def test_an_edit_to_the_keras_block_reaches_the_captions(monkeypatch, capsys):
     assert caption() != before and "has been changed" in capsys.readouterr().err
     with pytest.raises(hierattn.UserError, match="make your change in fused.py too"):
         caption(prompt="Name it.")
+
+
+def test_a_detached_prompt_gives_the_same_logits_and_takes_no_gradient():
+    run, features, found = open_run("smolvlm"), tf.ones([1, 16, 32]), {}
+    for detached in (False, True):
+        model = new_captioner(run, dataclasses.replace(run.config.model, rank=2, detach_prompt=detached))
+        with tf.GradientTape() as tape:
+            tape.watch(features)
+            output = model.teacher_force(model.encode({"global": features}), tf.constant([[[5, 6, 7]]]))[0]
+        of_features, *of_adapters = tape.gradient(output, [features, *model.trainable_weights])
+        assert (of_features is None) == detached and tf.linalg.global_norm(of_adapters) > 0
+        found[detached] = output
+    np.testing.assert_array_equal(found[True], found[False])
 
 
 def test_a_tied_output_matrix_is_the_embedding(folder):
