@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 
-from hierattn.text.lexicon import plural, words_of
+from hierattn.text.lexicon import lowercase_words, plural
 
 #: Other words for COCO's classes. Any class is also known by its own name.
 SYNONYMS = {
@@ -92,7 +92,7 @@ def _phrases(classes: frozenset[str]) -> dict[tuple[str, ...], str | None]:
     for name in filter(str.strip, sorted(classes)):  # A class's own name wins over another's synonym.
         found |= {name.lower(): name, plural(name.lower()): name}
     found |= dict.fromkeys([*NOT_OBJECTS, *map(plural, NOT_OBJECTS[1:])])
-    return {tuple(words_of(phrase)): name for phrase, name in found.items()}
+    return {tuple(lowercase_words(phrase)): name for phrase, name in found.items()}
 
 
 def _longest_phrases(words: Sequence[str], classes: frozenset[str]) -> Iterator[tuple[int, int, str]]:
@@ -109,7 +109,7 @@ def _longest_phrases(words: Sequence[str], classes: frozenset[str]) -> Iterator[
 
 def named_objects(caption: str, classes: Collection[str]) -> list[str]:
     """The class of each object that the caption names, once for each time."""
-    words = words_of(caption)
+    words = lowercase_words(caption)
     found = list(_longest_phrases(words, frozenset(classes)))
     starts = {start for start, _, _ in found}
     return [name for _, end, name in found if not (end in starts and words[end - 1] in MODIFIERS)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from hierattn.text.lexicon import meanings, words_of
+from hierattn.text.lexicon import lowercase_words, meanings
 
 #: A reference that leaves out a place or an action seldom contradicts it, so those do not count.
 KINDS = ("colour", "count", "person", "object", "sport")
@@ -10,10 +10,10 @@ KINDS = ("colour", "count", "person", "object", "sport")
 
 def checked_words(caption: str) -> list[str]:
     """The caption's colours, counts, people, objects and sports."""
-    return [word for word in words_of(caption) if word in meanings() and meanings()[word].kind in KINDS]
+    return [word for word in lowercase_words(caption) if word in meanings() and meanings()[word].kind in KINDS]
 
 
 def unsupported_words(caption: str, references: Iterable[str]) -> list[str]:
     """Those of its checked words for which no reference has the word or a synonym."""
-    said = {word for text in references for word in words_of(text)}
+    said = {word for text in references for word in lowercase_words(text)}
     return [word for word in checked_words(caption) if said.isdisjoint(meanings()[word].synonyms)]

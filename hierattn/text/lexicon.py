@@ -65,7 +65,7 @@ class Meaning(NamedTuple):
     rivals: tuple[str, ...]  # One word for each other meaning of the group, in the same grammatical number.
 
 
-def words_of(text: str) -> list[str]:
+def lowercase_words(text: str) -> list[str]:
     """The runs of letters and digits, in lower case."""
     return re.findall(r"[^\W_]+", text.lower())
 
