@@ -79,7 +79,10 @@ def test_int8_keeps_its_error_small_whatever_the_outliers(outliers, monkeypatch)
     monkeypatch.setattr(quantize, "choose_treatment", lambda *x: chosen.append(choose(*x)) or chosen[-1])
     network = cache.cached_network("a product", outliers, "int8", lambda: one_product(rows, weights))
     assert chosen == [{"tokens": "per_token", "values": "wide"}.get(outliers, "fixed")]
-    assert cosines(network(rows)[0], rows @ weights).min() > (0.998 if has_int8() else 0.995)
+    if not has_int8():  # This processor's int8 kernels overflow, so the engine never gives it int8 activations.
+        monkeypatch.setattr(convert, "has_int8", has_int8)
+        network = cache.cached_network("its weights alone", outliers, "int8", lambda: one_product(rows, weights))
+    assert cosines(network(rows)[0], rows @ weights).min() > 0.998
     assert (network.folder / "network.bin").stat().st_size < 0.3 * weights.nbytes
 
 

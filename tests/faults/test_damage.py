@@ -128,7 +128,7 @@ def test_caption_is_quiet_in_a_pipe_and_checks_its_outputs_first(run, capsys):
     subprocess.run(["head", "-1"], stdin=process.stdout, check=True)
     process.stdout.close()
     errors = process.stderr.read()
-    assert process.wait() == 0 and len(errors) < 400 and "pipe" not in errors
+    assert process.wait() == 0 and len(errors) < 400 and "pipe" not in errors, errors
     for flag in ("--html", "--csv", "--attention"):
         assert "cannot write" in refusal(capsys, "caption", run, run.parent, flag, run.parent / "a.png/page")
 

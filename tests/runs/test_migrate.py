@@ -26,6 +26,7 @@ RUNS = {
 EARLIER_FINETUNE = [
     "model.kind=smolvlm-256m", "data.held_out=0.1", "neighbours=false", "phases.refit=null", "phases.mle.epochs=4",
     "phases.mle.min_steps=100", "phases.mle.max_steps=1500", "decoding={beam: 1, length_penalty: 1}",
+    "model.detach_prompt=false", "phases.mle.shrink=false",
 ]  # fmt: skip
 PICTURES = [scenes.draw(number) for number in range(100, 104)]
 
