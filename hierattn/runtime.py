@@ -142,7 +142,11 @@ def processor_flags() -> list[str]:
     return []
 
 
-def has_int8() -> bool:
+def has_avx2() -> bool:
+    return "avx2" in processor_flags()
+
+
+def has_vnni() -> bool:
     """True if the processor multiplies bytes and adds them up in one instruction, which Intel calls VNNI."""
     return "avx512_vnni" in processor_flags() or "avx_vnni" in processor_flags()
 

@@ -16,7 +16,7 @@ from hierattn.engine.graph import Graph
 from hierattn.engine.library import openvino
 from hierattn.engine.network import ABOUT, FORMAT_VERSION, NETWORK, WEIGHTS, Network
 from hierattn.errors import UserError
-from hierattn.runtime import has_int8, import_tensorflow_quietly
+from hierattn.runtime import has_avx2, has_vnni, import_tensorflow_quietly
 
 #: Past this size, the networks that have gone unused for longest are deleted.
 LIMIT_BYTES = 5e9
@@ -46,7 +46,7 @@ def size_of(folder: Path) -> int:
 def cached_network(name: str, identity: Any, precision: str, trace: Callable[[], Graph]) -> Network:
     """`identity` says which weights the network has. `trace` is called only if the cache lacks the network."""
     software = [FORMAT_VERSION, openvino().__version__, _source_digest()]
-    key = files.digest([software, name, identity, precision, has_int8()])
+    key = files.digest([software, name, identity, precision, has_avx2(), has_vnni()])
     folder = networks_folder() / key
     if not _is_whole(folder):
         folder = _writable_folder() / key

@@ -10,7 +10,7 @@ import tensorflow as tf
 from hierattn.engine import quantize
 from hierattn.engine.graph import Graph
 from hierattn.engine.library import core, openvino
-from hierattn.runtime import has_int8
+from hierattn.runtime import has_avx2, has_vnni
 
 #: How far a result may be from TensorFlow's, as a share of its norm.
 TOLERANCE = 2e-3
@@ -69,6 +69,6 @@ def write(graph: Graph, precision: str, path: Path) -> None:
     model = _read(graph.function)
     _check(model, graph)
     if precision == "int8":
-        # Without those instructions, int8 activations are no quicker, and the kernels drop a bit of each weight.
-        quantize.to_int8(model, graph.examples if has_int8() else ())
+        # With AVX2 alone, OpenVINO's quick int8 kernels are those for convolutions. Other processors are untried.
+        quantize.to_int8(model, graph.examples if has_avx2() else (), as_convolutions=not has_vnni())
     openvino().save_model(model, path, compress_to_fp16=False)

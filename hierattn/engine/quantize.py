@@ -35,7 +35,8 @@ class Activations:
     rows: np.ndarray  # [row, channel]: a sample.
 
 
-def to_int8(model: Any, examples: Sequence[np.ndarray]) -> None:
+def to_int8(model: Any, examples: Sequence[np.ndarray], as_convolutions: bool = False) -> None:
+    """With `as_convolutions`, the products of int8 activations are written as convolutions, with the same results."""
     products = defaultdict(list)  # Products that read the same activations share their int8 copy.
     for node in model.get_ordered_ops():
         if node.get_type_name() == "Gather" and _is_large_matrix(node.input_value(0)):
@@ -44,7 +45,7 @@ def to_int8(model: Any, examples: Sequence[np.ndarray]) -> None:
             products[node.input_value(0)].append(node)
     seen = _calibrate(model, list(products), examples) if examples else {}
     for source, nodes in products.items():
-        _quantize_products(source, nodes, seen.get(source))
+        _quantize_products(source, nodes, seen.get(source), as_convolutions)
     model.validate_nodes_and_infer_types()
 
 
@@ -57,10 +58,22 @@ def _constant(value: Any) -> Any:
     return openvino().opset13.constant(np.asarray(value, np.float32))
 
 
-def _int8_rows(matrix: np.ndarray) -> Any:
+def row_scales(matrix: np.ndarray, meets_int8: bool = False) -> np.ndarray:
+    """What each row is divided by, so that it fits in bytes.
+
+    A processor without VNNI adds up the products of two neighbouring channels in 16 bits. So in a matrix that meets
+    int8 activations, the sum of two neighbours must fit in a byte too. An export may be run on any processor.
+    """
+    peaks = np.abs(matrix).max(1, keepdims=True)
+    if meets_int8:
+        pairs = np.add.reduceat(matrix, np.arange(0, matrix.shape[1], 2), axis=1)
+        peaks = np.maximum(peaks, np.abs(pairs).max(1, keepdims=True))
+    return np.maximum(peaks, 1e-12) / TOP
+
+
+def _int8_rows(matrix: np.ndarray, meets_int8: bool = False) -> Any:
     """The matrix as bytes and a scale for each row, in the pattern that OpenVINO fuses into its reader."""
-    ops = openvino().opset13
-    scales = np.maximum(np.abs(matrix).max(1, keepdims=True), 1e-12) / TOP
+    ops, scales = openvino().opset13, row_scales(matrix, meets_int8)
     rounded = ops.constant(np.rint(matrix / scales).astype(np.int8))
     return ops.multiply(ops.convert(rounded, "f32"), _constant(scales)).output(0)
 
@@ -96,7 +109,16 @@ def choose_treatment(rows: np.ndarray, weights: np.ndarray) -> Treatment:
     return "per_token" if np.linalg.norm((np.rint(rows / steps) * steps - rows) @ weights.T) <= allowed else "wide"
 
 
-def _quantize_products(source: Any, nodes: list[Any], seen: Activations | None) -> None:
+def _convolve(source: Any, matrix: np.ndarray) -> Any:
+    """`source @ matrix.T`, as a 1 x 1 convolution over a picture with a pixel for each row of `source`."""
+    ops, (outputs, channels) = openvino().opset13, matrix.shape
+    picture = ops.transpose(ops.reshape(source, [1, -1, 1, channels], special_zero=False), [0, 3, 1, 2])
+    kernel = _int8_rows(matrix[:, :, None, None], meets_int8=True)
+    found = ops.convolution(picture, kernel, strides=[1, 1], pads_begin=[0, 0], pads_end=[0, 0], dilations=[1, 1])
+    return ops.reshape(ops.transpose(found, [0, 2, 3, 1]), [-1, outputs], special_zero=False)
+
+
+def _quantize_products(source: Any, nodes: list[Any], seen: Activations | None, as_convolutions: bool) -> None:
     ops = openvino().opset13
     matrices = [node.input_value(1).get_node().data for node in nodes]
     matrices = [x if node.get_transpose_b() else x.T for x, node in zip(matrices, nodes, strict=True)]
@@ -105,7 +127,8 @@ def _quantize_products(source: Any, nodes: list[Any], seen: Activations | None) 
         stacked = np.concatenate(matrices)
         factors = smoothing(seen.peaks, stacked)
         treatment = choose_treatment(seen.rows / factors, stacked * factors)
-    if treatment != "wide":
+    is_int8 = treatment != "wide"
+    if is_int8:
         matrices, source = [x * factors for x in matrices], ops.multiply(source, _constant(1 / factors[None]))
         if treatment == "per_token":
             largest = ops.maximum(ops.reduce_max(ops.abs(source), [1], keep_dims=True), _constant(1e-6))
@@ -114,5 +137,8 @@ def _quantize_products(source: Any, nodes: list[Any], seen: Activations | None) 
         limits = [_constant(x) for x in (-TOP - 1, TOP, -TOP - 1, TOP)]
         source = ops.fake_quantize(source, *limits, levels=256)
     for node, matrix in zip(nodes, matrices, strict=True):
-        product = ops.matmul(source, _int8_rows(matrix), transpose_a=False, transpose_b=True)
+        if is_int8 and as_convolutions:
+            product = _convolve(source, matrix)
+        else:
+            product = ops.matmul(source, _int8_rows(matrix, is_int8), transpose_a=False, transpose_b=True)
         node.output(0).replace((ops.multiply(product, steps) if treatment == "per_token" else product).output(0))

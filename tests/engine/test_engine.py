@@ -21,7 +21,6 @@ from hierattn.images.resizing import Squeeze
 from hierattn.inference.graphs import trace_recurrent
 from hierattn.inference.sessions import RecurrentSession
 from hierattn.models.encoder import resize, standardize
-from hierattn.runtime import has_int8
 
 pytestmark = pytest.mark.usefixtures("engine")
 
@@ -63,8 +62,10 @@ def one_product(rows, weights):
     return Graph(function, [rows], examples=[rows], model=kernel)
 
 
+@pytest.mark.parametrize("made_with_vnni", [False, True])
 @pytest.mark.parametrize("outliers", ["none", "channels", "tokens", "values"])
-def test_int8_keeps_its_error_small_whatever_the_outliers(outliers, monkeypatch):
+def test_int8_keeps_its_error_small_whatever_the_outliers(outliers, made_with_vnni, monkeypatch):
+    """An export may be run on another kind of processor than the one that made it."""
     random = np.random.default_rng(0)
     rows, weights = random.standard_normal((300, 256), np.float32), random.standard_normal((256, 256), np.float32)
     if outliers == "channels":
@@ -74,16 +75,28 @@ def test_int8_keeps_its_error_small_whatever_the_outliers(outliers, monkeypatch)
     elif outliers == "values":
         monkeypatch.setattr(quantize, "TOLERANCE", 0.005)
         rows[np.arange(300), np.arange(300) % 256] *= 20
-    monkeypatch.setattr(convert, "has_int8", lambda: True)
+    monkeypatch.setattr(convert, "has_avx2", lambda: True)
+    monkeypatch.setattr(convert, "has_vnni", lambda: made_with_vnni)
     chosen, choose = [], quantize.choose_treatment
     monkeypatch.setattr(quantize, "choose_treatment", lambda *x: chosen.append(choose(*x)) or chosen[-1])
-    network = cache.cached_network("a product", outliers, "int8", lambda: one_product(rows, weights))
+    network = cache.cached_network("a product", [outliers, made_with_vnni], "int8", lambda: one_product(rows, weights))
     assert chosen == [{"tokens": "per_token", "values": "wide"}.get(outliers, "fixed")]
-    if not has_int8():  # This processor's int8 kernels overflow, so the engine never gives it int8 activations.
-        monkeypatch.setattr(convert, "has_int8", has_int8)
-        network = cache.cached_network("its weights alone", outliers, "int8", lambda: one_product(rows, weights))
+    is_convolution = 'type="Convolution"' in (network.folder / "network.xml").read_text()
+    assert is_convolution == (outliers != "values" and not made_with_vnni)
     assert cosines(network(rows)[0], rows @ weights).min() > 0.998
     assert (network.folder / "network.bin").stat().st_size < 0.3 * weights.nbytes
+
+
+@pytest.mark.parametrize("channels", [64, 65])
+def test_two_neighbouring_int8_products_add_up_within_16_bits(channels):
+    matrix = np.random.default_rng(0).standard_cauchy((500, channels))
+    matrix[0] = 1
+    rounded = np.rint(matrix / quantize.row_scales(matrix, meets_int8=True))
+    assert np.abs(rounded).max() == 127
+    for first in range(0, channels, 2):
+        for activations in ([255, 255], [255, 0], [0, 255]):
+            pair = rounded[:, first : first + 2]
+            assert np.abs(pair @ activations[: pair.shape[1]]).max() < 2**15
 
 
 def test_a_damaged_network_is_converted_again_and_a_wrong_one_is_refused(monkeypatch):
