@@ -38,6 +38,20 @@ TEXTS_TOGETHER = 8
 TEXTS_AT_ONCE = 64
 
 
+def grid_has_vector(spec: GlobalEncoder) -> bool:
+    """True if `vector_in_grid` can stand in for a second pass of SigLIP over the picture."""
+    return spec.kind == "siglip" and not spec.weights
+
+
+def vector_in_grid(features: np.ndarray) -> np.ndarray:
+    """The picture's unit vector, from the `siglip` encoder's `[..., regions, width]`.
+
+    The second half of each region is that vector, standardised. So this lacks only its mean, which is close to zero.
+    """
+    vector = features[..., 0, features.shape[-1] // 2 :].astype(np.float32)
+    return vector / np.linalg.norm(vector, axis=-1, keepdims=True)
+
+
 class Matcher:
     def __init__(self, precision: str | None = None) -> None:
         """SigLIP has no int8, so that gets the best of the other precisions."""

@@ -17,7 +17,7 @@ from hierattn.config.validation import Between, Prompt, check_value
 from hierattn.console import say
 from hierattn.encoders.extractor import Extracted, Extractor
 from hierattn.encoders.identity import describe_encoders, identities, same_encoders
-from hierattn.encoders.matcher import VECTOR, Matcher
+from hierattn.encoders.matcher import VECTOR, Matcher, grid_has_vector, vector_in_grid
 from hierattn.errors import UserError
 from hierattn.images.pixels import Picture, load_image, shrink
 from hierattn.inference.description import Description, by_word
@@ -206,17 +206,18 @@ class Captioner:
                 yield dataclasses.replace(first, alternatives=tuple(others[: style.num - 1]))
 
     def _whole(self, images: Iterable[Picture], shown: int | None, style: Style) -> Iterator[Seen | UserError]:
-        extractor = self._extractor
-        if self._writer.needs_vectors(style):
+        extractor, config = self._extractor, self._run.config
+        is_in_grid = "global" in config.model.branches and grid_has_vector(config.data.global_encoder)
+        if self._writer.needs_vectors(style) and not is_in_grid:
             extractor = extractor.beside(self._vectors)
         for item in extractor.stream(images, shown):
             if isinstance(item, UserError):
                 yield item
                 continue
             # They are rounded to float16, like the records that the model was trained on.
-            regions = {x: item.regions[f"{x}_features"].astype(np.float16) for x in self._run.config.model.branches}
+            regions = {x: item.regions[f"{x}_features"].astype(np.float16) for x in config.model.branches}
             vector = item.regions[VECTOR][0] if VECTOR in item.regions else None
-            yield item, Subject(regions, vector=vector)
+            yield item, Subject(regions, vector=vector_in_grid(regions["global"]) if is_in_grid else vector)
 
     def _in_tiles(self, images: Iterable[Picture], shown: int | None, detail: bool | int) -> Iterator[Seen | UserError]:
         if not self._run.is_adapted:

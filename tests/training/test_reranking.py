@@ -4,12 +4,16 @@ import json
 
 import numpy as np
 import pytest
+import tiny_siglip
 from commands import SMALL, here, refusal
 from photos import TOY, folder_of
 from pycocoevalcap.cider.cider import Cider
 
 import hierattn
+from hierattn.config.schema import Data, GlobalEncoder, LocalEncoder
 from hierattn.datasets import scenes
+from hierattn.encoders.extractor import Extractor
+from hierattn.encoders.matcher import VECTOR, Matcher, vector_in_grid
 from hierattn.inference.reranking import Reranker
 from hierattn.runs.neighbours import Mixing, Neighbours
 from hierattn.runs.run import Run
@@ -28,9 +32,25 @@ def test_the_merit_adds_siglips_logit_and_the_cider_against_the_similar_photogra
     np.testing.assert_allclose(found, own + [0.5, -0.2] + 3 * np.array(ciders), atol=1e-6)
 
 
+@pytest.fixture
+def tiny_grid(tiny_model, monkeypatch):
+    monkeypatch.setattr("hierattn.encoders.build.pretrained_weights", lambda *_: tiny_siglip.weights())
+
+
+@pytest.mark.usefixtures("tiny_grid")
+def test_the_grid_holds_siglips_own_vector_less_its_mean():
+    data = Data(global_encoder=GlobalEncoder("siglip", grid=2), local_encoder=LocalEncoder("none"))
+    (grid,) = Extractor.for_data(data).stream([scenes.draw(0)])
+    (whole,) = Matcher().picture_extractor.stream([scenes.draw(0)])
+    centred = whole.regions[VECTOR][0] - whole.regions[VECTOR][0].mean()
+    found = vector_in_grid(grid.regions["global_features"])
+    np.testing.assert_allclose(found, centred / np.linalg.norm(centred), atol=1e-3)
+
+
 @pytest.mark.slow
-@pytest.mark.usefixtures("tiny_model")
-def test_train_caption_and_evaluate_all_rerank_alike(tmp_path, capsys, monkeypatch):
+@pytest.mark.usefixtures("tiny_grid")
+@pytest.mark.parametrize("encoder", [pytest.param("toy", marks=pytest.mark.exhaustive), "siglip"])
+def test_train_caption_and_evaluate_all_rerank_alike(encoder, tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(Validation, "draw", lambda *_: None)
     monkeypatch.setattr("hierattn.training.experiment.export_captioner", lambda *_: None)
     monkeypatch.setattr(reranking, "LEAD", 1e9)
@@ -38,8 +58,11 @@ def test_train_caption_and_evaluate_all_rerank_alike(tmp_path, capsys, monkeypat
     monkeypatch.setattr(Reranker, "match", lambda self, vector, texts: -1e4 * np.argsort(np.argsort(texts)))
     photos, run = folder_of(tmp_path / "photos", 24, scenes.captions), tmp_path / "run"
     settings = [*SMALL, *TOY, "phases.mle={steps: 60, learning_rate: 0.02, validations: 1}"]
-    settings += ["decoding.max_steps=30", "rerank=4"]
-    command = ["train", "global_mle", "--data", "custom", "--root", photos, "--out", run, "--set", *settings]
+    settings += ["decoding.max_steps=30", "rerank=4", "model.output=linear", "model.normalize=true"]
+    if encoder == "siglip":  # Its grid has the picture's vector, so SigLIP must not look a second time.
+        settings.append("data.global_encoder={kind: siglip, grid: 4}")
+        monkeypatch.delattr(Matcher, "picture_extractor")
+    command = ["train", "hier_mle", "--data", "custom", "--root", photos, "--out", run, "--set", *settings]
     assert "each choose the caption" in refusal(capsys, *command, "neighbours=true")
     assert here(*command) == 0 and "mle uses SigLIP and the consensus" in capsys.readouterr().err
     scored, captioner = Run.open(run).test_captions("mle"), hierattn.Captioner.load(run)
