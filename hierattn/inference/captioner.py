@@ -208,7 +208,8 @@ class Captioner:
     def _whole(self, images: Iterable[Picture], shown: int | None, style: Style) -> Iterator[Seen | UserError]:
         extractor, config = self._extractor, self._run.config
         is_in_grid = "global" in config.model.branches and grid_has_vector(config.data.global_encoder)
-        if self._writer.needs_vectors(style) and not is_in_grid:
+        needs_vector = self._writer.needs_vectors(style)
+        if needs_vector and not is_in_grid:
             extractor = extractor.beside(self._vectors)
         for item in extractor.stream(images, shown):
             if isinstance(item, UserError):
@@ -216,8 +217,10 @@ class Captioner:
                 continue
             # They are rounded to float16, like the records that the model was trained on.
             regions = {x: item.regions[f"{x}_features"].astype(np.float16) for x in config.model.branches}
-            vector = item.regions[VECTOR][0] if VECTOR in item.regions else None
-            yield item, Subject(regions, vector=vector_in_grid(regions["global"]) if is_in_grid else vector)
+            vector = None  # The writer copies or reranks whenever it is given one.
+            if needs_vector:
+                vector = vector_in_grid(regions["global"]) if is_in_grid else item.regions[VECTOR][0]
+            yield item, Subject(regions, vector=vector)
 
     def _in_tiles(self, images: Iterable[Picture], shown: int | None, detail: bool | int) -> Iterator[Seen | UserError]:
         if not self._run.is_adapted:

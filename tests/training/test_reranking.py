@@ -69,7 +69,10 @@ def test_train_caption_and_evaluate_all_rerank_alike(encoder, tmp_path, capsys, 
     picture = photos / scored[0]["image_id"]
     found = captioner.describe(picture, num=2)
     assert found.caption == scored[0]["caption"] < found.alternatives[0].caption
-    assert captioner.caption(picture, beam=1) == captioner.caption(picture, sample=True, top_k=1)
+    with monkeypatch.context() as alone:  # These choices turn the neighbours off.
+        alone.delattr(Neighbours, "consensus")
+        alone.delattr(Neighbours, "merits")
+        assert captioner.caption(picture, beam=1) == captioner.caption(picture, sample=True, top_k=1)
     assert here("evaluate", run, "--no-meteor", "--out", tmp_path / "captions.json") == 0
     assert json.loads((tmp_path / "captions.json").read_text()) == scored
     assert here(*command, "rerank=null", "--out", tmp_path / "plain", "--reuse", run) == 0
