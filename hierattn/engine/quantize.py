@@ -1,14 +1,16 @@
 """int8 for the large matrices of an OpenVINO model.
 
-Each row of a weight has its own scale. Where there are examples to calibrate on, a product's activations are int8
-too. Their outlying channels are first moved into the weights (SmoothQuant, Xiao et al., 2023). Then the activations
-get the quickest treatment whose error on the examples is small: one fixed scale, a scale for each token, or none.
+Where there are examples to calibrate on, both sides of a product are int8, with a scale for each token and for each
+row of the weights. A few large values would leave the others only a few levels, so two changes come first, and neither
+alters the exact product. The channels that are always large are moved into the weights (SmoothQuant, Xiao et al.,
+2023), and a rotation spreads each value over its neighbours (QuaRot, Ashkboos et al., 2024).
+
+Without examples only the weights are int8, with a scale for each group of channels in a row.
 """
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -17,36 +19,34 @@ from hierattn.engine.library import core, openvino
 TOP = 127
 #: Smaller matrices stay as they are, since they take little time or memory.
 FEWEST_VALUES = 1 << 16
-#: The error that rounding its activations may add to a product, as a share of the product's norm.
-TOLERANCE = 0.02
-#: A fixed scale leaves this much room, since photographs may reach beyond the examples.
-HEADROOM = 1.25
-#: The error is measured on one row of activations in this many.
+#: This many neighbouring channels are rotated together, or share a scale. It must be a power of two.
+GROUP = 64
+#: Calibration keeps one row of activations in this many.
 ROW_STRIDE = 15
-
-Treatment = Literal["fixed", "per_token", "wide"]
-
-
-@dataclass(frozen=True)
-class Activations:
-    """What one input of some products held on the examples."""
-
-    peaks: np.ndarray  # [channel]: the largest magnitude.
-    rows: np.ndarray  # [row, channel]: a sample.
 
 
 def to_int8(model: Any, examples: Sequence[np.ndarray], as_convolutions: bool = False) -> None:
-    """With `as_convolutions`, the products of int8 activations are written as convolutions, with the same results."""
+    """`examples` are pictures. With `as_convolutions`, the products of int8 activations are written as convolutions."""
     products = defaultdict(list)  # Products that read the same activations share their int8 copy.
     for node in model.get_ordered_ops():
         if node.get_type_name() == "Gather" and _is_large_matrix(node.input_value(0)):
             node.input(0).replace_source_output(_int8_rows(node.input_value(0).get_node().data))
         elif node.get_type_name() == "MatMul" and _is_large_matrix(node.input_value(1)):
             products[node.input_value(0)].append(node)
+    # Pixels are mostly a patch's mean colour, which the first matrix cancels. Rounded, it no longer would.
+    products = {source: nodes for source, nodes in products.items() if not _is_picture(source)}
     seen = _calibrate(model, list(products), examples) if examples else {}
     for source, nodes in products.items():
         _quantize_products(source, nodes, seen.get(source), as_convolutions)
     model.validate_nodes_and_infer_types()
+
+
+def _is_picture(output: Any) -> bool:
+    """True for an input with the axes of pictures, however its values have been rearranged."""
+    node = output.get_node()
+    if node.get_type_name() in ("Reshape", "Transpose"):
+        return _is_picture(node.input_value(0))
+    return node.get_type_name() == "Parameter" and len(output.get_partial_shape()) == 4
 
 
 def _is_large_matrix(output: Any) -> bool:
@@ -78,35 +78,66 @@ def _int8_rows(matrix: np.ndarray, meets_int8: bool = False) -> Any:
     return ops.multiply(ops.convert(rounded, "f32"), _constant(scales)).output(0)
 
 
-def _calibrate(model: Any, sources: list[Any], examples: Sequence[np.ndarray]) -> dict[Any, Activations]:
+def _int8_groups(matrix: np.ndarray) -> Any:
+    """The same with a scale for each group, which only the kernels for unrounded activations can read."""
+    outputs, channels = matrix.shape
+    if channels % GROUP:
+        return _int8_rows(matrix)
+    ops, groups = openvino().opset13, matrix.reshape(outputs, -1, GROUP)
+    scales = row_scales(matrix.reshape(-1, GROUP)).reshape(outputs, -1, 1)
+    rounded = ops.constant(np.rint(groups / scales).astype(np.int8))
+    scaled = ops.multiply(ops.convert(rounded, "f32"), _constant(scales))
+    return ops.reshape(scaled, [outputs, channels], special_zero=False).output(0)
+
+
+def _calibrate(model: Any, sources: list[Any], examples: Sequence[np.ndarray]) -> dict[Any, np.ndarray]:
+    """A sample `[row, channel]` of what each source holds on the examples."""
     ov, ops = openvino(), openvino().opset13
-    peaks = [ops.reduce_max(ops.abs(source), [0]) for source in sources]
     rows = [ops.slice(source, [0], [1 << 30], [ROW_STRIDE], [0]) for source in sources]
-    probe = core().compile_model(ov.Model([*peaks, *rows], model.get_parameters()), "CPU")
-    found = list(zip(*(probe(example).to_tuple() for example in examples), strict=True))
-    return {
-        source: Activations(np.max(found[number], 0), np.concatenate(found[len(sources) + number]))
-        for number, source in enumerate(sources)
-    }
+    probe = core().compile_model(ov.Model(rows, model.get_parameters()), "CPU")
+    found = zip(*(probe(example).to_tuple() for example in examples), strict=True)
+    return {source: np.concatenate(samples) for source, samples in zip(sources, found, strict=True)}
 
 
-def smoothing(peaks: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def smoothing(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """What each channel of the activations is divided by, and of the weights `[outputs, channel]` multiplied by.
 
-    It gives both the same range in each channel, and leaves the largest activation just below `TOP`.
+    It gives both the same size in each channel. A channel that is quiet on the examples may not be on photographs,
+    so none counts as much smaller than the median.
     """
-    peaks = np.maximum(peaks, 1e-3 * peaks.max() + 1e-12)
-    factors = np.sqrt(peaks / np.maximum(np.abs(weights).max(0), 1e-12))
-    return factors * (peaks / factors).max() * HEADROOM / TOP
+    sizes = np.sqrt(np.mean(rows**2, 0))
+    sizes = np.maximum(sizes, 0.3 * np.median(sizes) + 1e-6)
+    return np.sqrt(sizes / np.maximum(np.sqrt(np.mean(weights**2, 0)), 1e-6))
 
 
-def choose_treatment(rows: np.ndarray, weights: np.ndarray) -> Treatment:
-    """Both have been smoothed."""
-    allowed = TOLERANCE * np.linalg.norm(rows @ weights.T)
-    if np.linalg.norm((np.rint(rows) - rows) @ weights.T) <= allowed:
-        return "fixed"
-    steps = np.maximum(np.abs(rows).max(1, keepdims=True), 1e-12) / TOP
-    return "per_token" if np.linalg.norm((np.rint(rows / steps) * steps - rows) @ weights.T) <= allowed else "wide"
+def hadamard() -> np.ndarray:
+    """The rotation `[GROUP, GROUP]` whose values all have the same magnitude."""
+    matrix = np.ones((1, 1), np.float32)
+    while len(matrix) < GROUP:
+        matrix = np.block([[matrix, matrix], [matrix, -matrix]])
+    return matrix / GROUP**0.5
+
+
+def rotate(matrix: np.ndarray) -> np.ndarray:
+    """`rotate(x) @ rotate(w).T` equals `x @ w.T`."""
+    return (matrix.reshape(-1, GROUP) @ hadamard()).reshape(matrix.shape)
+
+
+def _rotated(source: Any, channels: int) -> Any:
+    """`rotate`, in the network."""
+    ops = openvino().opset13
+    groups = ops.reshape(source, [-1, GROUP], special_zero=False)
+    mixed = ops.matmul(groups, _constant(hadamard()), transpose_a=False, transpose_b=False)
+    return ops.reshape(mixed, [-1, channels], special_zero=False)
+
+
+def _int8_tokens(source: Any) -> tuple[Any, Any]:
+    """The activations as bytes, and the scale `[token, 1]` of each token."""
+    ops = openvino().opset13
+    largest = ops.maximum(ops.reduce_max(ops.abs(source), [1], keep_dims=True), _constant(1e-6))
+    steps = ops.multiply(largest, _constant(1 / TOP))
+    limits = [_constant(x) for x in (-TOP - 1, TOP, -TOP - 1, TOP)]
+    return ops.fake_quantize(ops.divide(source, steps), *limits, levels=256), steps
 
 
 def _convolve(source: Any, matrix: np.ndarray) -> Any:
@@ -118,27 +149,24 @@ def _convolve(source: Any, matrix: np.ndarray) -> Any:
     return ops.reshape(ops.transpose(found, [0, 2, 3, 1]), [-1, outputs], special_zero=False)
 
 
-def _quantize_products(source: Any, nodes: list[Any], seen: Activations | None, as_convolutions: bool) -> None:
+def _quantize_products(source: Any, nodes: list[Any], rows: np.ndarray | None, as_convolutions: bool) -> None:
+    """Without a sample of `rows`, only the weights are rounded."""
     ops = openvino().opset13
     matrices = [node.input_value(1).get_node().data for node in nodes]
     matrices = [x if node.get_transpose_b() else x.T for x, node in zip(matrices, nodes, strict=True)]
-    treatment: Treatment = "wide"
-    if seen:
-        stacked = np.concatenate(matrices)
-        factors = smoothing(seen.peaks, stacked)
-        treatment = choose_treatment(seen.rows / factors, stacked * factors)
-    is_int8 = treatment != "wide"
-    if is_int8:
-        matrices, source = [x * factors for x in matrices], ops.multiply(source, _constant(1 / factors[None]))
-        if treatment == "per_token":
-            largest = ops.maximum(ops.reduce_max(ops.abs(source), [1], keep_dims=True), _constant(1e-6))
-            steps = ops.multiply(largest, _constant(1 / TOP))
-            source = ops.divide(source, steps)
-        limits = [_constant(x) for x in (-TOP - 1, TOP, -TOP - 1, TOP)]
-        source = ops.fake_quantize(source, *limits, levels=256)
+    if rows is None:
+        for node, matrix in zip(nodes, matrices, strict=True):
+            product = ops.matmul(source, _int8_groups(matrix), transpose_a=False, transpose_b=True)
+            node.output(0).replace(product.output(0))
+        return
+    factors = smoothing(rows, np.concatenate(matrices))
+    matrices, source = [x * factors for x in matrices], ops.multiply(source, _constant(1 / factors[None]))
+    if len(factors) % GROUP == 0:
+        matrices, source = [rotate(x) for x in matrices], _rotated(source, len(factors))
+    source, steps = _int8_tokens(source)
     for node, matrix in zip(nodes, matrices, strict=True):
-        if is_int8 and as_convolutions:
+        if as_convolutions:
             product = _convolve(source, matrix)
         else:
-            product = ops.matmul(source, _int8_rows(matrix, is_int8), transpose_a=False, transpose_b=True)
-        node.output(0).replace((ops.multiply(product, steps) if treatment == "per_token" else product).output(0))
+            product = ops.matmul(source, _int8_rows(matrix, meets_int8=True), transpose_a=False, transpose_b=True)
+        node.output(0).replace(ops.multiply(product, steps).output(0))

@@ -1,5 +1,6 @@
 """The engine against the Keras models that it is converted from."""
 
+import dataclasses
 import json
 import os
 import subprocess
@@ -62,6 +63,18 @@ def one_product(rows, weights):
     return Graph(function, [rows], examples=[rows], model=kernel)
 
 
+def relative_error(ours, theirs):
+    return (np.linalg.norm(ours - theirs, axis=-1) / np.linalg.norm(theirs, axis=-1)).mean()
+
+
+@pytest.fixture
+def float32_between_products(monkeypatch):
+    """The rounding of bfloat16 would hide that of int8."""
+    monkeypatch.setattr("hierattn.engine.network.has_bfloat16", lambda: False)
+    monkeypatch.setattr(convert, "has_avx2", lambda: True)
+
+
+@pytest.mark.usefixtures("float32_between_products")
 @pytest.mark.parametrize("made_with_vnni", [False, True])
 @pytest.mark.parametrize("outliers", ["none", "channels", "tokens", "values"])
 def test_int8_keeps_its_error_small_whatever_the_outliers(outliers, made_with_vnni, monkeypatch):
@@ -73,18 +86,35 @@ def test_int8_keeps_its_error_small_whatever_the_outliers(outliers, made_with_vn
     elif outliers == "tokens":
         rows[7::15] *= 20
     elif outliers == "values":
-        monkeypatch.setattr(quantize, "TOLERANCE", 0.005)
-        rows[np.arange(300), np.arange(300) % 256] *= 20
-    monkeypatch.setattr(convert, "has_avx2", lambda: True)
+        rows[np.arange(300), np.arange(300) % 256] = 20
     monkeypatch.setattr(convert, "has_vnni", lambda: made_with_vnni)
-    chosen, choose = [], quantize.choose_treatment
-    monkeypatch.setattr(quantize, "choose_treatment", lambda *x: chosen.append(choose(*x)) or chosen[-1])
     network = cache.cached_network("a product", [outliers, made_with_vnni], "int8", lambda: one_product(rows, weights))
-    assert chosen == [{"tokens": "per_token", "values": "wide"}.get(outliers, "fixed")]
-    is_convolution = 'type="Convolution"' in (network.folder / "network.xml").read_text()
-    assert is_convolution == (outliers != "values" and not made_with_vnni)
-    assert cosines(network(rows)[0], rows @ weights).min() > 0.998
+    assert ('type="Convolution"' in (network.folder / "network.xml").read_text()) != made_with_vnni
+    for brightness in (1, 100):  # Photographs may reach far beyond the examples.
+        assert relative_error(network(brightness * rows)[0], brightness * rows @ weights) < 0.016
+    assert (network.folder / "network.bin").stat().st_size < 0.35 * weights.nbytes
+
+
+@pytest.mark.usefixtures("float32_between_products")
+def test_a_large_int8_weight_blurs_only_its_own_group():
+    random = np.random.default_rng(0)
+    rows, weights = random.standard_normal((8, 256), np.float32), random.standard_normal((256, 256), np.float32)
+    rows[:, : quantize.GROUP], weights[0] = 0, 100
+    graph = dataclasses.replace(one_product(rows, weights), examples=())
+    network = cache.cached_network("a product", "groups", "int8", lambda: graph)
+    assert relative_error(network(rows)[0], rows @ weights) < 0.012
     assert (network.folder / "network.bin").stat().st_size < 0.3 * weights.nbytes
+
+
+@pytest.mark.usefixtures("float32_between_products")
+def test_the_matrix_that_reads_the_pixels_is_not_rounded():
+    random = np.random.default_rng(0)
+    picture, weights = random.random((1, 16, 16, 3), np.float32), random.standard_normal((768, 128), np.float32)
+    kernel = tf.Variable(weights)
+    patches = tf.function(lambda x: [tf.reshape(x, [1, 768]) @ kernel])
+    graph = Graph(patches.get_concrete_function(tf.TensorSpec(picture.shape)), [picture], examples=[picture])
+    network = cache.cached_network("a patch", "pixels", "int8", lambda: graph)
+    assert relative_error(network(picture)[0], picture.reshape(1, 768) @ weights) < 1e-5
 
 
 @pytest.mark.parametrize("channels", [64, 65])
@@ -165,5 +195,5 @@ def test_the_published_encoders_match_keras(kind, monkeypatch):
     ours = features("float32")
     monkeypatch.setenv("HIERATTN_ENGINE", "tensorflow")
     assert cosines(ours, theirs := features("float32")).mean() > 0.9999
-    if kind == "smolvlm-256m":
-        assert cosines(features("int8"), theirs).mean() > 0.99
+    if kind not in ("resnet50", "detr"):
+        assert cosines(features("int8"), theirs).mean() > 0.995
