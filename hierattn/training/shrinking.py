@@ -26,12 +26,18 @@ def shrunk(model: keras.Model, start: Arrays, strength: float) -> Iterator[None]
 
 
 def best_strength(model: keras.Model, start: Arrays, loss: Callable[[], float]) -> float:
-    """Lowers the strength for as long as the loss falls. On a few dozen images, the loss is far steadier than CIDEr."""
+    """Lowers the strength for as long as the loss falls. On a few dozen images, the loss is far steadier than CIDEr.
+
+    It is 0 if the model was better before the phase, so the loss of what is kept is never above that.
+    """
+
+    def loss_at(strength: float) -> float:
+        with shrunk(model, start, strength):
+            return loss()
+
     best, lowest = STRENGTHS[0], float("inf")
     for strength in STRENGTHS:
-        with shrunk(model, start, strength):
-            found = loss()
-        if found >= lowest:
+        if (found := loss_at(strength)) >= lowest:
             break
         best, lowest = strength, found
-    return best
+    return 0.0 if loss_at(0.0) < lowest else best

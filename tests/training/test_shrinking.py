@@ -12,7 +12,7 @@ from hierattn.training.shrinking import best_strength
 from hierattn.training.validation import Validation
 
 
-@pytest.mark.parametrize(("ideal", "expected"), [(1.3, 1.0), (0.55, 0.5), (0.0, 0.1)])
+@pytest.mark.parametrize(("ideal", "expected"), [(1.3, 1.0), (0.55, 0.5), (0.08, 0.1), (-0.3, 0.0)])
 def test_the_strength_with_the_least_loss_is_found_and_the_model_is_left_as_trained(ideal, expected):
     model = tiny.captioner(tiny.settings("global"), fused=False).model
     trained = arrays(model)
