@@ -217,7 +217,7 @@ class Captioner:
                 continue
             # They are rounded to float16, like the records that the model was trained on.
             regions = {x: item.regions[f"{x}_features"].astype(np.float16) for x in config.model.branches}
-            vector = None  # The writer copies or reranks whenever it is given one.
+            vector = None
             if needs_vector:
                 vector = vector_in_grid(regions["global"]) if is_in_grid else item.regions[VECTOR][0]
             yield item, Subject(regions, vector=vector)

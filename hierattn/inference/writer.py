@@ -69,8 +69,9 @@ class Writer:
         settings = style.settings
         if style.sample:
             return [SampledSearch(rules, settings.max_steps, style.sample, style.count, seed, style.prefix)]
-        if self.neighbours is None or subject.vector is None or style.keeps_beam:
+        if not self.needs_vectors(style) or subject.vector is None or style.keeps_beam:
             return [BeamSearch(rules, settings, style.count, style.prefix)]
+        assert self.neighbours is not None
         # The model reads the copied captions too, which gives them its attention and its confidence.
         copied = map(self.vocabulary.encode, self.neighbours.best_captions(subject.vector))
         fitting = [tokens for tokens in copied if tokens and rules.allows(tokens)][:COPIED_CANDIDATES]
@@ -79,8 +80,9 @@ class Writer:
 
     def _ranked(self, subject: Subject, searches: Sequence[Search], style: Style) -> list[Arrays]:
         found = [hypothesis.arrays() for search in searches for hypothesis in search.results()]
-        if self.neighbours is None or subject.vector is None:
+        if not self.needs_vectors(style) or subject.vector is None:
             return found
+        assert self.neighbours is not None
         captions = [self.vocabulary.decode(output["tokens"]) for output in found]
         if style.keeps_beam:
             merits = self._reranker.merits(subject.vector, captions, beam_merits(found, style))
