@@ -1,5 +1,6 @@
 """Where users wait: extraction, captioning, start-up and the server, from JPEG files."""
 
+import dataclasses
 import http.client
 import json
 import os
@@ -20,7 +21,7 @@ from hierattn.benchmark.measure import peak_gigabytes, run_without_training
 from hierattn.config import schema
 from hierattn.datasets import scenes
 from hierattn.encoders.extractor import Extractor
-from hierattn.encoders.settings import best_precision
+from hierattn.encoders.settings import best_precision, best_precision_for
 from hierattn.errors import DownloadError, UserError
 from hierattn.inference.captioner import Captioner
 from hierattn.runtime import has_bfloat16, set_environment, share_one_heap, start_tensorflow
@@ -47,11 +48,15 @@ def _rate(work: Callable[[list[Path]], Any], paths: list[Path], warm_up: int) ->
 
 def _data(kind: str) -> schema.Data:
     encoders: Any = ("none", kind) if kind == "detr" else (kind, "none")
-    return schema.Data(
-        precision=best_precision(),
-        global_encoder=schema.GlobalEncoder(encoders[0]),
-        local_encoder=schema.LocalEncoder(encoders[1]),
-    )
+    data = schema.Data(global_encoder=schema.GlobalEncoder(encoders[0]), local_encoder=schema.LocalEncoder(encoders[1]))
+    return dataclasses.replace(data, precision=best_precision_for(data))
+
+
+def precision(case: str) -> str:
+    """The precision in which our side of a case runs."""
+    if case.startswith("extract_"):
+        return _data(case.removeprefix("extract_")).precision
+    return best_precision(allows_int8=case in ("smolvlm", "first_caption"))
 
 
 def convert(case: str) -> None:

@@ -108,7 +108,6 @@ def entry(
 def time_waiting(options: Namespace, peak: float) -> dict[str, dict[str, Any]]:
     from hierattn.benchmark import waiting
     from hierattn.console import say
-    from hierattn.encoders.settings import best_precision
 
     results = {}
     with tempfile.TemporaryDirectory() as name:
@@ -131,7 +130,7 @@ def time_waiting(options: Namespace, peak: float) -> dict[str, dict[str, Any]]:
             except DownloadError as error:
                 say(f"Skipped {case}: {error}")
                 continue
-            precision = best_precision(allows_int8=case in ("smolvlm", "first_caption"))
+            precision = waiting.precision(case)
             results[case] = entry(ours, baseline, unit, memory, None, peak, precision)
             say(f"{case}: {ours:.3g} {unit}" + (f", against {baseline:.3g}." if baseline else "."))
             if case == "smolvlm" and options.optimum:

@@ -64,7 +64,7 @@ def _export_saved_model(stored: "Run", phase: str | None, folder: Path, options:
     settings, _ = choose_decoder(stored.decoding, beam=options.beam)
     model = load_captioner(stored, phase)
     precision = Precision.named(stored.config.data.precision)
-    if stored.config.data.precision == "int8" and stored.config.model.rank:
+    if stored.config.data.precision == "int8" and (stored.config.model.rank or not stored.is_adapted):
         say("The run learnt from int8 features. A SavedModel has float32 ones; --format openvino keeps int8.")
     if options.portable:
         precision = dataclasses.replace(precision, dtype="float32")

@@ -54,7 +54,7 @@ def vector_in_grid(features: np.ndarray) -> np.ndarray:
 
 class Matcher:
     def __init__(self, precision: str | None = None) -> None:
-        """SigLIP has no int8, so that gets the best of the other precisions."""
+        """It never computes in int8, so that gets the best of the other precisions."""
         self.precision = precision if precision in ("float32", "bfloat16") else best_precision()
         self.identity = {"kind": "siglip_vector", "precision": self.precision, **SIGLIP_BASE.identity()}
         self._cache, self._is_on_engine = (

@@ -20,6 +20,8 @@ EncoderSettings = GlobalEncoder | LocalEncoder
 FeatureType = Literal["float32", "bfloat16", "int8"]
 #: The encoders that can compute in bfloat16 and run on the engine, beside those of pretrained captioners.
 BFLOAT16_ENCODERS = ("resnet50", "detr", "dinov2", "siglip")
+#: Those of them that are transformers, which have int8 too.
+INT8_ENCODERS = ("dinov2", "siglip")
 #: The version of each encoder's preprocessing, where it is not 1. A stored run needs the pixels that it was trained
 #: on, so a change to what an encoder sees gets a new version.
 NEWEST_PREPROCESSING = {"resnet152": 2}
@@ -38,7 +40,7 @@ def supports_bfloat16(spec: EncoderSettings) -> bool:
 
 
 def supports_int8(spec: EncoderSettings) -> bool:
-    return isinstance(spec, GlobalEncoder) and spec.belongs_to_captioner
+    return spec.kind in INT8_ENCODERS or (isinstance(spec, GlobalEncoder) and spec.belongs_to_captioner)
 
 
 def precision_of(spec: EncoderSettings, wanted: str) -> str:
@@ -54,6 +56,12 @@ def best_precision(allows_int8: bool = False) -> FeatureType:
     if allows_int8 and (chosen or library.is_preferred()):
         return "int8"
     return "bfloat16" if has_bfloat16() and not shutil.which("nvidia-smi") else "float32"
+
+
+def best_precision_for(data: Data) -> FeatureType:
+    """Beside a captioner of ours, int8 is known to be quicker only where there is no bfloat16."""
+    all_have_int8 = all(map(supports_int8, specs(data).values()))
+    return best_precision(data.global_encoder.belongs_to_captioner or (all_have_int8 and not has_bfloat16()))
 
 
 def runs_on_engine(spec: EncoderSettings, wanted: str) -> bool:
@@ -96,7 +104,7 @@ def settle_encoders(data: Data, earlier: Data | None = None) -> Data:
             named = next((x["precision"] for x in recorded.values() if "precision" in x), "float32")
             changes["precision"] = check_value(FeatureType, named, "the records' precision")
         elif any(map(supports_bfloat16, specs(data).values())):
-            changes["precision"] = best_precision(allows_int8=supports_int8(data.global_encoder))
+            changes["precision"] = best_precision_for(data)
         else:
             changes["precision"] = "float32"
     return dataclasses.replace(data, **changes)

@@ -17,7 +17,8 @@ def test_a_student_learns_its_teachers_captions_and_carries_on(demo, tmp_path, c
     for number in range(24):
         scenes.draw(number).save(photos / f"{number}.png")
     sizes = "model={embedding: 16, units: 16, local_units: 16, projection: 16, objects: 6}"
-    settings = [*TOY, "data.local_encoder.geometry=true", sizes, "phases.mle={steps: 40, validations: 1}"]
+    both_branches = ["model.kind=hierarchical", "data.local_encoder.geometry=true"]
+    settings = [*TOY, *both_branches, sizes, "phases.mle={steps: 40, validations: 1}"]
     command = ["distill", demo[0], photos, "--out", tmp_path / "student", "--num", 2, "--set", *settings]
     assert "did you mean" in refusal(capsys, *command, "model.unit=3") and not (tmp_path / "student").exists()
     assert here(*command) == 0 and "too few for a useful score" in capsys.readouterr().out

@@ -125,6 +125,28 @@ def test_bfloat16_is_in_the_identity_and_auto_follows_the_processor_or_an_earlie
 
 
 @pytest.mark.parametrize(
+    ("grid", "objects", "has_bfloat16", "has_engine", "chosen"),
+    [
+        ("siglip", "none", False, True, "int8"),
+        ("dinov2", "none", False, True, "int8"),
+        ("siglip", "none", True, True, "bfloat16"),
+        ("siglip", "none", False, False, "float32"),
+        ("siglip", "detr", False, True, "float32"),
+        ("resnet50", "none", False, True, "float32"),
+        ("smolvlm-256m", "none", True, True, "int8"),
+    ],
+)
+def test_auto_chooses_int8_only_where_it_is_quicker(grid, objects, has_bfloat16, has_engine, chosen, monkeypatch):
+    monkeypatch.delenv("HIERATTN_PRECISION")
+    monkeypatch.setattr(settings.shutil, "which", lambda _: None)
+    monkeypatch.setattr(settings, "has_bfloat16", lambda: has_bfloat16)
+    monkeypatch.setattr(settings.library, "is_preferred", lambda: has_engine)
+    data = Data(precision="auto", global_encoder=GlobalEncoder(grid), local_encoder=LocalEncoder(objects))
+    assert settle_encoders(data).precision == chosen
+    assert settle_encoders(data, Data()).precision == "float32"  # A run keeps what it began with.
+
+
+@pytest.mark.parametrize(
     "kind", ["smolvlm", *(pytest.param(x, marks=pytest.mark.real_weights) for x in BFLOAT16_ENCODERS)]
 )
 def test_bfloat16_kernels_and_their_float32_stand_ins_stay_near_float32(kind, tiny_model):
