@@ -34,10 +34,10 @@ def to_int8(model: Any, examples: Sequence[np.ndarray], as_convolutions: bool = 
         elif node.get_type_name() == "MatMul" and _is_large_matrix(node.input_value(1)):
             products[node.input_value(0)].append(node)
     # Pixels are mostly a patch's mean colour, which the first matrix cancels. Rounded, it no longer would.
-    products = {source: nodes for source, nodes in products.items() if not _is_picture(source)}
-    seen = _calibrate(model, list(products), examples) if examples else {}
-    for source, nodes in products.items():
-        _quantize_products(source, nodes, seen.get(source), as_convolutions)
+    sources = [source for source in products if not _is_picture(source)]
+    seen = _calibrate(model, sources, examples) if examples else {}
+    for source in sources:
+        _quantize_products(source, products[source], seen.get(source), as_convolutions)
     model.validate_nodes_and_infer_types()
 
 
