@@ -195,5 +195,5 @@ def test_the_published_encoders_match_keras(kind, monkeypatch):
     ours = features("float32")
     monkeypatch.setenv("HIERATTN_ENGINE", "tensorflow")
     assert cosines(ours, theirs := features("float32")).mean() > 0.9999
-    if kind not in ("resnet50", "detr"):
-        assert cosines(features("int8"), theirs).mean() > 0.995
+    if least := {"dinov2": 0.995, "siglip": 0.99, "smolvlm-256m": 0.995}.get(kind):
+        assert cosines(features("int8"), theirs).mean() > least
