@@ -14,7 +14,7 @@ from hierattn.config.schema import BRANCHES, Count, Data, GlobalEncoder, LocalEn
 from hierattn.config.validation import check_value
 from hierattn.engine import library
 from hierattn.errors import UserError
-from hierattn.runtime import has_bfloat16
+from hierattn.runtime import has_avx2, has_bfloat16
 
 EncoderSettings = GlobalEncoder | LocalEncoder
 FeatureType = Literal["float32", "bfloat16", "int8"]
@@ -59,9 +59,9 @@ def best_precision(allows_int8: bool = False) -> FeatureType:
 
 
 def best_precision_for(data: Data) -> FeatureType:
-    """Beside a captioner of ours, int8 is known to be quicker only where there is no bfloat16."""
-    all_have_int8 = all(map(supports_int8, specs(data).values()))
-    return best_precision(data.global_encoder.belongs_to_captioner or (all_have_int8 and not has_bfloat16()))
+    """Beside a captioner of ours, int8 is known to be quicker only with AVX2 and without bfloat16."""
+    is_quicker = all(map(supports_int8, specs(data).values())) and has_avx2() and not has_bfloat16()
+    return best_precision(allows_int8=data.global_encoder.belongs_to_captioner or is_quicker)
 
 
 def runs_on_engine(spec: EncoderSettings, wanted: str) -> bool:

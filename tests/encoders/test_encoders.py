@@ -140,10 +140,13 @@ def test_auto_chooses_int8_only_where_it_is_quicker(grid, objects, has_bfloat16,
     monkeypatch.delenv("HIERATTN_PRECISION")
     monkeypatch.setattr(settings.shutil, "which", lambda _: None)
     monkeypatch.setattr(settings, "has_bfloat16", lambda: has_bfloat16)
+    monkeypatch.setattr(settings, "has_avx2", lambda: True)
     monkeypatch.setattr(settings.library, "is_preferred", lambda: has_engine)
     data = Data(precision="auto", global_encoder=GlobalEncoder(grid), local_encoder=LocalEncoder(objects))
     assert settle_encoders(data).precision == chosen
     assert settle_encoders(data, Data()).precision == "float32"  # A run keeps what it began with.
+    monkeypatch.setattr(settings, "has_avx2", lambda: False)
+    assert (settle_encoders(data).precision == "int8") == (grid == "smolvlm-256m")
 
 
 @pytest.mark.parametrize(
