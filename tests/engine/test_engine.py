@@ -90,6 +90,7 @@ def test_int8_keeps_its_error_small_whatever_the_outliers(outliers, made_with_vn
     monkeypatch.setattr(convert, "has_vnni", lambda: made_with_vnni)
     network = cache.cached_network("a product", [outliers, made_with_vnni], "int8", lambda: one_product(rows, weights))
     assert ('type="Convolution"' in (network.folder / "network.xml").read_text()) != made_with_vnni
+    assert cosines(network(rows)[0], rows @ weights).min() > 0.998
     for brightness in (1, 100):  # Photographs may reach far beyond the examples.
         assert relative_error(network(brightness * rows)[0], brightness * rows @ weights) < 0.016
     assert (network.folder / "network.bin").stat().st_size < 0.35 * weights.nbytes
