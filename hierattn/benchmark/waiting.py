@@ -1,6 +1,5 @@
 """Where users wait: extraction, captioning, start-up and the server, from JPEG files."""
 
-import dataclasses
 import http.client
 import json
 import os
@@ -21,7 +20,7 @@ from hierattn.benchmark.measure import peak_gigabytes, run_without_training
 from hierattn.config import schema
 from hierattn.datasets import scenes
 from hierattn.encoders.extractor import Extractor
-from hierattn.encoders.settings import best_precision, best_precision_for
+from hierattn.encoders.settings import best_precision, settle_encoders
 from hierattn.errors import DownloadError, UserError
 from hierattn.inference.captioner import Captioner
 from hierattn.runtime import has_bfloat16, set_environment, share_one_heap, start_tensorflow
@@ -48,8 +47,8 @@ def _rate(work: Callable[[list[Path]], Any], paths: list[Path], warm_up: int) ->
 
 def _data(kind: str) -> schema.Data:
     encoders: Any = ("none", kind) if kind == "detr" else (kind, "none")
-    data = schema.Data(global_encoder=schema.GlobalEncoder(encoders[0]), local_encoder=schema.LocalEncoder(encoders[1]))
-    return dataclasses.replace(data, precision=best_precision_for(data))
+    grid, objects = schema.GlobalEncoder(encoders[0]), schema.LocalEncoder(encoders[1])
+    return settle_encoders(schema.Data(precision="auto", global_encoder=grid, local_encoder=objects))
 
 
 def precision(case: str) -> str:

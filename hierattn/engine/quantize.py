@@ -71,23 +71,26 @@ def row_scales(matrix: np.ndarray, meets_int8: bool = False) -> np.ndarray:
     return np.maximum(peaks, 1e-12) / TOP
 
 
-def _int8_rows(matrix: np.ndarray, meets_int8: bool = False) -> Any:
-    """The matrix as bytes and a scale for each row, in the pattern that OpenVINO fuses into its reader."""
-    ops, scales = openvino().opset13, row_scales(matrix, meets_int8)
-    rounded = ops.constant(np.rint(matrix / scales).astype(np.int8))
+def _in_bytes(values: np.ndarray, scales: np.ndarray) -> Any:
+    """The values as bytes times their scales, in the pattern that OpenVINO fuses into their reader."""
+    ops = openvino().opset13
+    rounded = ops.constant(np.rint(values / scales).astype(np.int8))
     return ops.multiply(ops.convert(rounded, "f32"), _constant(scales)).output(0)
 
 
+def _int8_rows(matrix: np.ndarray, meets_int8: bool = False) -> Any:
+    """The matrix with a scale for each row."""
+    return _in_bytes(matrix, row_scales(matrix, meets_int8))
+
+
 def _int8_groups(matrix: np.ndarray) -> Any:
-    """The same with a scale for each group, which only the kernels for unrounded activations can read."""
+    """The matrix with a scale for each group, which only the kernels for unrounded activations can read."""
     outputs, channels = matrix.shape
     if channels % GROUP:
         return _int8_rows(matrix)
-    ops, groups = openvino().opset13, matrix.reshape(outputs, -1, GROUP)
     scales = row_scales(matrix.reshape(-1, GROUP)).reshape(outputs, -1, 1)
-    rounded = ops.constant(np.rint(groups / scales).astype(np.int8))
-    scaled = ops.multiply(ops.convert(rounded, "f32"), _constant(scales))
-    return ops.reshape(scaled, [outputs, channels], special_zero=False).output(0)
+    groups = _in_bytes(matrix.reshape(outputs, -1, GROUP), scales)
+    return openvino().opset13.reshape(groups, [outputs, channels], special_zero=False).output(0)
 
 
 def _calibrate(model: Any, sources: list[Any], examples: Sequence[np.ndarray]) -> dict[Any, np.ndarray]:

@@ -1,5 +1,6 @@
 """From images' regions to their captions, for one run or an ensemble. It needs no TensorFlow on the engine."""
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 
@@ -59,6 +60,8 @@ class Writer:
         """For each image its captions, the best first: `tokens`, with the attention and `log_probability` of each."""
         if not subjects:
             return []
+        if not self.needs_vectors(style):  # An image without a vector is captioned by the model alone.
+            subjects = [dataclasses.replace(subject, vector=None) for subject in subjects]
         rules = Rules(style.wording, self.vocabulary)
         searches = [self._searches(subject, style, rules, [*seed, number]) for number, subject in enumerate(subjects)]
         sessions = [member.start(subjects) for member in self.members]
@@ -69,9 +72,8 @@ class Writer:
         settings = style.settings
         if style.sample:
             return [SampledSearch(rules, settings.max_steps, style.sample, style.count, seed, style.prefix)]
-        if not self.needs_vectors(style) or subject.vector is None or style.keeps_beam:
+        if self.neighbours is None or subject.vector is None or style.keeps_beam:
             return [BeamSearch(rules, settings, style.count, style.prefix)]
-        assert self.neighbours is not None
         # The model reads the copied captions too, which gives them its attention and its confidence.
         copied = map(self.vocabulary.encode, self.neighbours.best_captions(subject.vector))
         fitting = [tokens for tokens in copied if tokens and rules.allows(tokens)][:COPIED_CANDIDATES]
@@ -80,9 +82,8 @@ class Writer:
 
     def _ranked(self, subject: Subject, searches: Sequence[Search], style: Style) -> list[Arrays]:
         found = [hypothesis.arrays() for search in searches for hypothesis in search.results()]
-        if not self.needs_vectors(style) or subject.vector is None:
+        if self.neighbours is None or subject.vector is None:
             return found
-        assert self.neighbours is not None
         captions = [self.vocabulary.decode(output["tokens"]) for output in found]
         if style.keeps_beam:
             merits = self._reranker.merits(subject.vector, captions, beam_merits(found, style))
