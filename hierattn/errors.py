@@ -16,6 +16,10 @@ class TooLarge(UserError):
     """Input past a stated limit."""
 
 
+class Abandoned(Exception):
+    """Nobody waits for this work any more."""
+
+
 class Stopped(BaseException):
     """Ctrl-C or SIGTERM arrived. Finished work is kept."""
 
@@ -29,3 +33,10 @@ def suggest(name: str, known: Iterable[str]) -> str:
     known = sorted(known)
     close = difflib.get_close_matches(name, known, 1)
     return f"did you mean {close[0]}?" if close else f"the choices are {', '.join(known)}"
+
+
+def explain(error: Exception) -> str:
+    """Any error as one line, for a page that cannot show a traceback."""
+    return " ".join(
+        (str(error) if isinstance(error, UserError | OSError) else f"{type(error).__name__}: {error}").split()
+    )

@@ -7,8 +7,8 @@ import json
 import os
 import re
 import shutil
-import tempfile
 import threading
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -80,23 +80,62 @@ def version_of(path: Path) -> tuple[int, ...]:
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
-def replace_if_unchanged(path: Path, content: bytes, version: tuple[int, ...]) -> tuple[int, ...] | None:
-    """Writes a file that a person may be editing. Returns its new version, or None if it no longer had `version`."""
-    scratch = _scratch_for(path)
+def replace_if_unchanged(
+    path: Path, content: bytes, version: tuple[int, ...], keeps_date: bool = False
+) -> tuple[int, ...] | None:
+    """Writes a file that a person may be editing. Returns its new version, or None if it no longer had `version`.
+
+    The file keeps its owner, permissions and extended attributes, and a link to it stays a link.
+    """
+    path = Path(os.path.realpath(path))
+    scratch, before = _scratch_for(path), path.stat() if path.exists() else None
     try:
-        with scratch.open("wb") as stream:
-            stream.write(content)
-            stream.flush()
-            os.fsync(stream.fileno())
-        if version and path.exists():
-            shutil.copymode(path, scratch)
+        _write_to_disk(scratch, content, "wb")
+        can_be_swapped = before is None or _copy_attributes(path, before, scratch)
+        if before and keeps_date:
+            os.utime(scratch, ns=(before.st_atime_ns, before.st_mtime_ns))
         written = version_of(scratch)
         if version_of(path) != version:
             return None
-        scratch.replace(path)
-        return written
+        if can_be_swapped:
+            scratch.replace(path)
+            return written
+        _overwrite(path, content, scratch)
+        if before and keeps_date:
+            with contextlib.suppress(PermissionError):  # Only a file's owner may set its date.
+                os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+        return version_of(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def _write_to_disk(path: Path, content: bytes, mode: str) -> None:
+    with path.open(mode) as stream:
+        stream.write(content)
+        stream.truncate()
+        stream.flush()
+        os.fsync(stream.fileno())
+
+
+def _copy_attributes(path: Path, status: os.stat_result, scratch: Path) -> bool:
+    """False if a new file cannot be made just like the old one. Python reads extended attributes only on Linux."""
+    if status.st_nlink > 1 or not hasattr(os, "listxattr"):
+        return False
+    try:
+        os.chown(scratch, status.st_uid, status.st_gid)
+    except OSError:
+        return False
+    shutil.copystat(path, scratch)
+    os.utime(scratch)
+    return True
+
+
+def _overwrite(path: Path, content: bytes, scratch: Path) -> None:
+    """Writes into the file itself. A kill could tear that, so a whole copy lies beside it until it is done."""
+    path.open("rb+").close()  # A file that may not be written is refused before that copy is left.
+    whole = scratch.replace(path.with_name(f"{path.name[:50]}.{os.getpid()}.recovered"))
+    _write_to_disk(path, content, "rb+")
+    whole.unlink()
 
 
 @contextlib.contextmanager
@@ -125,12 +164,27 @@ def check_writable(path: Path, is_folder: bool = False) -> None:
         raise UserError(f"cannot write {path}: it is a {'file' if is_folder else 'folder'}")
     if path.exists() and not (os.access(path, os.W_OK) and (is_folder or path.is_file())):
         raise UserError(f"cannot write {path}: it is read-only, or not a regular file")
-    nearest = path.absolute() if is_folder else path.absolute().parent
-    folder = next(p for p in (nearest, *nearest.parents) if p.exists())
     try:
-        tempfile.TemporaryFile(dir=folder).close()
+        _try_creating_in(path if is_folder else path.absolute().parent)
     except OSError as error:
         raise UserError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _try_creating_in(folder: Path) -> None:
+    """It tries once. On Windows, `tempfile` would retry a refusal for hours (CPython issue 66305)."""
+    nearest = next(place for place in (folder.absolute(), *folder.absolute().parents) if os.path.exists(place))
+    probe = nearest / f".hierattn-{uuid.uuid4().hex}"
+    os.close(os.open(probe, os.O_CREAT | os.O_EXCL | os.O_WRONLY))
+    probe.unlink()
+
+
+def can_create_in(folder: Path) -> bool:
+    """The folder itself need not exist yet."""
+    try:
+        _try_creating_in(folder)
+    except OSError:
+        return False
+    return True
 
 
 def check_free_space(folder: Path, size: int, advice: str) -> None:
@@ -176,9 +230,10 @@ def file_digest(path: Path) -> str:
     return hasher.hexdigest()[:16]
 
 
-def status_key(path: Path) -> str:
-    status = path.stat()
-    return digest([str(path.absolute()), status.st_size, status.st_mtime_ns, status.st_ctime_ns])
+def status_of(path: Path) -> list[int]:
+    """It changes with the file's content, also where a program has put the file's date back."""
+    status = os.stat(path)
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
 
 def read_or_empty(path: Path, kind: type) -> Any:
@@ -189,29 +244,9 @@ def read_or_empty(path: Path, kind: type) -> Any:
     return kind()
 
 
-def content_digests(paths: list[Path]) -> dict[Path, str]:
-    """The digest of each file that can be read. The cache keeps it until the file's size or times change."""
-    if not paths:
-        return {}
-    memo = cache_folder() / "digests" / f"{digest(os.path.commonpath(paths))}.json"
-    known = read_or_empty(memo, dict)
-    current, result = {}, {}
-    for path in paths:
-        with contextlib.suppress(OSError):  # Whoever opens the file will name it.
-            key = status_key(path)
-            result[path] = current[key] = known.get(key) or file_digest(path)
-    if current != known:
-        with contextlib.suppress(OSError):  # A cache that cannot be written only costs time.
-            write_json(memo, current, None)
-    return result
-
-
 def lock(path: Path) -> filelock.BaseFileLock:
     """A lock held by the operating system, so it ends with its process."""
     path.parent.mkdir(parents=True, exist_ok=True)
+    if not path.exists():  # On Windows, filelock would take a refusal for a busy lock, and wait for ever.
+        _try_creating_in(path.parent)
     return filelock.FileLock(path)
-
-
-def cache_folder() -> Path:
-    base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return Path(os.environ.get("HIERATTN_CACHE") or base / "hierattn").absolute()

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
-from hierattn import files
+from hierattn import cache
 from hierattn.console import say
 from hierattn.errors import DownloadError, UserError
 
@@ -29,7 +29,7 @@ class ModelFolder:
 
     def weights_digest(self) -> str:
         path = self.file(WEIGHTS)
-        return files.content_digests([path]).get(path) or files.file_digest(path)
+        return cache.file_digest(path)
 
     def identity(self) -> dict[str, str]:
         return {"weights": self.weights_digest()}
@@ -64,7 +64,7 @@ class Repository:
     def _is_whole(self, path: Path) -> bool:
         """The cache remembers the weights' digest, so a large file is read once, and again only if it changes."""
         if path.name == WEIGHTS:
-            return files.content_digests([path]).get(path) == self.digest
+            return cache.file_digests([path]).get(path) == self.digest
         content, blob = path.read_bytes(), path.resolve().name
         if len(blob) == 40:  # The hub's cache names a small file after its Git hash.
             return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest() == blob

@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import functools
 import importlib
+import importlib.util
 import os
 import platform
 import re
@@ -13,7 +14,6 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Iterator
-from pathlib import Path
 
 from hierattn.console import say
 
@@ -119,6 +119,40 @@ def has_gpu() -> bool:
     return bool(tf.config.get_visible_devices("GPU"))
 
 
+def uses_gpu() -> bool:
+    """Whether TensorFlow would compute on a GPU. Starting it takes seconds, so it is asked only if it could."""
+    if "tensorflow" not in sys.modules:
+        is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+        if sys.platform != "linux" or is_hidden or not shutil.which("nvidia-smi") or not _has_cudnn():
+            return False
+        import_tensorflow_quietly()
+    return has_gpu()
+
+
+@functools.cache
+def _has_cudnn() -> bool:
+    """TensorFlow passes over a GPU without this library, which pip or the system may have installed."""
+    if importlib.util.find_spec("nvidia") and importlib.util.find_spec("nvidia.cudnn"):
+        return True
+    for name in ("libcudnn.so.9", "libcudnn.so.8"):
+        with contextlib.suppress(OSError):
+            return bool(ctypes.CDLL(name))
+    return False
+
+
+@contextlib.contextmanager
+def exact_products() -> Iterator[None]:
+    """For a check that two computations agree. By default, recent GPUs round a product's inputs to 10 bits."""
+    import tensorflow as tf
+
+    was_rounding = tf.config.experimental.tensor_float_32_execution_enabled()
+    tf.config.experimental.enable_tensor_float_32_execution(False)
+    try:
+        yield
+    finally:
+        tf.config.experimental.enable_tensor_float_32_execution(was_rounding)
+
+
 @functools.cache
 def has_xla() -> bool:
     """Tries a trivial compilation. That also keeps XLA's announcement of its first one out of a command's output."""
@@ -131,25 +165,3 @@ def has_xla() -> bool:
         say("This device has no XLA, so attention runs without it.")
         return False
     return True
-
-
-@functools.cache
-def processor_flags() -> list[str]:
-    """The instructions that the processor has. We can tell only on x86 Linux."""
-    with contextlib.suppress(OSError):
-        if found := re.search(r"^flags\s*:(.*)", Path("/proc/cpuinfo").read_text(encoding="utf-8"), re.MULTILINE):
-            return found[1].split()
-    return []
-
-
-def has_avx2() -> bool:
-    return "avx2" in processor_flags()
-
-
-def has_vnni() -> bool:
-    """True if the processor multiplies bytes and adds them up in one instruction, which Intel calls VNNI."""
-    return "avx512_vnni" in processor_flags() or "avx_vnni" in processor_flags()
-
-
-def has_bfloat16() -> bool:
-    return "avx512_bf16" in processor_flags() or "amx_bf16" in processor_flags()

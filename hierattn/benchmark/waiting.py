@@ -21,9 +21,10 @@ from hierattn.config import schema
 from hierattn.datasets import scenes
 from hierattn.encoders.extractor import Extractor
 from hierattn.encoders.settings import best_precision, settle_encoders
+from hierattn.engine.processor import has_bfloat16
 from hierattn.errors import DownloadError, UserError
 from hierattn.inference.captioner import Captioner
-from hierattn.runtime import has_bfloat16, set_environment, share_one_heap, start_tensorflow
+from hierattn.runtime import set_environment, share_one_heap, start_tensorflow
 
 PHOTOGRAPHS, TOKENS, CLIENTS = 32, 40, 16
 #: We and the peer run the same model with the same instruction.

@@ -52,6 +52,7 @@ class Columns:
     images: list[str]  # The best first.
     captions: list[str]
     split: str | None
+    marks: str | None  # Those of drafts.
     unread: list[str]
 
     def image(self, cells: dict[str, Any]) -> str:
@@ -92,6 +93,11 @@ def _marks(column: str) -> str | None:
     return split_named(re.sub(r"^(is|in|for)_?", "", key_of(column)))
 
 
+def is_split_column(name: str, value: Any) -> bool:
+    """True if a cell may say which split its image is in."""
+    return bool(LIKE_SPLIT.search(key_of(name)) or _marks(name)) or _text(value) in SPLIT_NAMES
+
+
 def choose_columns(table: Table, path: Path, data: Data) -> Columns:
     values: dict[str, list[Any]] = {}
     for row in table.rows:
@@ -105,7 +111,8 @@ def choose_columns(table: Table, path: Path, data: Data) -> Columns:
         return [name for name in values if {key_of(name), stem_of(name)} & set(_named(given))]
 
     images = chosen("image_column", data.image_column) or _image_columns(table, path, values)
-    others = {name: found for name, found in values.items() if name not in (*images, drafts.COLUMN) and found}
+    marks = next((name for name, found in values.items() if drafts.is_mark_column(name, found)), None)
+    others = {name: found for name, found in values.items() if name not in (*images, marks) and found}
     captions = chosen("caption_column", data.caption_column) or _caption_columns(table, path, values, others)
     others = {name: found for name, found in others.items() if name not in captions}
     split = (
@@ -114,7 +121,7 @@ def choose_columns(table: Table, path: Path, data: Data) -> Columns:
         else next(iter(chosen("splits", data.splits) or _split_columns(path, others)), None)
     )
     unread = [] if table.format == "coco" else [name for name in others if name not in (split, "cocoid", "imgid")]
-    return Columns(images, captions, split, unread)
+    return Columns(images, captions, split, marks, unread)
 
 
 def _no_column(path: Path, what: str, values: dict[str, list[Any]]) -> NotCaptions:

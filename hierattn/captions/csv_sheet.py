@@ -1,17 +1,15 @@
 """A CSV file of captions in memory. Whatever is not changed is written back exactly as it was read."""
 
 import csv
-import functools
 import io
 import itertools
-import os
-from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from hierattn.captions import drafts
 from hierattn.captions.columns import choose_columns, is_header, key_of
+from hierattn.captions.csv_index import Record, RowIndex
 from hierattn.captions.drafts import Mark
 from hierattn.captions.readers.delimited import quoting_of, split_line
 from hierattn.captions.split_names import SEEDED
@@ -19,35 +17,18 @@ from hierattn.captions.store import Caption, Draft, first_of
 from hierattn.captions.tables import DELIMITERS, TOP, Row, Table
 from hierattn.config.schema import Data
 from hierattn.errors import UserError
-from hierattn.files import file_digest
-from hierattn.text.cleaning import clean_name, from_cell, one_line, printable, to_cell
+from hierattn.text.cleaning import from_cell, one_line, printable, to_cell
 
 BYTE_ORDER_MARK = "\ufeff"
 #: The column of captions that a sheet of facts is imagined to have, so that it is read as the others are.
 SPARE_CAPTIONS = "caption"
 
 
-@dataclass
-class Record:
-    """One row. `text` is the row as the file has it, line end included."""
-
-    cells: list[str]
-    text: str
-
-    def cell(self, column: int | None) -> str:
-        return self.cells[column] if column is not None and column < len(self.cells) else ""
-
-
-def _stem(name: str) -> str:
-    return os.path.splitext(clean_name(name).rpartition("/")[2])[0].casefold()
-
-
 class Sheet:
     def __init__(self, text: str, path: Path, for_facts: bool = False) -> None:
         """A sheet that is read only `for_facts` needs no column of captions."""
         self._spare = [SPARE_CAPTIONS] if for_facts else []
-        self.path, self._real_folder = path, functools.cache(os.path.realpath)
-        self._bases = [*map(str, path.absolute().parents), os.curdir]
+        self.path = path
         if not text.lstrip(BYTE_ORDER_MARK).strip():
             separator = "\t" if path.suffix.lower() == ".tsv" else ","
             # Excel needs the mark to read UTF-8.
@@ -59,10 +40,8 @@ class Sheet:
         self.quoting = quoting_of(lines[start:], self.delimiter)
         self.header, *self.records = self._records(lines, start)
         self._choose_columns()
-        self._by_stem: dict[str, list[Record]] = defaultdict(list)
-        for record in self.records:
-            self._by_stem[_stem(self._name(record))].append(record)
-        self._by_image: dict[str, dict[str | None, list[Record]]] = {}
+        self._index = RowIndex(path, self.records, self._name, self._mark)
+        self._rows_of = self._index.rows_of
 
     def _find_header(self, lines: list[str]) -> tuple[int, str]:
         for (number, line), delimiter in itertools.product(enumerate(lines[:TOP]), DELIMITERS):
@@ -93,13 +72,13 @@ class Sheet:
         self.names, self.columns = names, choose_columns(table, self.path, data)
         self.image_column = names.index(self.columns.images[0])
         self.caption_columns = [place for place, name in enumerate(names) if name in self.columns.captions]
-        places = {key_of(name): place for place, name in enumerate(names)}
-        self.confidence_column, self.mark_column = places.get("confidence"), places.get(drafts.COLUMN)
-
-    def _comparable(self, path: str | Path) -> str:
-        """The same for two paths to one image, also where one leads through a linked folder."""
-        folder, name = os.path.split(os.path.abspath(path))
-        return clean_name(printable(os.path.join(self._real_folder(folder), name)))
+        columns = ([record.cell(place) for record in self.records] for place in range(len(names)))
+        marks = (place for place, cells in enumerate(columns) if drafts.is_mark_column(names[place], cells))
+        self.mark_column = next(marks, None)
+        self.confidence_column = next((place for place, x in enumerate(names) if key_of(x) == "confidence"), None)
+        filled = [cell for record in self.records if (cell := record.cell(self.confidence_column).strip())]
+        if filled and not any(map(drafts.looks_like_confidence, filled)):
+            self.confidence_column = None  # The person keeps something else under that name.
 
     def _name(self, record: Record) -> str:
         if len(self.columns.images) == 1:
@@ -109,54 +88,24 @@ class Sheet:
     def _mark(self, record: Record) -> Mark | None:
         return Mark.parse(from_cell(record.cell(self.mark_column)))
 
-    def _locate(self, record: Record) -> str | None:
-        """The file that a row names, or None if there is none.
-
-        Names are relative to the CSV file. One that we did not write may have been typed from a folder above it, or
-        from the working directory.
-        """
-        name = self._name(record).strip().replace("\\", "/")
-        paths = (os.path.join(base, name) for base in self._bases)
-        return next((self._comparable(path) for path in paths if os.path.isfile(path)), None)
-
-    def _rows_of(self, image: Path) -> list[Record]:
-        stem, target = _stem(printable(image.name)), self._comparable(image)
-        if stem not in self._by_image:
-            self._by_image[stem] = defaultdict(list)
-            for record in self._by_stem.get(stem, []):
-                self._by_image[stem][self._locate(record)].append(record)
-        found = self._by_image[stem]
-        if not found[None]:
-            return found[target]
-        return found[target] + [record for record in found[None] if self._could_name(record, image)]
-
-    def _could_name(self, record: Record, image: Path) -> bool:
-        """For a name that leads to no file: it may be from another computer, in another case, or have no extension."""
-        theirs = "/" + clean_name(self._name(record)).casefold()
-        full, relative = (
-            clean_name(name).casefold()
-            for name in (self._comparable(image), "/" + self._relative(image).split("../")[-1])
-        )
-        mark = self._mark(record)
-        if mark and (not image.is_file() or mark.image != file_digest(image)):
-            return False  # This row is about another picture, which has been moved or deleted.
-        return theirs.endswith(relative) or full.endswith(theirs) or os.path.splitext(full)[0].endswith(theirs)
-
-    def _relative(self, image: Path) -> str:
-        folder = os.path.abspath(self.path.parent)
-        if not Path(os.path.abspath(image)).is_relative_to(folder):
-            image, folder = Path(self._comparable(image)), os.path.realpath(folder)
-        try:
-            return printable(Path(os.path.relpath(image, folder)).as_posix())
-        except ValueError:  # On Windows, the two are on different drives.
-            return printable(image.as_posix())
+    def follow_moves(self, images: Sequence[Path]) -> bool:
+        """Renames the rows of the images that have been moved. Returns True if there were any."""
+        moves = self._index.follow_moves(images) if images else {}
+        if len(self.columns.images) > 1:  # A name that several columns share is left as it is.
+            return False
+        for record, image in moves.items():
+            self._change(record, {self.image_column: to_cell(self._index.name_for(image))})
+        return bool(moves)
 
     def _captions_in(self, record: Record) -> list[Caption]:
         mark, found = self._mark(record), []
         for column in self.caption_columns:
             if text := from_cell(record.cell(column)).strip():
                 is_draft = mark is not None and mark.fits(text)
-                found.append(Caption(text, is_draft, mark, _number(record.cell(self.confidence_column))))
+                confidence = (
+                    mark.confidence if mark and mark.version > 1 else _number(record.cell(self.confidence_column))
+                )
+                found.append(Caption(text, is_draft, mark, confidence))
         return found
 
     def captions(self, image: Path) -> list[Caption]:
@@ -189,13 +138,14 @@ class Sheet:
         before = [record.cells[:] for record in rows]
         while len(rows) < len(draft.captions):
             rows.append(self._add_row(image))
-        for record, (text, confidence) in zip(rows, draft.captions.items(), strict=False):
+        for record, text in zip(rows, draft.captions, strict=False):
+            mark = draft.mark_of(text)
             changes: dict[int | None, str] = {
                 self.caption_columns[0]: to_cell(text),
-                self.mark_column: to_cell(printable(Mark.of(draft.model, draft.content, text))),
+                self.mark_column: to_cell(printable(mark)),
             }
             if self._confidence_is_ours(record):
-                changes[self.confidence_column] = str(round(confidence, 3))
+                changes[self.confidence_column] = "" if mark.confidence is None else str(mark.confidence)
             self._change(record, changes)
         for record in rows[len(draft.captions) :]:
             self._remove_draft(record)
@@ -213,11 +163,13 @@ class Sheet:
         text = new.text if new else ""
         text = " ".join(text.split()) if self.quoting == csv.QUOTE_NONE else text
         changes: dict[int | None, str] = {next(holding, self.caption_columns[0]): to_cell(text)}
+        mark = new.mark if new and new.is_draft else None
         if self._confidence_is_ours(record):
-            changes[self.confidence_column] = str(round(new.confidence, 3)) if new and new.confidence else ""
-        if new and new.is_draft:
+            confidence = new.confidence if new and mark else None
+            changes[self.confidence_column] = "" if confidence is None else str(round(confidence, 3))
+        if mark:
             self._add_mark_column()
-            changes[self.mark_column] = to_cell(printable(new.mark))
+            changes[self.mark_column] = to_cell(printable(mark))
         elif self._mark(record):
             changes[self.mark_column] = ""
         self._change(record, changes)
@@ -229,14 +181,17 @@ class Sheet:
             self.header.text = self.header.text.rstrip(" \r\n") + self.delimiter + drafts.COLUMN + self.line_end
 
     def _confidence_is_ours(self, record: Record) -> bool:
-        cell = record.cell(self.confidence_column)
-        return not cell.strip() or (self._mark(record) is not None and _number(cell) is not None)
+        """A mark says which confidence was written with it. One of version 1 does not, so the number's form decides."""
+        cell, mark = record.cell(self.confidence_column).strip(), self._mark(record)
+        if not (cell and mark):
+            return not cell
+        return _number(cell) == mark.confidence if mark.version > 1 else bool(re.fullmatch(r"0[.,]\d{3}", cell))
 
     def _add_row(self, image: Path) -> Record:
-        record, stem = Record([], ""), _stem(printable(image.name))
-        self._change(record, {self.image_column: to_cell(self._relative(image))})
+        record = Record([], "")
+        self._change(record, {self.image_column: to_cell(self._index.name_for(image))})
         self.records.append(record)
-        self._by_image[stem][self._comparable(image)].append(record)
+        self._index.add(record, image)
         return record
 
     def _remove_draft(self, record: Record) -> None:

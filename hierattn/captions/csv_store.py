@@ -27,6 +27,7 @@ class CsvStore(CaptionStore):
         #: All of this job's drafts. An editor that opened the file earlier may save it without them.
         self._drafts: dict[Path, Draft] = {}
         self._edited: set[Path] = set()
+        self._images: Sequence[Path] = ()  # Those whose rows follow them when they are moved.
         self._next_save, self._has_news = -math.inf, False
         self._read()
 
@@ -37,7 +38,8 @@ class CsvStore(CaptionStore):
         except UnicodeDecodeError:
             raise UserError(f"{self.path} is not a CSV file in UTF-8; save it as one, or choose another name") from None
         self._sheet, self._status_when_read = Sheet(text, self.path), status
-        changes = [self._sheet.put(image, draft) for image, draft in self._drafts.items()]
+        changes = [self._sheet.follow_moves(self._images)]
+        changes += [self._sheet.put(image, draft) for image, draft in self._drafts.items()]
         changes += [self._sheet.remove_old_marks(image) for image in self._edited]
         self._is_changed = any(changes)
 
@@ -47,21 +49,27 @@ class CsvStore(CaptionStore):
             self._edited.add(image)
         return found
 
-    def put(self, image: Path, draft: Draft) -> None:
+    def follow_moves(self, images: Sequence[Path]) -> None:
+        self._images = images
+        self._is_changed |= self._sheet.follow_moves(images)
+
+    def put(self, image: Path, draft: Draft) -> bool:
         self._drafts[image] = draft
         self._is_changed |= self._sheet.put(image, draft)
         if (start := time.monotonic()) >= self._next_save:
             self._save_if_possible()
             self._next_save = time.monotonic() + (time.monotonic() - start) / SAVING_SHARE
+        return all(caption.is_draft for caption in self._sheet.captions(image))
 
     def change(self, changes: Sequence[Change]) -> list[Change]:
         with folder_lock(self.path.parent):
             if self._catch_up():
                 made = [x for x in changes if not x.would_lose(first_of(self._sheet.captions(x.image)))]
                 for change in made:
-                    self._sheet.replace_first(change.image, change.new)
+                    if not change.changes_nothing(first_of(self._sheet.captions(change.image))):
+                        self._sheet.replace_first(change.image, change.new)
+                        self._is_changed = True
                     self._drafts.pop(change.image, None)
-                self._is_changed |= bool(made)
                 is_written = False
                 try:
                     is_written = self._write()

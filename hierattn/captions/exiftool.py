@@ -1,22 +1,33 @@
-"""Writes a description into XMP, through ExifTool.
+"""Asks ExifTool for a file's tags, and has it change them. One long-lived process serves all requests.
 
-ExifTool runs as a program of its own, so its licence does not bind this package. It gets bytes and gives bytes, and
-never sees a file's name or writes a file itself.
+ExifTool runs as a program of its own, so its licence does not bind this package. It works on a copy under a name of
+ours, and never sees a person's file or its name.
 """
 
+import atexit
+import base64
+import contextlib
+import json
+import os
+import re
 import shutil
-import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
+from typing import Any
 
-from hierattn.captions import metadata
+from hierattn.captions.metadata import decode
 from hierattn.errors import UserError
 
-EMPTY_PACKET = (
-    b'<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">'
-    b'<rdf:Description rdf:about=""/></rdf:RDF></x:xmpmeta>'
-)
 #: A real photograph takes well under a second.
 PATIENCE_SECONDS = 120
+#: Every tag as it is stored, with its group: repeated, unknown and binary ones too, but none that is only derived.
+READ_ALL = ("-json", "-a", "-G1:4", "-n", "-u", "-b", "-e", "--System:all", "-charset", "iptc=utf8")
+#: Each tag's name, such as `IFD0:Artist`, and its value.
+Tags = list[tuple[str, str]]
 
 
 class MetadataError(UserError):
@@ -32,31 +43,87 @@ def require_exiftool() -> str:
     return program
 
 
-def _assignment(tag: str, text: str) -> str:
-    """Every sign is written as a numbered character, so that ExifTool takes none of the text as its own syntax."""
-    return f"-{tag}=" + "".join(c if c.isascii() and c.isalnum() else f"&#{ord(c)};" for c in text)
+class _Process:
+    """pyexiftool waits for ever for a process that has died, and on Linux ties the process to the thread that started
+    it. So one lasting thread talks to it, while the caller watches."""
+
+    def __init__(self) -> None:
+        self._tool: Any = None
+        self._thread, self._lock = ThreadPoolExecutor(1), threading.Lock()
+        atexit.register(self._stop)
+
+    def _start(self) -> Any:
+        import exiftool
+
+        config, options = Path(__file__).with_name("exiftool.config"), ["-charset", "filename=utf8"]
+        tool = exiftool.ExifTool(require_exiftool(), options, config_file=config, encoding="utf-8")
+        try:
+            tool.run()
+        except (exiftool.exceptions.ExifToolException, RuntimeError) as error:
+            raise UserError(f"ExifTool does not start ({error})") from None
+        return tool
+
+    def _stop(self) -> None:
+        if self._tool and (process := self._tool._process):
+            process.kill()
+            process.wait()
+            for pipe in (process.stdout, process.stderr):  # This ends pyexiftool's wait.
+                pipe.close()
+            self._tool._flag_running_false()
+        self._tool = None
+
+    def run(self, *arguments: str) -> tuple[bytes, str]:
+        """The output and the complaints of one command."""
+        with self._lock:
+            if not self._tool or self._tool._process.poll() is not None:
+                self._stop()
+                self._tool = self._thread.submit(self._start).result()
+            tool, deadline = self._tool, time.monotonic() + PATIENCE_SECONDS
+            answer = self._thread.submit(tool.execute, *arguments, raw_bytes=True)
+            try:
+                while not wait([answer], 0.2).done:
+                    if tool._process.poll() is not None or time.monotonic() > deadline:
+                        raise MetadataError("ExifTool did not finish with it")
+            except BaseException:
+                self._stop()
+                wait([answer], 5)
+                raise
+            return answer.result(), " ".join(tool.last_stderr.decode(errors="replace").split())
 
 
-def with_description(content: bytes, packet: bytes | str | None, text: str, path: Path) -> bytes:
-    """The file's `content` with `text` as its description. `packet` is the XMP that it holds now.
+_process = _Process()
 
-    The alt text follows the description, unless someone has given it other words. Other languages stay.
-    """
 
-    def current(name: str) -> str:
-        return "".join(metadata.xmp_property(packet, name, path)) if packet else ""
+@contextlib.contextmanager
+def working_copy(content: bytes, suffix: str) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, "file" + re.sub(r"[^.a-z0-9]", "", suffix.lower()))
+        copy.write_bytes(content)
+        yield copy
 
-    tags = {"XMP-dc:Description-x-default": text}
-    if current(metadata.ALT_TEXT) in ("", current(metadata.DESCRIPTION)):
-        tags["XMP-iptcCore:AltTextAccessibility-x-default"] = text
-    if toolkit := current(metadata.TOOLKIT):
-        tags["XMP-x:XMPToolkit"] = toolkit
-    command = [require_exiftool(), "-config", "", "-E", *(_assignment(*pair) for pair in tags.items()), "-"]
-    try:
-        done = subprocess.run(command, input=content, capture_output=True, timeout=PATIENCE_SECONDS)
-    except subprocess.TimeoutExpired:
-        raise MetadataError(f"{path}: ExifTool did not finish with it") from None
-    complaint = " ".join(done.stderr.decode(errors="replace").split())
-    if done.returncode or not done.stdout or "is not defined" in complaint:
-        raise MetadataError(f"{path}: ExifTool cannot write its metadata ({complaint:.200})")
-    return done.stdout
+
+def read_tags(copy: Path) -> Tags:
+    output, _ = _process.run(*READ_ALL, os.fspath(copy))
+    found = json.loads(output.decode(errors="replace"), parse_int=str, parse_float=str)[0] if output.strip() else {}
+    # The second of two tags with one name is called Group:Copy1:Name.
+    named = ((key.split(":"), value) for key, value in found.items() if key != "SourceFile")
+    return [(f"{key[0]}:{key[-1]}", value if isinstance(value, str) else json.dumps(value)) for key, value in named]
+
+
+def text_of(value: str) -> str:
+    """ExifTool gives a value that is not valid UTF-8 in base64."""
+    if re.fullmatch(r"base64:([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?", value):
+        return decode(base64.b64decode(value.removeprefix("base64:")))
+    return value.partition("\0")[0].strip()
+
+
+def write_tags(copy: Path, values: Mapping[str, str | None]) -> None:
+    """None deletes a tag, and an empty text leaves it blank."""
+    assignments = []
+    for tag, text in values.items():
+        # Every sign is written as a numbered character, so that ExifTool takes none of the text as its own syntax.
+        escaped = "".join(c if c.isascii() and c.isalnum() else f"&#{ord(c)};" for c in text or "")
+        assignments.append(f"-{tag}^=" if text == "" else f"-{tag}={escaped}")
+    _, complaint = _process.run("-E", "-overwrite_original", *assignments, os.fspath(copy))
+    if "Error" in complaint or "is not defined" in complaint:
+        raise MetadataError(f"ExifTool cannot write its metadata ({complaint.replace(f' - {copy}', ''):.200})")

@@ -3,29 +3,36 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from hierattn import files
-from hierattn.captions.store import Caption, CaptionStore, Draft, State, replaced_under_their_captions
-from hierattn.captions.xmp_store import EmbeddedStore
+from hierattn.captions.exiftool import MetadataError
+from hierattn.captions.store import Caption, CaptionStore, Draft, State, was_replaced_under_its_caption
 from hierattn.console import listing
+from hierattn.images.identity import picture_digest
 
 
 class DraftingJob:
     def __init__(self, images: Sequence[Path], stores: Sequence[CaptionStore], model: str, overwrite: bool) -> None:
         """With no store, every image is drafted. `overwrite` drafts again those that have only drafts."""
         self.images, self.stores, self.model = images, stores, model
-        # These are taken before the model reads the files. A file that changes later is drafted again next time.
-        self.contents = files.content_digests(list(images)) if stores else {}
-        self.states = {image: [store.state(image, self.contents.get(image)) for store in stores] for image in images}
+        for store in stores:
+            store.follow_moves(images)
+        self.states = {image: [store.state(image) for store in stores] for image in images}
         self.wanted = {State.MISSING, State.OUTDATED_DRAFT, *([State.DRAFT] if overwrite else [])}
         self.to_draft = [image for image in images if not stores or self.wanted & set(self.states[image])]
+        # These are taken before the model reads the files. A picture that changes later is drafted again next time.
+        self.pictures = {image: picture_digest(image) for image in self.to_draft if stores}
 
-    def put(self, image: Path, captions: Mapping[str, float]) -> None:
-        """`captions` has each caption with its confidence."""
+    def put(self, image: Path, captions: Mapping[str, float]) -> bool:
+        """`captions` has each caption with its confidence. False if a store turned out to hold a person's caption."""
+        is_written, failure = True, None
         for store, state in zip(self.stores, self.states[image], strict=True):
-            if state in self.wanted:
-                store.put(image, Draft(self.model, self.contents.get(image, "unknown"), captions))
-                if isinstance(store, EmbeddedStore):  # The later stores' marks must name the file as it now is.
-                    self.contents[image] = files.file_digest(image)
+            try:
+                if state in self.wanted:
+                    is_written &= store.put(image, Draft(self.model, self.pictures[image], captions))
+            except MetadataError as error:  # The other stores still get their drafts.
+                failure = error
+        if failure:
+            raise failure
+        return is_written
 
     def stored_captions(self, image: Path) -> list[Caption]:
         """What the stores hold for the image, with a person's captions in the place of any drafts."""
@@ -38,8 +45,8 @@ class DraftingJob:
         drafted = {image for image, states in self.states.items() if State.DRAFT in states} - set(self.to_draft)
         replaced: dict[Path, None] = {}
         for number, store in enumerate(self.stores):
-            theirs = (x for x in persons if self.states[x][number] is State.PERSONS and x in self.contents)
-            replaced |= dict.fromkeys(replaced_under_their_captions(store, {x: self.contents[x] for x in theirs}))
+            theirs = (image for image in persons if self.states[image][number] is State.PERSONS)
+            replaced |= dict.fromkeys(image for image in theirs if was_replaced_under_its_caption(store, image))
         lines = []
         if persons:
             lines.append(f"Kept the captions of {len(persons):,} images, which a person has written or may have.")

@@ -1,65 +1,67 @@
-"""The description that a photo manager or a downloader stores with one image: in JSON, XMP or IPTC."""
+"""The description fields of one file, in EXIF, IPTC and XMP. The fields have the names that ExifTool gives them."""
 
-import contextlib
-import re
-from pathlib import Path
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from defusedxml import ElementTree
-from PIL import Image, IptcImagePlugin
+from hierattn.captions.camera_texts import is_from_camera, is_program_data
 
-from hierattn.captions.cells import items_of, text_of
-from hierattn.captions.readers.layouts import flatten
-from hierattn.errors import UserError
-from hierattn.files import read_json
+DESCRIPTION, TIFF_DESCRIPTION = "XMP-dc:Description", "XMP-tiff:ImageDescription"
+ALT_TEXT, LONG_ALT_TEXT = "XMP-iptcCore:AltTextAccessibility", "XMP-iptcCore:ExtDescrAccessibility"
+IPTC_CAPTION, EXIF_DESCRIPTION = "IPTC:Caption-Abstract", "IFD0:ImageDescription"
+WINDOWS_COMMENT, PNG_DESCRIPTION = "IFD0:XPComment", "PNG:Description"
+#: The fields that hold a description, in the order in which they count.
+DESCRIPTION_FIELDS = (DESCRIPTION, IPTC_CAPTION, EXIF_DESCRIPTION, TIFF_DESCRIPTION, PNG_DESCRIPTION, ALT_TEXT,
+                      LONG_ALT_TEXT, WINDOWS_COMMENT)  # fmt: skip
+#: Cameras and programs fill these with all kinds of notes, so they are no descriptions. Some photo managers copy the
+#: description into them, and such a copy follows a change.
+COMMENT_FIELDS = ("ExifIFD:UserComment", "XMP-exif:UserComment", "XMP-acdsee:Notes", "File:Comment", "PNG:Comment")
+DEFAULT_LANGUAGE = "x-default"
 
-JSON_KEYS = ("caption", "captions", "text", "description")
-DESCRIPTION = "{http://purl.org/dc/elements/1.1/}description"
-ALT_TEXT = "{http://iptc.org/std/Iptc4xmpCore/1.0/xmlns/}AltTextAccessibility"
-TOOLKIT = "{adobe:ns:meta/}xmptk"
-LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
-IPTC_CAPTION = (2, 120)
-#: What cameras write in the place of a description.
-CAMERA_TEXT = re.compile(r"[A-Z ]*DIGITAL CAMERA|[A-Z]+ DSC|SAMSUNG|default|My beautiful picture|DCIM[\\/].*")
-
-
-def from_json(path: Path) -> list[str]:
-    """As Google Takeout and img2dataset write one for each image."""
-    content = read_json(path)
-    cells = flatten(content) if isinstance(content, dict) else {}
-    value = next(filter(None, map(cells.get, JSON_KEYS)), None)
-    return [text for item in items_of(value, str(path)) if isinstance(text := text_of(item), str)]
+#: Our own XMP properties. The first is a draft's mark. The second is the digest of a draft that a person has accepted.
+#: The third has the digests of the photograph's texts that were deleted in this sidecar, before it got a draft.
+NAMESPACE = "urn:hierattn:xmp/1.0/"
+DRAFTED_BY, ACCEPTED, DELETED = "XMP-hierattn:DraftedBy", "XMP-hierattn:Accepted", "XMP-hierattn:Deleted"
+OUR_FIELDS = (DRAFTED_BY, ACCEPTED, DELETED)
 
 
-def from_xmp(packet: bytes | str, path: Path) -> list[str]:
-    """Dublin Core's description, in the default language."""
-    return _by_a_person(xmp_property(packet, DESCRIPTION, path))
+class Field(NamedTuple):
+    name: str
+    text: str
+    language: str = DEFAULT_LANGUAGE
 
 
-def xmp_property(packet: bytes | str, name: str, path: Path) -> list[str]:
-    """The text of a property in the default language, or nothing."""
+@dataclass
+class Metadata:
+    fields: list[Field] = field(default_factory=list)
+    #: True if a program that knows nothing of XMP has changed the IPTC data, whose stored digest then does not match.
+    is_iptc_newer: bool = False
+
+    def value(self, name: str) -> str:
+        return next((own.text for own in self.fields if own.name == name), "")
+
+    def descriptions(self) -> list[str]:
+        """The different texts that describe the picture, with the one that stands for the file first."""
+
+        def rank(own: Field) -> tuple[int, bool]:
+            place = -1 if own.name == IPTC_CAPTION and self.is_iptc_newer else DESCRIPTION_FIELDS.index(own.name)
+            return place, own.language != DEFAULT_LANGUAGE
+
+        fields = sorted((own for own in self.fields if own.name in DESCRIPTION_FIELDS and own.text), key=rank)
+        texts = dict.fromkeys(own.text for own in fields)
+        return [text for text in texts if not (is_from_camera(text) or is_program_data(text))]
+
+    @property
+    def is_emptied(self) -> bool:
+        """True if the description is there and blank, which is how a photo manager deletes one in a sidecar."""
+        return any(own.name == DESCRIPTION for own in self.fields) and not any(
+            own.text for own in self.fields if own.name == DESCRIPTION
+        )
+
+
+def decode(content: bytes) -> str:
+    """EXIF and IPTC often state no encoding. The Metadata Working Group takes valid UTF-8 as such."""
     try:
-        root = ElementTree.fromstring(packet.rstrip(b"\0") if isinstance(packet, bytes) else packet)
-    except (ElementTree.ParseError, ValueError) as error:
-        raise UserError(f"{path}: its XMP data is not valid XML ({error})") from None
-    items = [item for description in root.iter(name) for item in description.iter() if (item.text or "").strip()]
-    items.sort(key=lambda item: item.get(LANGUAGE) != "x-default")
-    texts = [item.text for item in items] or [x.get(name) for x in root.iter() if x.get(name)]
-    return texts[:1]
-
-
-def embedded_packet(image: Image.Image) -> bytes | str | None:
-    return image.info.get("xmp") or image.info.get("XML:com.adobe.xmp")
-
-
-def embedded(path: Path) -> list[str]:
-    """The description inside an image file. A file that cannot be read has none."""
-    with contextlib.suppress(Exception), Image.open(path) as image:
-        if (packet := embedded_packet(image)) and (found := from_xmp(packet, path)):
-            return found
-        caption = (IptcImagePlugin.getiptcinfo(image) or {}).get(IPTC_CAPTION)
-        return _by_a_person([caption.decode()] if isinstance(caption, bytes) else [])
-    return []
-
-
-def _by_a_person(texts: list[str]) -> list[str]:
-    return [text for text in texts if not CAMERA_TEXT.fullmatch(text.strip())]
+        text = content.decode()
+    except UnicodeDecodeError:
+        text = content.decode("cp1252", "replace")
+    return text.partition("\0")[0].strip()

@@ -7,7 +7,7 @@ from typing import Any
 
 from hierattn.captions import drafts
 from hierattn.captions.cells import flag_of, items_of, refuse_word_lists, text_of
-from hierattn.captions.columns import choose_columns, is_header
+from hierattn.captions.columns import choose_columns, is_header, key_of
 from hierattn.captions.readers import read_tables
 from hierattn.captions.report import DRAFT, EMPTY, ReadReport
 from hierattn.captions.split_names import SEEDED, splits_named
@@ -24,6 +24,7 @@ class Entry:
 
     name: str
     captions: list[str] = field(default_factory=list)
+    drafts: list[str] = field(default_factory=list)  # Those of the captions that a model wrote.
     split: str | None = None
     id: str | None = None
     folder: Path | None = None  # The caption file's folder.
@@ -70,23 +71,30 @@ def _gather(
     refuse_word_lists(
         [items_of(row.cells.get(key), row.where) for key in columns.captions for row in table.rows[:1000]], path
     )
+    named = ((key, cell) for row in table.rows if columns.marks for key, cell in row.cells.items())
+    confidences = next(
+        (key for key, x in named if key_of(key) == "confidence" and drafts.looks_like_confidence(x)), None
+    )
     for cells, where in table.rows:
         name = re.sub(r"(#[A-Za-z_-]+)?#\d+$", "", plain(columns.image(cells)))  # A token file saved as a table.
         if not name:
             raise UserError(f"{where}: a caption has no image name")
         entry = entries.setdefault(name, Entry(name, folder=path.parent))
         place, found = f"{name} ({where.removeprefix(f'{path}, ')})".replace(f" ({name})", ""), 0
-        mark = _mark_of(cells, where)
+        mark = _mark_of(cells, columns.marks, confidences, where)
         entry.may_be_draft |= mark is None and bool(cells.get("confidence"))
         for item in (item for key in columns.captions for item in items_of(cells.get(key), where)):
             if caption := clean_caption(text_of(item), where):
                 found += 1
                 if flag := flag_of(item) or flag_of(cells):
                     report.leave_out(f"marked {flag}", place, captions=1)
-                elif mark and mark.fits(plain(caption)) and not data.drafts:
-                    report.leave_out(DRAFT, name, captions=1)
-                else:
+                elif not (mark and mark.fits(plain(caption))):
                     entry.captions.append(plain(caption))
+                elif data.drafts:
+                    entry.captions.append(plain(caption))
+                    entry.drafts.append(plain(caption))
+                else:
+                    report.leave_out(DRAFT, name, captions=1)
         if not found and any(key in cells and cells[key] != [] for key in columns.captions):
             report.leave_out(EMPTY, place, captions=1)
         if split := columns.split_of(cells, where) or given:
@@ -99,12 +107,10 @@ def _gather(
             entry.id = clean_id(number)
 
 
-def _mark_of(cells: dict[str, Any], where: str) -> drafts.Mark | None:
+def _mark_of(cells: dict[str, Any], marks: str | None, confidences: str | None, where: str) -> drafts.Mark | None:
     """A row's mark. Words in the mark's or the confidence's column are the rest of a caption that lacks its quotes."""
-    if drafts.COLUMN not in cells:
-        return None
-    mark = drafts.Mark.parse(cells[drafts.COLUMN])
-    for column in ("confidence", drafts.COLUMN) if mark is None else ("confidence",):
+    mark = drafts.Mark.parse(cells.get(marks)) if marks else None
+    for column in filter(None, [confidences] if mark else [confidences, marks]):
         if isinstance(text := cells.get(column), str) and not re.fullmatch(r"[\d\s.,%eE+-]*", text):
             raise UserError(
                 f"{where}: the column {column} holds {text!r:.40}; put a caption that holds the separator in double "

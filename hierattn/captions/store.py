@@ -8,8 +8,10 @@ from pathlib import Path
 
 import filelock
 
-from hierattn import files
+from hierattn import cache, files
 from hierattn.captions.drafts import Mark, text_digest
+from hierattn.images.identity import identify
+from hierattn.text.cleaning import clean_lines
 
 
 @dataclass(frozen=True)
@@ -26,8 +28,11 @@ class Draft:
     """What a model wrote for one image."""
 
     model: str
-    content: str  # The digest of the image file.
-    captions: Mapping[str, float]  # Each caption with its confidence, the best first.
+    picture: str  # The digest of the picture that it saw.
+    captions: Mapping[str, float | None]  # Each caption with its confidence, the best first.
+
+    def mark_of(self, text: str) -> Mark:
+        return Mark.of(self.model, self.picture, text, self.captions[text])
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,12 @@ class Change:
         """True if someone has written a caption that the person has not seen. A draft is no loss."""
         seen = {text_digest(caption.text) for caption in (self.old, self.new) if caption}
         return current is not None and not current.is_draft and text_digest(current.text) not in seen
+
+    def changes_nothing(self, current: Caption | None) -> bool:
+        """True if a person's caption is saved as it is. Its file is then left alone, spacing and all."""
+        if current is None or self.new is None or current.is_draft or self.new.is_draft:
+            return False
+        return clean_lines(current.text) == clean_lines(self.new.text)
 
 
 def first_of(captions: Sequence[Caption]) -> Caption | None:
@@ -67,8 +78,8 @@ class CaptionStore(ABC):
         """The image's captions that are not blank."""
 
     @abstractmethod
-    def put(self, image: Path, draft: Draft) -> None:
-        """Replaces the image's drafts. It changes nothing if a person has captioned the image in the meantime."""
+    def put(self, image: Path, draft: Draft) -> bool:
+        """Replaces the image's drafts. It changes nothing, and returns False, if it finds a person's caption."""
 
     @abstractmethod
     def change(self, changes: Sequence[Change]) -> list[Change]:
@@ -81,6 +92,9 @@ class CaptionStore(ABC):
         """Writes what is waiting, if it can. Returns True if it found that another program has changed captions."""
         return False
 
+    def follow_moves(self, images: Sequence[Path]) -> None:  # noqa: B027
+        """Finds the captions of those of the images that have been renamed or moved without them."""
+
     def forget(self) -> None:  # noqa: B027
         """Drops what it remembers of the folders, so that it finds files that have been added since."""
 
@@ -92,15 +106,14 @@ class CaptionStore(ABC):
     def close(self) -> None:
         """Writes what is waiting, and removes the marks of the drafts that were found edited."""
 
-    def state(self, image: Path, content: str | None) -> State:
-        """`content` is the digest of the image file as it is now, or None if the file cannot be read."""
+    def state(self, image: Path) -> State:
         captions = self.captions(image)
         if not captions:
             return State.MISSING
         if not all(caption.is_draft for caption in captions):
             return State.PERSONS
-        is_current = content is None or all(caption.mark and caption.mark.image == content for caption in captions)
-        return State.DRAFT if is_current else State.OUTDATED_DRAFT
+        is_current = all(caption.mark and caption.mark.shows(image) for caption in captions)
+        return State.DRAFT if is_current or not identify(image) else State.OUTDATED_DRAFT
 
     def __enter__(self) -> "CaptionStore":
         return self
@@ -114,23 +127,18 @@ def folder_lock(folder: Path) -> filelock.BaseFileLock:
     return files.lock(folder / ".hierattn.lock")
 
 
-def replaced_under_their_captions(store: CaptionStore, contents: Mapping[Path, str]) -> list[Path]:
-    """Those of the images whose file has changed since a person last changed its caption.
+def was_replaced_under_its_caption(store: CaptionStore, image: Path) -> bool:
+    """True if the file holds another picture than when a person last changed its caption.
 
-    `contents` has the digests of images that a person has captioned. The cache remembers which picture each caption
-    was first seen with, so that nothing is written into the person's files.
+    The cache remembers which picture each caption was first seen with, so nothing is written into the person's files.
     """
-    memory = files.cache_folder() / "captioned" / f"{files.digest(store.name)}.json"
-    known, found, changes = files.read_or_empty(memory, dict), [], {}
-    for image, content in contents.items():
-        captions, key = store.captions(image), str(image.absolute())
-        text = text_digest(" ".join(caption.text for caption in captions))
-        if key not in known:
-            changes[key] = [text, next((caption.mark.image for caption in captions if caption.mark), content)]
-        elif known[key][0] != text:
-            changes[key] = [text, content]
-        if (changes.get(key) or known[key])[1] != content:
-            found.append(image)
-    if changes:
-        files.write_json(memory, known | changes, None)
-    return found
+    if not (identity := identify(image)):
+        return False
+    notes, captions = cache.notes_beside(cache.CAPTIONED, image, store.name), store.captions(image)
+    text, known = text_digest(" ".join(caption.text for caption in captions)), notes.get(image.name)
+    if not known or known[0] != text:
+        # An edited draft's mark names its picture, unless it is of version 1 and the metadata has changed.
+        marks = [caption.mark for caption in captions if caption.mark and not known]
+        is_another = bool(marks) and marks[0].version > 1 and not marks[0].shows(image)
+        notes.put(image.name, known := [text, marks[0].image if is_another else identity.picture])
+    return known[1] != identity.picture

@@ -1,128 +1,166 @@
 """The caption stores that photo managers read: XMP in a file beside the photograph, or inside it."""
 
-import dataclasses
-import hashlib
-import io
 import os
+from abc import abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-from PIL import Image
-
 from hierattn import files
 from hierattn.captions import metadata
-from hierattn.captions.drafts import Mark, text_digest
-from hierattn.captions.exiftool import EMPTY_PACKET, MetadataError, require_exiftool, with_description
-from hierattn.captions.sidecar_store import SidecarStore
-from hierattn.captions.store import Caption, Draft
+from hierattn.captions.descriptions import Described, DescriptionReader, is_copy
+from hierattn.captions.drafts import text_digest
+from hierattn.captions.exiftool import MetadataError, require_exiftool
+from hierattn.captions.metadata_reading import is_sidecar
+from hierattn.captions.metadata_writing import MetadataFile
+from hierattn.captions.store import Caption, CaptionStore, Change, Draft, State, first_of, folder_lock
 from hierattn.errors import UserError
-from hierattn.images.finding import RAW_SUFFIXES
-from hierattn.images.pixels import load_image
+from hierattn.images.identity import identify
 
-#: The formats that ExifTool writes and Pillow reads the XMP of.
+#: The formats that ExifTool writes and that we read back.
 EMBEDDABLE = {".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".heic", ".heif", ".avif"}
 
 
-def _is_xmp(path: Path) -> bool:
-    return path.suffix.lower() == ".xmp"
+class DescriptionStore(CaptionStore):
+    """It reads all of an image's places. A person's description in any of them keeps a draft out of the others."""
 
+    def __init__(self, roots: Sequence[Path] = ()) -> None:
+        require_exiftool()
+        self._roots = roots
+        self.forget()
 
-class XmpDescriptions(SidecarStore):
-    """Reads both places. A person's description in either keeps a draft out of the other."""
+    def forget(self) -> None:
+        self._reader = DescriptionReader(self._roots)
 
-    def _paths(self, image: Path) -> list[Path]:
-        image = Path(os.path.abspath(image))
-        new, found = self._sidecar_name(image), self._finder.find(image, image.parent, (".xmp",))
-        return [*found, *([new] if new not in found and os.path.isfile(new) else []), image]
+    @abstractmethod
+    def _own_files(self, image: Path, places: Sequence[Path]) -> list[Path]:
+        """The files that take the image's captions in this store. `places` are those that it has now."""
 
-    def _sidecar_name(self, image: Path) -> Path:
-        """Lightroom reads photo.xmp, and only for raw files. digiKam, darktable and Immich read photo.jpg.xmp."""
-        is_raw = image.suffix.lower() in RAW_SUFFIXES and not self._finder.shares_its_stem(image)
-        return Path(os.path.abspath(image)).with_name(f"{image.stem if is_raw else image.name}.xmp")
-
-    def _read(self, path: Path) -> str:
-        if not _is_xmp(path):
-            return "".join(metadata.embedded(path)).strip()
-        try:
-            packet = path.read_bytes().strip() if path.exists() else b""
-            return "".join(metadata.from_xmp(packet, path)).strip() if packet else ""
-        except UserError:
-            return ""  # Writing to it will name the fault.
-
-    def _draft_text(self, draft: Draft) -> str:
-        return next(iter(draft.captions))
+    def files_of(self, image: Path) -> list[Path]:
+        return self._reader.files_of(image)
 
     def captions(self, image: Path) -> list[Caption]:
-        """A draft in the other place does not count, so that this store still gets its own."""
-        found = {path: caption for path in self._paths(image) if (caption := self._caption(path, image))}
-        own = [caption for path, caption in found.items() if self._is_its_own(path, image)]
-        return own + [caption for caption in found.values() if caption not in own and not caption.is_draft]
+        return self._captions(self._reader.read(image))
 
-    def _path_to_change(self, image: Path) -> Path:
-        return self._own_path(image)
+    def _captions(self, described: Described) -> list[Caption]:
+        """A draft counts only once it is in all of this store's own files, so that each gets one."""
+        if persons := described.persons_captions():
+            return persons
+        own = self._own_files(described.image, list(described.places))
+        found = [described.captions_in(path) if path in described.places else [] for path in own]
+        return [caption for caption in found[0] if caption.is_draft][:1] if all(found) else []
+
+    def put(self, image: Path, draft: Draft) -> bool:
+        text = next(iter(draft.captions))
+        return self._change(Change(image, None, Caption(text, True, draft.mark_of(text))), is_by_model=True)
+
+    def change(self, changes: Sequence[Change]) -> list[Change]:
+        return [change for change in changes if self._change(change)]
+
+    def _change(self, change: Change, is_by_model: bool = False) -> bool:
+        image = Path(os.path.abspath(change.image))
+        with folder_lock(image.parent):
+            places = self.files_of(image)
+            own = self._own_files(image, places)
+            try:
+                opened = {path: MetadataFile(path) for path in dict.fromkeys([*own, *places])}
+            except UserError as error:
+                raise MetadataError(str(error)) from None
+            described = Described(image, {x: opened[x].metadata for x in [*places, *own]}, self._reader.records)
+            current = first_of(self._captions(described))
+            if is_by_model:
+                texts = [caption for path in own for caption in described.captions_in(path)]
+                if described.persons_captions() or not all(caption.is_draft for caption in texts):
+                    return False
+            elif change.would_lose(current):
+                return False
+            elif change.changes_nothing(current) and all(map(described.captions_in, own)):
+                return True
+            # A sidecar is shown in the place of the photograph's text, so one that has a description follows too.
+            followers = [] if is_by_model else [x for x in self._sidecars_of(image, places) if _has_a_say(opened[x])]
+            contents = {}
+            for path in dict.fromkeys([*own, *followers]):
+                if values := _values(opened[path], described, current, change.new):
+                    self._check_writable(path)
+                    contents[path] = opened[path].content_with(values)
+            identify(image)  # A mark of version 1 names the file as it is now, which the cache then remembers.
+            for path, content in contents.items():
+                if not files.replace_if_unchanged(path, content, opened[path].version, keeps_date=path == image):
+                    return False
+            return True
+
+    def _sidecars_of(self, image: Path, places: Sequence[Path]) -> list[Path]:
+        """Those of the places that are sidecars of this picture, and of no other."""
+        return [path for path in places if is_sidecar(path) and self._reader.finder.is_its_own(path, image)]
+
+    def _check_writable(self, path: Path) -> None:
+        if is_sidecar(path):
+            return
+        if path.suffix.lower() not in EMBEDDABLE:
+            raise MetadataError(f"{path}: we do not write into a {path.suffix} file; use --xmp, which writes a sidecar")
+        if path.is_symlink() or path.stat().st_nlink > 1 or not os.access(path, os.W_OK):
+            raise MetadataError(f"{path}: it is a link or read-only, so it is left as it is; use --xmp")
+
+    def close(self) -> None:
+        """Nothing is ever left waiting."""
 
 
-class XmpStore(XmpDescriptions):
+def _has_a_say(sidecar: MetadataFile) -> bool:
+    return bool(sidecar.metadata.descriptions()) or sidecar.metadata.is_emptied
+
+
+def _values(
+    file: MetadataFile, described: Described, old: Caption | None, new: Caption | None
+) -> dict[str, str | None]:
+    """The tags to write into one of an image's places."""
+    path, text = file.path, new.text if new else ""
+
+    def is_outdated(present: str) -> bool:
+        return (old is not None and is_copy(present, old.text)) or described.mark_of(present, path) is not None
+
+    values = file.values_for(text, is_outdated)
+    ours: dict[str, str | None] = dict.fromkeys((metadata.DRAFTED_BY, metadata.ACCEPTED))
+    if new and new.is_draft and new.mark:
+        ours[metadata.DRAFTED_BY] = str(new.mark.moved_to(text, described.image))
+    elif new and (described.mark_of(text, path) or file.metadata.value(metadata.ACCEPTED) == text_digest(text)):
+        ours[metadata.ACCEPTED] = text_digest(text)  # Another place may still have this text's mark.
+    inside = [x for other, held in described.places.items() if not is_sidecar(other) for x in held.descriptions()]
+    if is_sidecar(path) and inside and not new:  # Only a blank description covers the photograph's own.
+        held = (x.text for x in file.metadata.fields if x.name == metadata.DESCRIPTION and x.text)
+        if all(map(is_outdated, held)):
+            values[f"{metadata.DESCRIPTION}-{metadata.DEFAULT_LANGUAGE}"] = ""
+    if is_sidecar(path) and inside and new and new.is_draft:
+        ours[metadata.DELETED] = " ".join(text_digest(x) for x in inside if not described.mark_of(x, path)) or None
+    return values | {tag: value for tag, value in ours.items() if (value or "") != file.metadata.value(tag)}
+
+
+class XmpStore(DescriptionStore):
     name = "XMP sidecars"
 
-    def __init__(self, images: Sequence[Path] = ()) -> None:
-        require_exiftool()
-        super().__init__()
-        for image in {image.parent: image for image in images if image.exists()}.values():
-            files.check_writable(self._new_path(image))
+    def __init__(self, images: Sequence[Path] = (), roots: Sequence[Path] = ()) -> None:
+        super().__init__(roots)
+        for image in {image.parent: image for image in images}.values():
+            if image.exists():
+                files.check_writable(self._reader.new_sidecars(image)[0])
 
-    def _new_path(self, image: Path) -> Path:
-        return self._sidecar_name(image)
-
-    def _is_its_own(self, path: Path, image: Path) -> bool:
-        return _is_xmp(path) and super()._is_its_own(path, image)
-
-    def _content_with(self, path: Path, text: str) -> bytes:
-        packet = (path.read_bytes().strip() if path.exists() else b"") or EMPTY_PACKET
-        try:
-            return with_description(packet, packet, text, path)
-        except UserError as error:
-            raise MetadataError(str(error)) from None
+    def _own_files(self, image: Path, places: Sequence[Path]) -> list[Path]:
+        """The sidecars that it has. With a raw file beside it, both files need one that their readers find."""
+        image = Path(os.path.abspath(image))
+        present, new = self._sidecars_of(image, places), self._reader.new_sidecars(image)
+        names = {path.name.casefold() for path in present}
+        lacking = [path for path in new if path.name.casefold() not in names]
+        return present + lacking if len(new) > 1 else present or new
 
 
-class EmbeddedStore(XmpDescriptions):
+class EmbeddedStore(DescriptionStore):
     name = "the photographs' own XMP"
 
-    def __init__(self) -> None:
-        require_exiftool()
-        super().__init__()
+    def _own_files(self, image: Path, places: Sequence[Path]) -> list[Path]:
+        return [Path(os.path.abspath(image))]
 
-    def _new_path(self, image: Path) -> Path:
-        return Path(os.path.abspath(image))
-
-    def _is_its_own(self, path: Path, image: Path) -> bool:
-        return not _is_xmp(path)
-
-    def _mark_once_written(self, mark: Mark, content: bytes) -> Mark:
-        return dataclasses.replace(mark, image=hashlib.sha256(content).hexdigest()[:16])
-
-    def _content_with(self, path: Path, text: str) -> bytes:
-        """The result is read back before it may replace the photograph."""
-        if path.suffix.lower() not in EMBEDDABLE:
-            raise MetadataError(f"{path}: we do not write into a {path.suffix} file; use an XMP sidecar")
-        if path.is_symlink() or path.stat().st_nlink > 1 or not os.access(path, os.W_OK):
-            raise MetadataError(f"{path}: it is a link or read-only, so it is left as it is; use an XMP sidecar")
-        before = path.read_bytes()
-        try:
-            pixels = load_image(io.BytesIO(before))
-            after = with_description(before, _packet_in(before), text, path)
-            written = "".join(metadata.xmp_property(_packet_in(after) or EMPTY_PACKET, metadata.DESCRIPTION, path))
-            is_sound = text_digest(written) == text_digest(text) and np.array_equal(
-                pixels, load_image(io.BytesIO(after))
-            )
-        except UserError as error:
-            raise MetadataError(str(error).replace("the picture", str(path), 1)) from None
-        if not is_sound:
-            raise MetadataError(f"{path}: it did not read back as it should, so it is left as it was")
-        return after
-
-
-def _packet_in(content: bytes) -> bytes | str | None:
-    with Image.open(io.BytesIO(content)) as image:
-        return metadata.embedded_packet(image)
+    def state(self, image: Path) -> State:
+        """A description that was deleted only in the sidecar is still in the photograph, and is not written over."""
+        state = super().state(image)
+        if state in (State.MISSING, State.OUTDATED_DRAFT):
+            inside = self._reader.read(image).captions_in(Path(os.path.abspath(image)))
+            return state if all(caption.is_draft for caption in inside) else State.PERSONS
+        return state

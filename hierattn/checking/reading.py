@@ -53,8 +53,8 @@ class Reader:
         pieces = sentence.pieces()
         ends = [len(self.vocabulary.encode_beginning("".join(pieces[: n + 1]))) for n in range(len(pieces))]
         # A word's own first token comes after those of any comma or hyphen before it.
-        before = ["".join(pieces[:n]) + sentence.joints[n].strip() for n in range(1, len(pieces))]
-        starts = [0, *(len(self.vocabulary.encode_beginning(text)) for text in before)]
+        before = ["".join(pieces[:n]) + sentence.joints[n].rstrip() for n in range(len(pieces))]
+        starts = [len(self.vocabulary.encode_beginning(text)) if text else 0 for text in before]
         own, choices = self._read(memory, [self.vocabulary.encode_beginning(sentence.text)])
         own = own[0]
         words = [own[start:end].sum() for start, end in zip(starts, ends, strict=True)]

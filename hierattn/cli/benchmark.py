@@ -54,9 +54,9 @@ def apart(function: Callable[..., Any], *inputs: Any) -> Any:
 
 def run(options: Namespace) -> None:
     from hierattn.benchmark.measure import large_product, processor
+    from hierattn.cache import LIMIT_VARIABLE
     from hierattn.console import say, table
-    from hierattn.encoders.cache import LIMIT_VARIABLE
-    from hierattn.runtime import has_bfloat16
+    from hierattn.engine.processor import has_bfloat16
 
     for flag, python in (("--peer", options.peer), ("--optimum", options.optimum)):
         if python and not shutil.which(python):

@@ -1,33 +1,39 @@
-import shutil
 from argparse import ArgumentParser, Namespace
+from collections import defaultdict
 
 
 def arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--clear", action="store_true", help="delete the features and networks, which can be made again"
-    )
+    parser.add_argument("--clear", action="store_true", help="delete all that can be made again; records stay")
 
 
 def run(options: Namespace) -> None:
-    from hierattn import files
+    from hierattn import cache, files
     from hierattn.console import table
-    from hierattn.encoders import cache
-    from hierattn.engine.cache import networks_folder, size_of
+    from hierattn.encoders.cache import IDENTITY
 
-    rows, total = [["encoder", "entries", "GB"]], 0
-    for folder in sorted(cache.features_folder().glob("*/")):
-        identity, entries = files.read_or_empty(folder / cache.IDENTITY, dict).get("encoder", {}), cache.entries(folder)
-        total += (size := sum(entry.size for entry in entries))
-        name = " ".join(str(value) if key == "kind" else f"{key}={value!s:.16}" for key, value in identity.items())
-        rows.append([name or folder.name, f"{len(entries):,}", f"{size / 1e9:.3f}"])
-    networks = sum(map(size_of, networks_folder().glob("[!.]*"))) / 1e9
+    def row(name: str, entries: list[cache.CacheEntry], purpose: str) -> list[str]:
+        return [name, f"{len(entries):,}", f"{sum(entry.size for entry in entries) / 1e9:.3f}", purpose]
+
     if options.clear:
+        size = sum(entry.size for kind in cache.DISPOSABLE for entry in cache.entries(kind))
         cache.clear()
-        shutil.rmtree(networks_folder(), ignore_errors=True)
-        print(f"Deleted {total / 1e9:.3f} GB of features from {cache.features_folder()}.")
-        print(f"Deleted {networks:.3f} GB of the engine's networks from {networks_folder()}.")
+        size -= sum(entry.size for kind in cache.DISPOSABLE for entry in cache.entries(kind))
+        print(f"Deleted {size / 1e9:.3f} GB from {cache.cache_folder()}. The records of runs stay.")
         return
-    print(table(rows))
-    print(f"{total / 1e9:.3f} GB in {cache.features_folder()}.", end=" ")
-    print(f"The limit is {cache.limit_in_bytes() / 1e9:g} GB, which {cache.LIMIT_VARIABLE} sets.")
-    print(f"{networks:.3f} GB of the engine's networks in {networks_folder()}.")
+    rows = [["kind", "entries", "GB", "content"]]
+    by_encoder = defaultdict(list)
+    for entry in cache.entries(cache.FEATURES):
+        by_encoder[entry.path.parent].append(entry)
+    for folder, entries in sorted(by_encoder.items()):
+        identity = files.read_or_empty(folder / IDENTITY, dict).get("encoder", {})
+        name = " ".join(str(value) if key == "kind" else f"{key}={value!s:.16}" for key, value in identity.items())
+        rows.append(row(cache.FEATURES.name, entries, name or folder.name))
+    for kind in (*cache.DISPOSABLE, cache.RECORDS):
+        if kind is not cache.FEATURES or not by_encoder:
+            rows.append(row(kind.name, cache.entries(kind), kind.purpose))
+    print(table(rows, text_columns=(0, 3)))
+    print(
+        f"The cache is {cache.cache_folder()}. Features may take {cache.limit_in_bytes(cache.FEATURES) / 1e9:g} GB, "
+        f"which {cache.LIMIT_VARIABLE} sets, and each other kind {cache.USUAL_LIMIT_GIGABYTES:g} GB. Records have no "
+        "limit, and only you delete them."
+    )

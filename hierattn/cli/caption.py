@@ -83,7 +83,8 @@ def describe_all(options: Namespace, stored: "Run", images: list[Path]) -> "Iter
     from hierattn.runs.pretrained import open_run
 
     choices = decoder_of(options) | wording_of(options)
-    choose_style(stored, **{name: x for name, x in choices.items() if name != "detail"})  # This names a fault at once.
+    # This names a fault at once.
+    choose_style(stored, **{name: x for name, x in choices.items() if name not in ("detail", "prepend")})
     prompts, table, field = None, options.facts or options.csv, FIELD.search(options.prompt or "")
     if field and table:
         prompts = prompts_from_facts(options.prompt, table, images)
@@ -95,9 +96,9 @@ def describe_all(options: Namespace, stored: "Run", images: list[Path]) -> "Iter
     announce_device(stored)
     captioner = Captioner(stored, options.phase, others)
     if prompts is None:
-        return captioner._stream(images, options.seed, **choices)
+        return captioner.stream(images, options.seed, **choices)
     ready = {image: text for image, text in zip(images, prompts, strict=True) if isinstance(text, str)}
-    results = captioner._stream(ready, options.seed, prompt=list(ready.values()), **choices)
+    results = captioner.stream(ready, options.seed, prompt=list(ready.values()), **choices)
     return (prompt if isinstance(prompt, UserError) else next(results) for prompt in prompts)
 
 
@@ -116,11 +117,11 @@ def run(options: Namespace, prints_captions: bool = True) -> None:
     check_outputs(options, images)
     failed = 0
     with contextlib.ExitStack() as stack:
-        # Embedding changes the photograph's file, so it comes before the stores that note the file's digest.
-        stores: list[CaptionStore] = [stack.enter_context(EmbeddedStore())] if options.embed else []
+        folders = [path for path in options.paths if path.is_dir()]
+        stores: list[CaptionStore] = [stack.enter_context(EmbeddedStore(folders))] if options.embed else []
         stores += [stack.enter_context(CsvStore(options.csv))] if options.csv else []
-        stores += [stack.enter_context(XmpStore(images))] if options.xmp else []
-        stores += [stack.enter_context(SidecarStore(images))] if options.sidecars else []
+        stores += [stack.enter_context(XmpStore(images, folders))] if options.xmp else []
+        stores += [stack.enter_context(SidecarStore(images, folders))] if options.sidecars else []
         stored = open_run(options.run, options.trust_code, options.prompt)
         job = DraftingJob(images, stores, Path(options.run).absolute().name, options.overwrite)
         for line in job.summary():
@@ -134,7 +135,8 @@ def run(options: Namespace, prints_captions: bool = True) -> None:
                 bar.update()
                 if not isinstance(result, UserError):
                     try:
-                        job.put(image, {found.caption: found.confidence for found in (result, *result.alternatives)})
+                        if not job.put(image, {x.caption: x.confidence for x in (result, *result.alternatives)}):
+                            say(f"Kept the caption of {image}, which a person has written or may have.")
                     except MetadataError as error:
                         result = error
                 if isinstance(result, UserError):
@@ -149,7 +151,8 @@ def run(options: Namespace, prints_captions: bool = True) -> None:
     if options.json:
         print(json.dumps(views.as_json, indent=1))
     if failed:
-        message = f"{failed} of {len(images)} files could not be read"
+        written = " or written" if options.embed or options.xmp else ""
+        message = f"{failed} of {len(images)} files could not be read{written}"
         if options.strict or failed == len(images):
             raise UserError(message)
         say(f"{message}.")

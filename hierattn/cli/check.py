@@ -36,7 +36,12 @@ def read_captions(options: Namespace) -> dict[Path, list[str]]:
     for reason, counted in source.report.left_out.items():
         say(f"Left out {len(counted.names):,} ({reason}): {listing(list(counted.names))}")
     photos = (photo for photos in source.splits.values() for photo in photos)
-    found = {options.folder / x.path.relative_to(str(data.root)): x.captions for x in photos if x.path}
+
+    def as_typed(path: Path) -> Path:
+        """An archive's images lie in the cache."""
+        return options.folder / path.relative_to(str(data.root)) if path.is_relative_to(str(data.root)) else path
+
+    found = {as_typed(photo.path): photo.captions for photo in photos if photo.path}
     return {path.expanduser(): list(dict.fromkeys(found[path])) for path in sorted(found)}
 
 

@@ -1,12 +1,17 @@
+import hashlib
+import itertools
 import json
 import os
 from argparse import ArgumentParser, Namespace
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hierattn.cli.options import add_boxes, add_data, add_siglip, add_trust, check_root
 from hierattn.errors import UserError
+
+if TYPE_CHECKING:
+    from hierattn.runs.run import Run
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -35,6 +40,30 @@ def run_and_phase(name: str) -> tuple[str, str | None]:
     return (folder, phase) if os.path.isdir(folder) and not os.path.exists(name) else (name, None)
 
 
+def same_weights(runs: Mapping[str, "Run"], phases: Mapping[str, str | None]) -> Iterator[str]:
+    """Runs that share a phase through --reuse may both have it as their best, and then every difference is zero."""
+
+    def digest(run: "Run", phase: str) -> str:
+        weights = run.weights("captioner", phase)
+        return hashlib.sha256(b"".join(weights[name].tobytes() for name in sorted(weights))).hexdigest()
+
+    digests = {
+        name: {phase: digest(run, phase) for phase in run.has_weights("captioner")} for name, run in runs.items()
+    }
+    for first, second in itertools.combinations([name for name in runs if phases[name]], 2):
+        if digests[first][str(phases[first])] != digests[second][str(phases[second])]:
+            continue
+        shared = set(digests[first].values()) & set(digests[second].values())
+        others = [
+            f"{run_and_phase(name)[0]}:{phase}"
+            for name in (first, second)
+            for phase, weights in digests[name].items()
+            if weights not in shared
+        ]
+        advice = f" These phases differ, and can be named instead: {', '.join(others)}." if others else ""
+        yield f"{first} ({phases[first]}) and {second} ({phases[second]}) have the same weights.{advice}"
+
+
 def run(options: Namespace) -> None:
     from hierattn import destinations, files
     from hierattn.console import say
@@ -50,7 +79,7 @@ def run(options: Namespace) -> None:
         raise UserError("compare needs at least two different runs, or two phases of one run")
     runs = {name: open_run(run_and_phase(name)[0], options.trust_code) for name in names}
     start_on_device()
-    from hierattn.cli.records import data_to_score_on, decoder_for, records_for
+    from hierattn.cli.records import data_to_score_on, decoder_for, phase_to_score, records_for
     from hierattn.inference.style import choose_style
     from hierattn.metrics.comparison import Comparison
     from hierattn.plots.comparison import comparison_page
@@ -78,13 +107,17 @@ def run(options: Namespace) -> None:
     data, split = data_to_score_on(runs[names[0]], options), images[names[0]]
     boxes = find_boxes(data, split, options.split, options.boxes)
     evidence = gather_evidence(data, split, options.split, list(references), boxes, options.siglip)
-    captions = {}
+    captions, phases = {}, {}
     for name, stored in runs.items():
         scored_on = records[name], data_to_score_on(stored, options), images[name], options.split
-        decoder = decoder_for([stored], run_and_phase(name)[1], choose_style(stored), *scored_on)
+        phase = phase_to_score(stored, run_and_phase(name)[1], images[name], options.split)
+        phases[name] = phase or (stored.default_phase if stored.validated_phases else None)
+        decoder = decoder_for([stored], phases[name], choose_style(stored), *scored_on)
         captions[name] = by_first_runs_ids(name, caption_split(stored, decoder, records[name], options.split).captions)
-    comparison = Comparison(references, captions, not options.no_meteor, evidence)
+    comparison = Comparison(references, captions, not options.no_meteor, evidence, phases)
     pictures = thumbnails(records[names[0]], options.split, comparison.most_different())
     files.write_text(options.html, comparison_page(comparison, pictures))
     print(json.dumps(comparison.summary()) if options.json else comparison.table(options.split))
+    for line in same_weights(runs, phases):
+        say(line)
     say(f"Where they differ most: {options.html}")

@@ -28,7 +28,7 @@ COMMANDS = {
     "import_original": "turn a checkpoint of Yan et al.'s code into a run",
     "reproduce": "run the papers' tables, with intervals and verdicts",
     "benchmark": "time training, extraction and captioning beside their peers",
-    "cache": "show or clear the cache of the images' features and the engine's networks",
+    "cache": "show what the cache holds, or clear it",
 }
 
 

@@ -87,7 +87,12 @@ def length_of(options: Namespace) -> dict[str, Any]:
 
 def wording_of(options: Namespace) -> dict[str, Any]:
     detail = options.detail if options.tiles is None else options.tiles
-    return length_of(options) | {"num": options.num, "prefix": options.prefix, "detail": detail}
+    return length_of(options) | {
+        "num": options.num,
+        "prefix": options.prefix,
+        "prepend": options.prepend,
+        "detail": detail,
+    }
 
 
 def add_wording(parser: Any) -> None:
@@ -96,6 +101,12 @@ def add_wording(parser: Any) -> None:
     parser.add_argument("--tiles", type=int, metavar="N", help="--detail with N tiles on the longer side (default: 4)")
     parser.add_argument("--num", type=int, default=1, metavar="N", help="give up to N different captions of each image")
     parser.add_argument("--prefix", default="", metavar="TEXT", help="begin every caption with these words")
+    parser.add_argument(
+        "--prepend",
+        default="",
+        metavar="TEXT",
+        help="put this before every caption, unseen by the model, as for a trigger word",
+    )
 
 
 def add_decoder(parser: ArgumentParser) -> None:

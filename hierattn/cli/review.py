@@ -37,6 +37,7 @@ def run(options: Namespace) -> None:
 
     from hierattn import files
     from hierattn.captions.csv_store import CsvStore
+    from hierattn.captions.store import CaptionStore
     from hierattn.console import say
     from hierattn.images.finding import search
     from hierattn.review.collection import WORKSPACE, Collection
@@ -60,7 +61,10 @@ def run(options: Namespace) -> None:
     files.check_writable(workspace, is_folder=True)
     with contextlib.ExitStack() as stack:
         flagged = [kind for flag, kind in BY_FLAG.items() if getattr(options, flag)]
-        store = CsvStore(options.csv) if options.csv else flagged[0]() if flagged else usual_store(folder, images)
+        if options.csv:
+            store: CaptionStore = CsvStore(options.csv)
+        else:
+            store = flagged[0](roots=[folder]) if flagged else usual_store(folder, images)
         try:
             stack.enter_context(files.lock(workspace / "review.lock").acquire(blocking=False))
         except filelock.Timeout:

@@ -121,8 +121,8 @@ def _phase_name(name: str) -> str:
 
 
 def _prompt(text: str) -> str:
-    if len(text) > 2000:
-        raise ValueError("is over the limit of 2,000 characters")
+    if len(text) > 20_000:  # The model's own limit, in tokens, is checked once it has read the text.
+        raise ValueError("is over the limit of 20,000 characters")
     return text.encode(errors="replace").decode()
 
 

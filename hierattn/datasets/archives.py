@@ -1,28 +1,38 @@
-"""Data sets whose images lie inside Parquet files or WebDataset's tar files.
+"""Data sets whose images lie inside Parquet or tar files. They are unpacked once into the cache."""
 
-They are unpacked once into the cache, under names of our own, and are then read like any folder.
-"""
-
+import base64
+import contextlib
+import io
 import itertools
 import json
-import shutil
+import re
 import tarfile
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
-from hierattn import files
-from hierattn.captions.columns import IMAGE_COLUMNS, key_of
+from hierattn import cache, files
+from hierattn.captions.columns import IMAGE_COLUMNS, is_split_column, key_of
+from hierattn.captions.mark_file import MARKS
 from hierattn.captions.readers import parquet
-from hierattn.captions.sidecar_files import TEXT_SUFFIXES
+from hierattn.captions.report import ReadReport
 from hierattn.captions.sidecar_text import captions_in
 from hierattn.captions.split_names import split_mentioned
 from hierattn.console import say
+from hierattn.datasets.discovery import CAPTION_SUFFIXES
+from hierattn.datasets.webdataset import Members, group_members, suffix_of
 from hierattn.errors import UserError
 from hierattn.images.finding import image_suffixes
+from hierattn.images.pixels import pixel_count
 
-TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz")
+#: A change to how archives are unpacked gets a new version, so that the cache's earlier folders are not read.
+FORMAT_VERSION = 2
+TAR_SUFFIX = re.compile(r"\.(tar|tar\.gz|tgz)$", re.IGNORECASE)
 MAX_MEMBER_BYTES = 1 << 29
+#: The file that lists, in an unpacked folder, the members that belong to no sample.
+UNUSED = ".unused.json"
+#: Only a packed folder has such members: XMP sidecars, the record of drafts, and Google Takeout's files.
+OF_A_FOLDER = re.compile(rf"\.xmp$|{re.escape(MARKS)}$|\.supplemental-|\(\d+\)\.json$", re.IGNORECASE)
 
 
 class Sample(NamedTuple):
@@ -36,14 +46,30 @@ def find_archives(root: Path) -> list[Path]:
     paths = [
         path for path in sorted(root.rglob("*")) if not any(p.startswith(".") for p in path.relative_to(root).parts)
     ]
-    tars = [path for path in paths if path.name.lower().endswith(TAR_SUFFIXES)]
+    tars = [path for path in paths if TAR_SUFFIX.search(path.name)]
     return tars + [path for path in paths if path.suffix.lower() == ".parquet" and _image_column(path)]
 
 
+def _image_bytes(cell: Any) -> bytes | None:
+    """Hugging Face stores an image as its `bytes` and its `path`. Others store the bytes alone, or in base64."""
+    if isinstance(cell, list):
+        cell = cell[0] if len(cell) == 1 else None
+    cell = cell.get("bytes") if isinstance(cell, dict) else cell
+    if isinstance(cell, str):
+        with contextlib.suppress(ValueError):
+            return base64.b64decode(cell.rpartition("base64,")[2])
+    return cell if isinstance(cell, bytes) else None
+
+
 def _image_column(path: Path) -> str | None:
-    """Hugging Face stores an image as its `bytes` and its `path`, and other programs as the bytes alone."""
     with parquet.opened(path) as file:
-        columns = [field.name for field in file.schema_arrow if "binary" in str(field.type)]
+        first = list(itertools.islice(parquet.rows_of(file), 16))
+        columns = [
+            column.name
+            for column in file.schema_arrow
+            if "binary" in str(column.type)
+            or any(pixel_count(io.BytesIO(_image_bytes(row[column.name]) or b"")) for row in first)
+        ]
     named = [name for name in columns if name.lower() in ("image", "images", "img", "jpg", "png", "image_bytes")]
     if len(named or columns) > 1:
         raise UserError(f"{path}: the images could be in {' or '.join(named or columns)}; name one column image")
@@ -54,61 +80,85 @@ def _parquet_samples(path: Path) -> Iterator[Sample]:
     column = str(_image_column(path))
     with parquet.opened(path) as file:
         for cells in parquet.rows_of(file):
-            image = cells.pop(column)
-            if isinstance(image, list):
-                image = image[0] if len(image) == 1 else None
-            yield Sample(image.get("bytes") if isinstance(image, dict) else image, ".jpg", cells)
+            yield Sample(_image_bytes(cells.pop(column)), ".jpg", cells)
 
 
-def _tar_samples(path: Path) -> Iterator[Sample]:
-    """A sample is the files whose names agree up to the first dot. No member is ever extracted by its own path."""
-
-    def sample_of(member: tarfile.TarInfo) -> PurePosixPath:
-        name = PurePosixPath(member.name)
-        return name.parent / name.name.partition(".")[0]
-
+@contextlib.contextmanager
+def _opened_tar(path: Path) -> Iterator[tuple[tarfile.TarFile, list[tarfile.TarInfo]]]:
+    """The archive, and its regular files that are not hidden."""
     try:
         with tarfile.open(path) as archive:
-            members = [m for m in archive if m.isfile() and not PurePosixPath(m.name).name.startswith(".")]
-            for _, group in itertools.groupby(sorted(members, key=sample_of), sample_of):
-                yield _tar_sample(archive, list(group), path)
+            names = ((member, PurePosixPath(member.name).name) for member in archive if member.isfile())
+            yield archive, [member for member, name in names if name == MARKS or not name.startswith(".")]
     except (tarfile.TarError, EOFError, UnicodeDecodeError) as error:
-        raise UserError(f"cannot read {path} as a WebDataset shard ({error})") from None
+        raise UserError(f"cannot read {path} as a tar file ({error})") from None
 
 
-def _tar_sample(archive: Any, members: list[tarfile.TarInfo], path: Path) -> Sample:
-    image, image_suffix, text, cells = None, ".jpg", None, {}
-    for member in members:
-        suffix = PurePosixPath(member.name).suffix.lower()
-        if member.size > MAX_MEMBER_BYTES:
-            raise UserError(f"{path}: {member.name} is over the limit of {MAX_MEMBER_BYTES:,} bytes")
-        if suffix in image_suffixes() and image is None:
-            image, image_suffix = archive.extractfile(member).read(), suffix
-        elif suffix in TEXT_SUFFIXES:
-            text = archive.extractfile(member).read().decode("utf-8-sig")
-        elif suffix == ".json":
-            content = files.parse_json(archive.extractfile(member).read().decode("utf-8-sig"), path / member.name)
-            cells = content if isinstance(content, dict) else {}
-    return Sample(image, image_suffix, cells if text is None else {"caption": captions_in(text) or ""})
+def _content(archive: Any, member: tarfile.TarInfo) -> bytes:
+    if member.size > MAX_MEMBER_BYTES:
+        raise UserError(f"{archive.name}: {member.name} is over the limit of {MAX_MEMBER_BYTES:,} bytes")
+    return archive.extractfile(member).read()
 
 
-def unpack(root: Path, archives: list[Path]) -> Path:
-    """Returns a folder with the images and a metadata.jsonl. A new folder is made whenever an archive changes."""
-    folder = files.cache_folder() / "unpacked" / files.digest(list(map(files.status_key, archives)))
-    with files.lock(folder.with_suffix(".lock")):
-        if not (folder / "metadata.jsonl").exists():
-            shutil.rmtree(folder, ignore_errors=True)
-            folder.mkdir()
-            size = sum(path.stat().st_size for path in archives)
-            files.check_free_space(folder, size, "set HIERATTN_CACHE to a larger disk")
-            say(f"Unpacking {len(archives):,} files of {root} into {folder}.")
-            rows = [row for number, path in enumerate(archives) for row in _unpack_one(path, root, folder, number)]
-            files.write_text(folder / "metadata.jsonl", "".join(json.dumps(row, default=str) + "\n" for row in rows))
+def _is_shard(path: Path) -> bool:
+    """True for a WebDataset shard, whose samples carry their captions. Any other tar file is a packed folder."""
+    with _opened_tar(path) as (_, members):
+        if any(OF_A_FOLDER.search(member.name) for member in members):
+            return False
+        samples, _ = group_members(members, path)
+    described = sum(bool(sample.texts or sample.jsons) for sample in samples)
+    return described > 1 or described == len(samples) == 1
+
+
+def _shard_samples(path: Path, unused: list[str]) -> Iterator[Sample]:
+    with _opened_tar(path) as (archive, members):
+        samples, others = group_members(members, path)
+        unused += [f"{path.name}/{member.name}" for member in others]
+        for sample in samples:
+            yield _shard_sample(archive, sample, path)
+
+
+def _shard_sample(archive: tarfile.TarFile, members: Members, path: Path) -> Sample:
+    image, cells = _content(archive, members.images[0]), {}
+    for member in members.jsons:
+        content = files.parse_json(_content(archive, member).decode("utf-8-sig"), path / member.name)
+        cells = content if isinstance(content, dict) else {}
+    for member in members.texts:  # The text is the caption, and the JSON file still gives the split.
+        cells = {key: value for key, value in cells.items() if is_split_column(key, value)}
+        cells["caption"] = captions_in(_content(archive, member).decode("utf-8-sig")) or ""
+    return Sample(image, suffix_of(members.images[0]), cells)
+
+
+def unpack(root: Path, archives: list[Path], report: ReadReport) -> Path:
+    """The folder with the archives' images and captions. A new one is made whenever an archive changes."""
+    name = files.digest([FORMAT_VERSION, [[str(path.absolute()), files.status_of(path)] for path in archives]])
+    folder = cache.cached_folder(cache.UNPACKED, name, lambda empty: _unpack(root, archives, empty))
+    for member in files.read_or_empty(folder / UNUSED, list):
+        is_image = PurePosixPath(member).suffix.lower() in image_suffixes()
+        report.leave_out("neither a sample's photograph nor its caption", member, int(is_image), int(not is_image))
     return folder
 
 
-def _unpack_one(path: Path, root: Path, folder: Path, number: int) -> Iterator[dict[str, Any]]:
-    samples = _parquet_samples(path) if path.suffix.lower() == ".parquet" else _tar_samples(path)
+def _unpack(root: Path, archives: list[Path], folder: Path) -> None:
+    size = sum(path.stat().st_size for path in archives)
+    files.check_free_space(folder, size, "set HIERATTN_CACHE to a larger disk")
+    say(f"Unpacking {len(archives):,} files of {root} into {folder}.")
+    unused: list[str] = []
+    if any(not TAR_SUFFIX.search(path.name) or _is_shard(path) for path in archives):
+        rows = [
+            row for number, path in enumerate(archives) for row in _unpack_samples(path, root, folder, number, unused)
+        ]
+        files.write_text(folder / "metadata.jsonl", "".join(json.dumps(row, default=str) + "\n" for row in rows))
+    else:
+        for path in archives:
+            below = TAR_SUFFIX.sub("", path.relative_to(root).as_posix()) if len(archives) > 1 else ""
+            _unpack_folder(path, folder / below)
+    files.write_json(folder / UNUSED, unused, None)
+
+
+def _unpack_samples(path: Path, root: Path, folder: Path, number: int, unused: list[str]) -> Iterator[dict[str, Any]]:
+    """Writes the images under names of our own, and yields their rows."""
+    samples = _shard_samples(path, unused) if TAR_SUFFIX.search(path.name) else _parquet_samples(path)
     split = next(filter(None, map(split_mentioned, reversed(path.relative_to(root).parts))), None)
     (folder / f"{number:05}").mkdir()
     for place, sample in enumerate(samples):
@@ -120,3 +170,15 @@ def _unpack_one(path: Path, root: Path, folder: Path, number: int) -> Iterator[d
             key: x for key, x in sample.cells.items() if key_of(key) not in IMAGE_COLUMNS and not isinstance(x, bytes)
         }
         yield {"file_name": name} | ({"split": split} if split else {}) | cells
+
+
+def _unpack_folder(path: Path, folder: Path) -> None:
+    """Writes the images and caption files under their own names, which a caption file may use."""
+    wanted = {*image_suffixes(), *CAPTION_SUFFIXES, ".xmp", ".caption"}
+    with _opened_tar(path) as (archive, members):
+        for member in members:
+            parts = [part for part in re.split(r"[/\\]", member.name) if part.strip(". ")]  # None leads upwards.
+            target = folder.joinpath(*parts)
+            if suffix_of(member) in wanted and target.is_relative_to(folder):
+                target.parent.mkdir(parents=True, exist_ok=True)
+                target.write_bytes(_content(archive, member))

@@ -86,6 +86,20 @@ def find_entries(root: Path, images: list[Path], data: Data, report: ReadReport)
     return _joined(found, root, images, data, report), sorted(files - set(found))
 
 
+def entries_beside_archives(
+    root: Path, images: list[Path], data: Data, report: ReadReport
+) -> tuple[list[Entry], list[Path]]:
+    """As `find_entries`, for images that were unpacked from tar files while their caption file lies in `root`."""
+    files = text_files(root)
+    if data.captions:
+        used = [named_file(root, data.captions)]
+        entries = read_captions(used[0], data, report)
+    else:
+        found = _caption_files(files, root, images, data, has_sidecars=False)
+        entries, used = _joined(found, root, images, data, report), list(found)
+    return [dataclasses.replace(entry, folder=None) for entry in entries], sorted(set(files) - set(used))
+
+
 Read = tuple[list[Entry], ReadReport]
 
 

@@ -15,6 +15,8 @@ from hierattn.files import digest
 from hierattn.images.pixels import load_image
 
 MOST_HELD_OUT = 5000
+#: Once a person has captioned this many images, no draft serves as a reference.
+ENOUGH_REFERENCES = 10
 
 
 def hold_out(given: Splits, data: Data, stored: StoredSplit, report: ReadReport) -> Splits:
@@ -43,12 +45,15 @@ def hold_out(given: Splits, data: Data, stored: StoredSplit, report: ReadReport)
         )
     for split in missing:
         report.origins[split] = "as in the run" if splits[split] else ""
+    by_persons = sum(bool(photo.without_drafts().captions) for photos in given.values() for photo in photos)
+    avoids_drafts = by_persons >= ENOUGH_REFERENCES
     if data.layout == "scenes":
         new_ids = {photo.id for photo in new}
         for split, photos in draw_by_id(given, data).items():
             splits[split] += [photo for photo in photos if photo.id in new_ids]
     else:
-        _draw_by_content(splits, new, missing, data)
+        _draw_by_content(splits, new, missing, data, avoids_drafts)
+    _leave_drafts_out_of_references(splits, avoids_drafts, report)
     for split in missing:
         if not report.origins[split]:
             report.origins[split] = f"drawn from the training images, with data.split_seed={data.split_seed}"
@@ -58,7 +63,23 @@ def hold_out(given: Splits, data: Data, stored: StoredSplit, report: ReadReport)
     return splits
 
 
-def _draw_by_content(splits: Splits, new: list[Photo], missing: list[str], data: Data) -> None:
+def _leave_drafts_out_of_references(splits: Splits, avoids_drafts: bool, report: ReadReport) -> None:
+    """A split keeps its drafts only where a person has captioned too little to replace them."""
+    for split in ("val", "test"):
+        drafted = [photo for photo in splits[split] if photo.drafts]
+        persons = [kept for photo in splits[split] if (kept := photo.without_drafts()).captions]
+        if drafted and avoids_drafts and persons:
+            for photo in drafted:
+                is_lost = not photo.without_drafts().captions
+                report.leave_out("a draft of a held-out image", photo.name, int(is_lost), len(photo.drafts))
+            splits[split] = persons
+        elif drafted:
+            report.notes.append(
+                f"Drafts serve as references in {split}, so its scores only measure agreement with their model."
+            )
+
+
+def _draw_by_content(splits: Splits, new: list[Photo], missing: list[str], data: Data, avoids_drafts: bool) -> None:
     """An image's digest gives it a place from 0 to 1. The test split takes one end, and validation the other."""
     # In a tiny set, chance may leave a split too small. CIDEr needs two images.
     least = 2 if (len(new) + len(splits["train"])) * data.held_out >= 2 else 1
@@ -76,6 +97,9 @@ def _draw_by_content(splits: Splits, new: list[Photo], missing: list[str], data:
             splits[placed[key]].append(photo)
         else:
             copies[int(digest([data.split_seed, key]), 16) / 16**16].append(photo)
+    for place in list(copies) if avoids_drafts else []:
+        if not any(photo.without_drafts().captions for photo in copies[place]):
+            splits["train"] += copies.pop(place)
     for number, split in enumerate(missing):
         still_empty = sum(not splits[other] for other in ["train", *missing[number + 1 :]])
         for place in sorted(copies, reverse=split == "val"):

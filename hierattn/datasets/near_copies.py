@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from hierattn import files
+from hierattn import cache
 from hierattn.errors import UserError
 from hierattn.images.pixels import load_image
 
@@ -29,12 +29,13 @@ def _thumbnail(path: Path) -> str:
 
 def _thumbnails(paths: Mapping[str, Path]) -> dict[str, np.ndarray]:
     """The cache keeps them by the image's digest, so each image is decoded only once."""
-    memory = files.cache_folder() / "thumbnails" / f"{files.digest(os.path.commonpath(list(paths.values())))}.json"
-    known = files.read_or_empty(memory, dict)
-    if new := [content for content in paths if content not in known]:
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-            known |= zip(new, pool.map(_thumbnail, [paths[content] for content in new]), strict=True)
-        files.write_json(memory, {content: known[content] for content in paths}, None)
+    notes = {content: cache.notes_beside(cache.THUMBNAILS, path) for content, path in paths.items()}
+    known = {content: notes[content].get(content) for content in paths}
+    new = [content for content in paths if known[content] is None]
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+        for content, thumbnail in zip(new, pool.map(_thumbnail, [paths[content] for content in new]), strict=True):
+            known[content] = thumbnail
+            notes[content].put(content, thumbnail)
     return {content: np.frombuffer(base64.b64decode(known[content]), np.uint8) for content in paths if known[content]}
 
 

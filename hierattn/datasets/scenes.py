@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
-from hierattn import files
+from hierattn import cache, files
 
 VERSION = 1
 SIZE = 128
@@ -84,25 +84,24 @@ def captions(number: int) -> list[str]:
 
 def ensure(count: int) -> Path:
     """The folder of the first `count` scenes, drawn if need be."""
-    folder = files.cache_folder() / f"scenes-v{VERSION}-{count}"
-    with files.lock(folder / ".lock"):
-        if (folder / "captions.json").exists():
-            return folder
-        (folder / "images").mkdir(exist_ok=True)
-        images, boxes, texts = [], [], []
-        for number in range(count):
-            draw(number).save(folder / "images" / f"{number:06d}.png", compress_level=1)
-            images.append({"id": number, "file_name": f"images/{number:06d}.png", "width": SIZE, "height": SIZE})
-            texts += [{"image_id": number, "caption": caption} for caption in captions(number)]
-            boxes += [
-                {"image_id": number, "category_id": list(SHAPES).index(t.shape) + 1, "iscrowd": 0,
-                 "bbox": [t.left, t.top, t.size, t.size], "area": t.size**2}
-                for t in arrange(number)
-            ]  # fmt: skip
-        categories = [{"id": index, "name": name} for index, name in enumerate(SHAPES, 1)]
-        for name, annotations in (("instances", boxes), ("captions", texts)):
-            numbered = [{"id": index, **annotation} for index, annotation in enumerate(annotations, 1)]
-            files.write_json(
-                folder / f"{name}.json", {"images": images, "annotations": numbered, "categories": categories}, None
-            )
-    return folder
+    return cache.cached_folder(cache.SCENES, f"v{VERSION}-{count}", lambda folder: _write(folder, count))
+
+
+def _write(folder: Path, count: int) -> None:
+    (folder / "images").mkdir()
+    images, boxes, texts = [], [], []
+    for number in range(count):
+        draw(number).save(folder / "images" / f"{number:06d}.png", compress_level=1)
+        images.append({"id": number, "file_name": f"images/{number:06d}.png", "width": SIZE, "height": SIZE})
+        texts += [{"image_id": number, "caption": caption} for caption in captions(number)]
+        boxes += [
+            {"image_id": number, "category_id": list(SHAPES).index(t.shape) + 1, "iscrowd": 0,
+             "bbox": [t.left, t.top, t.size, t.size], "area": t.size**2}
+            for t in arrange(number)
+        ]  # fmt: skip
+    categories = [{"id": index, "name": name} for index, name in enumerate(SHAPES, 1)]
+    for name, annotations in (("instances", boxes), ("captions", texts)):
+        numbered = [{"id": index, **annotation} for index, annotation in enumerate(annotations, 1)]
+        files.write_json(
+            folder / f"{name}.json", {"images": images, "annotations": numbered, "categories": categories}, None
+        )

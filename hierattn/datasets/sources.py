@@ -1,7 +1,6 @@
 """Which photographs a data set has, with their captions and splits."""
 
 import copy
-import dataclasses
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,15 +10,16 @@ from hierattn.captions.tables import NotCaptions
 from hierattn.config.schema import Data
 from hierattn.datasets import scenes
 from hierattn.datasets.archives import find_archives, unpack
-from hierattn.datasets.discovery import find_entries
+from hierattn.datasets.discovery import entries_beside_archives, find_entries, named_file, text_files
 from hierattn.datasets.given_splits import assign_splits
 from hierattn.datasets.held_out import hold_out
 from hierattn.datasets.matching import match_files, relative_name
 from hierattn.datasets.photo import Photo, Splits
 from hierattn.datasets.stored_split import NOTHING_STORED, StoredSplit
 from hierattn.errors import UserError
-from hierattn.files import content_digests, digest
+from hierattn.files import digest
 from hierattn.images.finding import search
+from hierattn.images.identity import identify
 from hierattn.text.cleaning import printable
 
 
@@ -82,19 +82,34 @@ def read_given(data: Data, read_files: bool = True) -> Source:
     """Reads the data set with only the splits that its files give. Without `read_files`, no image gets a digest."""
     root = data_root(data)
     try:
-        return _read_folder(root, data, read_files)
+        return _read_folder(root, data, read_files, ReadReport())
     except NotCaptions:
-        if data.captions or not (archives := find_archives(root)):
+        if not (archives := find_archives(root)) or (data.captions and search(root).images):
             raise
-    return _read_folder(unpack(root, archives), data, read_files)
+    report = ReadReport()
+    folder = unpack(root, archives, report)
+    if data.captions and named_file(root, data.captions).is_file():
+        return _read_folder(folder, data, read_files, report, captions_in=root)
+    try:
+        return _read_folder(folder, data, read_files, copy.deepcopy(report))
+    except NotCaptions:
+        if not [path for path in text_files(root) if path not in archives]:
+            raise
+    return _read_folder(folder, data, read_files, report, captions_in=root)
 
 
-def _read_folder(root: Path, data: Data, read_files: bool) -> Source:
-    report, pictures_needed = ReadReport(), not data.is_imported
+def _read_folder(
+    root: Path, data: Data, read_files: bool, report: ReadReport, captions_in: Path | None = None
+) -> Source:
+    """`captions_in` is the folder of the caption files, where that is not the images' own."""
+    pictures_needed = not data.is_imported
     images, passed_over = search(root)
     if pictures_needed and not images:
         raise NotCaptions(f"found no images in {root}")
-    entries, unread = find_entries(root, images, data, report)
+    if captions_in:
+        entries, unread = entries_beside_archives(captions_in, images, data, report)
+    else:
+        entries, unread = find_entries(root, images, data, report)
     for reason, others in passed_over.items():
         for other in others:
             report.leave_out(reason, relative_name(other, root), images=1)
@@ -106,19 +121,19 @@ def _read_folder(root: Path, data: Data, read_files: bool) -> Source:
         )
     places = [relative_name(path, root) if path else entry.name for entry, path in zip(entries, paths, strict=True)]
     assign_splits(entries, places, unread, data, report)
-    contents = content_digests([path for path in paths if path and read_files])
     found: dict[str, tuple[Photo, str | None]] = {}
     for entry, path, place in zip(entries, paths, places, strict=True):
         if entry.captions and pictures_needed and not path:
             report.leave_out(NO_IMAGE if entry.split else NO_SPLIT, entry.name, captions=len(entry.captions))
         elif entry.captions:
             name = entry.id or (place if place == printable(place) else ascii(place)[1:-1])
-            photo, split = found.get(
-                place, (Photo(name, entry.name, path, (), contents.get(path) if path else None), entry.split)
-            )
+            identity = identify(path) if path and read_files else None
+            photo, split = found.get(place, (Photo(name, entry.name, path, ()), entry.split))
             if split != entry.split:
                 raise UserError(f"{place} is in two splits, {split} and {entry.split}")
-            found[place] = dataclasses.replace(photo, captions=(*photo.captions, *entry.captions)), split
+            captions, drafts = (*photo.captions, *entry.captions), (*photo.drafts, *entry.drafts)
+            content, picture = (identity.file, identity.picture) if identity else (None, None)
+            found[place] = Photo(photo.id, photo.name, path, captions, content, picture, drafts), split
     splits: Splits = {split: [] for split in SPLITS}
     for photo, split in found.values():
         if split is None or (split == "restval" and not data.restval):

@@ -12,7 +12,8 @@ from hierattn.captions.split_names import SPLITS
 from hierattn.config.validation import check_value
 from hierattn.datasets.photo import Photo, Splits
 
-FORMAT_VERSION = 1
+#: An image of version 1 has no `picture`.
+FORMAT_VERSION = 2
 
 
 class StoredImage(NamedTuple):
@@ -20,10 +21,11 @@ class StoredImage(NamedTuple):
     split: Literal["train", "val", "test"]
     content: str | None  # The digest of its file. Ready-made records have no files.
     captions: str  # The digest of its captions.
+    picture: str | None = None  # The digest of its picture, without the file's metadata.
 
 
 def stored_image(photo: Photo, split: str) -> StoredImage:
-    return StoredImage(photo.id, cast(Any, split), photo.content, files.digest(photo.captions))
+    return StoredImage(photo.id, cast(Any, split), photo.content, files.digest(photo.captions), photo.picture)
 
 
 @dataclass(frozen=True)
@@ -51,15 +53,17 @@ class StoredSplit:
     def recognise(self, images: Sequence[StoredImage]) -> dict[str, StoredImage]:
         """For the id of each of the images that it knows, its own entry for that image.
 
-        It goes by content. A file that was saved again, or whose content is unknown, goes by its name and captions.
+        It goes by the picture. A file that was saved again, or whose content is unknown, goes by its name and captions.
         """
         present = {image.content for image in images if image.content}
         repeats = Counter(image.captions for image in self.everything)
         index: dict[tuple[str | None, ...], StoredImage] = {}
         # Of several copies of one picture, the one that was trained on decides.
         for entry in sorted(self.everything, key=lambda entry: entry.split != "train"):
-            exact, same_captions, same_content, same_name, captions_alone = _keys(entry)
+            exact, same_captions, same_content, same_id, same_picture, same_name, captions_alone = _keys(entry)
             keys = [exact, same_captions, same_content] if entry.content else []
+            if entry.picture:
+                keys += [same_id, same_picture]
             if entry.content not in present:
                 keys.append(same_name)
             if entry.content is None and repeats[entry.captions] == 1:
@@ -75,7 +79,9 @@ class StoredSplit:
         chosen: dict[StoredImage, Photo] = {}
         for name, entry in StoredSplit(self.images).recognise(StoredSplit.of(splits).images).items():
             if entry not in chosen or name == entry.id:
-                chosen[entry] = dataclasses.replace(photos[name], id=entry.id)
+                photo = dataclasses.replace(photos[name], id=entry.id)
+                was_scored_without_drafts = files.digest(photo.without_drafts().captions) == entry.captions
+                chosen[entry] = photo.without_drafts() if was_scored_without_drafts else photo
         return {split: [photo for entry, photo in chosen.items() if entry.split == split] for split in SPLITS}
 
     def save(self, path: Path) -> None:
@@ -94,6 +100,8 @@ def _keys(image: StoredImage) -> list[tuple[str | None, ...]]:
         ("id and content", image.id, image.content),
         ("captions and content", image.captions, image.content),
         ("content", image.content),
+        ("id and picture", image.id, image.picture),
+        ("picture", image.picture),
         ("name and captions", PurePosixPath(image.id).name, image.captions),
         ("captions", image.captions),
     ]

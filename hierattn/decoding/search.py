@@ -3,7 +3,7 @@
 It finds the captions that `describe.py` finds inside a graph, and adds the rules of `wording.py`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -16,6 +16,9 @@ from hierattn.text.tokens import END, START
 
 Arrays = dict[str, np.ndarray]
 PATIENCE = 4
+#: The most different tokens that a beam's captions may hold together. A model may keep keys and values for each.
+MOST_HELD_TOKENS = 3000
+MOST_CLOSINGS = 256
 
 
 class Session(Protocol):
@@ -87,10 +90,12 @@ class Search:
             chosen = [self.live[0].extended(self.given[place], steps[0], is_given=True)]
         else:
             for hypothesis, step in zip(self.live, steps, strict=True):
-                if hypothesis.tokens:
+                if hypothesis.tokens and self.rules.has_description(hypothesis.tokens):
                     self.closings.append(hypothesis.extended(self.rules.full_stop, step))
                 self.rules.adjust(hypothesis.tokens, step.log_probabilities)
             chosen = self.choose(steps)
+            if len(self.closings) > MOST_CLOSINGS:  # Only the best is ever used.
+                self.closings = [max(self.closings, key=self._merit_of_closing)]
         self.live = []
         for hypothesis in chosen:
             if hypothesis.tokens[-1] == END:
@@ -108,7 +113,7 @@ class Search:
         stays as it is, so that the user is told."""
         is_allowed = self.rules.allows(stopped.tokens)
         count = self.rules.whole_sentences(stopped.tokens if is_allowed else stopped.tokens[:-1])
-        if count and count >= len(self.given):
+        if count > len(self.given) and self.rules.has_description(stopped.tokens[:count]):
             return stopped.ended_after(count)
         if is_allowed or not self.closings:
             return stopped
@@ -136,6 +141,8 @@ class BeamSearch(Search):
 
     def advance(self, steps: Sequence[Step]) -> None:
         super().advance(steps)
+        if self.live and len(self.live) * len(self.live[0].tokens) > MOST_HELD_TOKENS:
+            self.live = _within_memory(self.live)
         self.ended.sort(key=self.merit, reverse=True)
         if self.live and len(self.ended) >= self.count:
             # In theory a caption can gain merit until the limit on length. A pretrained model's limit is far off, and
@@ -148,6 +155,18 @@ class BeamSearch(Search):
         if self.ended:
             return self.ended[: self.count]
         return [self.tidied(max(self.stopped, key=lambda hypothesis: (len(hypothesis.tokens), hypothesis.score)))]
+
+
+def _within_memory(live: list[Hypothesis]) -> list[Hypothesis]:
+    """The best of the hypotheses, as many as `MOST_HELD_TOKENS` allows. A beginning that they share counts once."""
+    tokens = np.array([hypothesis.tokens for hypothesis in live])
+    held = tokens.shape[1]
+    for number in range(1, len(live)):
+        shared = np.cumprod(tokens[:number] == tokens[number], 1).sum(1).max()
+        held += tokens.shape[1] - shared
+        if held > MOST_HELD_TOKENS:
+            return live[:number]
+    return live
 
 
 def _largest(values: np.ndarray, count: int) -> np.ndarray:
@@ -197,9 +216,18 @@ def log_softmax(logits: np.ndarray) -> np.ndarray:
     return shifted
 
 
-def run_searches(session: Session, searches: Sequence[Sequence[Search]], banned: Sequence[int]) -> None:
-    """Advances the searches of each of the session's images until none has a live hypothesis."""
+def run_searches(
+    session: Session,
+    searches: Sequence[Sequence[Search]],
+    banned: Sequence[int],
+    before_step: Callable[[], None] = lambda: None,
+) -> None:
+    """Advances the searches of each of the session's images until none has a live hypothesis.
+
+    `before_step` may raise an exception, to stop the work.
+    """
     while True:
+        before_step()
         going = [number for number, own in enumerate(searches) if any(search.live for search in own)]
         if not going:
             return

@@ -1,6 +1,7 @@
 """Rules on a caption's text: how it begins, how long it is, and that it ends with a sentence."""
 
 import functools
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,6 +12,9 @@ from hierattn.text.sentences import ends_sentence, has_just_looped, sentences_of
 from hierattn.text.tokens import END
 from hierattn.text.vocabulary import Vocabulary
 
+#: The fewest words that follow a prefix which could stand alone, such as a name or a trigger word.
+WORDS_AFTER_PREFIX = 4
+
 
 @dataclass(frozen=True)
 class Wording:
@@ -20,6 +24,9 @@ class Wording:
     max_words: int | None = None
     #: False leaves sentences and loops as the model writes them.
     tidy: bool = True
+    #: What a token's log-probability loses if the caption has that token already: once, and for each time.
+    presence_penalty: float = 0.0
+    frequency_penalty: float = 0.0
 
 
 @functools.lru_cache(4)
@@ -31,12 +38,33 @@ class Rules:
     """A `Wording` in terms of one vocabulary's tokens. The papers' captioners write no punctuation, so of all the
     rules only `max_words` applies to them."""
 
-    def __init__(self, wording: Wording, vocabulary: Vocabulary) -> None:
+    def __init__(self, wording: Wording, vocabulary: Vocabulary, prefix: Sequence[int] = ()) -> None:
         self.wording, self.vocabulary = wording, vocabulary
         self.has_sentences = wording.tidy and not vocabulary.tokens_are_words
         self.first_tokens = [vocabulary.encode_beginning(word)[0] for word in wording.first_words]
         #: The token that closes a sentence which has run out of room.
         self.full_stop = vocabulary.pieces.index(b".") if self.has_sentences else END
+        #: A caption may end once it has this many words, so a description always follows the prefix.
+        self.words_with_description = 0
+        #: The prefix's own sentences do not count towards the limit on sentences.
+        self._given_sentences = len(sentences_of(vocabulary.decode(prefix))) if prefix else 0
+        if prefix:
+            more = 1 if vocabulary.tokens_are_words or self._needs_a_word(prefix) else WORDS_AFTER_PREFIX
+            self.words_with_description = min(self._count_words(prefix) + more, wording.max_words or sys.maxsize)
+
+    def _count_words(self, tokens: Sequence[int]) -> int:
+        return len(words_of(self.vocabulary.decode(tokens)))
+
+    def _needs_a_word(self, prefix: Sequence[int]) -> bool:
+        """True for the beginning of a description, such as "A dog on the", which one more word may finish."""
+        text = self.vocabulary.decode(prefix)
+        words = text.lower().split()
+        is_open = not ends_sentence(text) and not text.endswith((",", ";", ":"))
+        return is_open and len(words) >= WORDS_AFTER_PREFIX and any(word in FUNCTION_WORDS for word in words[-3:])
+
+    def has_description(self, tokens: Sequence[int]) -> bool:
+        """False while the caption is little more than its prefix."""
+        return not self.words_with_description or self._count_words(tokens) >= self.words_with_description
 
     def restrict_beginning(self, logits: np.ndarray) -> np.ndarray:
         if not self.first_tokens:
@@ -47,10 +75,21 @@ class Rules:
 
     def adjust(self, tokens: Sequence[int], log_probabilities: np.ndarray) -> None:
         """Changes the next token's log-probabilities in place."""
+        wording = self.wording
+        if wording.presence_penalty or wording.frequency_penalty:
+            used, counts = np.unique(np.array(tokens, int), return_counts=True)
+            log_probabilities[used] -= wording.presence_penalty + wording.frequency_penalty * counts
+        if not self.has_description(tokens):
+            log_probabilities[END] = -np.inf
+            return
         if not self.has_sentences:
             return
-        text, wording = self.vocabulary.decode(tokens), self.wording
-        if wording.sentences and ends_sentence(text) and len(sentences_of(text)) >= wording.sentences:
+        text = self.vocabulary.decode(tokens)
+        if (
+            wording.sentences
+            and ends_sentence(text)
+            and len(sentences_of(text)) >= wording.sentences + self._given_sentences
+        ):
             # The model may want another sentence, and then this one is over just the same. It may also go on
             # within the word, as in "3.5" or before a closing quotation mark.
             others = _tokens_that_begin_words(self.vocabulary)

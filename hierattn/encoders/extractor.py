@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shutil
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -19,8 +18,9 @@ from hierattn.encoders.runners import Runner, open_runner
 from hierattn.encoders.settings import EncoderSettings, precision_of, runs_on_engine, specs
 from hierattn.engine.network import MOST_STREAMS
 from hierattn.errors import TooLarge, UserError
+from hierattn.images.identity import pixel_digest
 from hierattn.images.pixels import Picture, load_image, name_of, pixel_count, shrink
-from hierattn.runtime import import_tensorflow_quietly
+from hierattn.runtime import import_tensorflow_quietly, uses_gpu
 
 if TYPE_CHECKING:
     from hierattn.models.encoder import Encoder
@@ -35,14 +35,24 @@ READ_AHEAD_BYTES = 128 << 20
 class Extracted:
     pixels: np.ndarray
     regions: dict[str, Any]  # The feature and box fields of a records.Example.
+    digest: str = ""  # That of the pixels which the encoders saw.
 
 
 @dataclass(frozen=True)
 class Decoded:
     pixels: np.ndarray
-    content: str | None  # The digest of its file, if it has one that can key the cache.
+    digest: str
+    is_file: bool  # Only the features of files are kept, and not those of uploads or arrays.
     cached: dict[str, dict[str, np.ndarray]]  # For each branch that the cache has, its fields.
     inputs: dict[str, Any]  # For each other branch, its network's input.
+
+
+def _status_of(source: Picture) -> list[int]:
+    """It is empty for a picture that is not a file."""
+    with contextlib.suppress(OSError, ValueError):  # Loading the picture will name the fault.
+        if isinstance(source, str | Path) and os.path.isfile(source):
+            return files.status_of(Path(source))
+    return []
 
 
 def _runner(spec: EncoderSettings, identity: dict[str, Any], precision: str, batch_size: int) -> Runner:
@@ -69,7 +79,7 @@ class Extractor:
     @classmethod
     def for_data(cls, data: Data, branches: Collection[str] = BRANCHES) -> "Extractor":
         is_small = all(spec.kind == "toy" for spec in specs(data).values())
-        size, found = 2 * BATCH if is_small or shutil.which("nvidia-smi") else BATCH, identities(data, branches)
+        size, found = 2 * BATCH if is_small or uses_gpu() else BATCH, identities(data, branches)
         if data.global_encoder.belongs_to_captioner:  # Its inputs are large, and it takes only a few at once.
             size = MOST_STREAMS
         runners = {name: _runner(x, found[name], data.precision, size) for name, x in specs(data, branches).items()}
@@ -84,35 +94,32 @@ class Extractor:
         return both
 
     def _decode(self, source: Picture, shown: int | None) -> Decoded | UserError:
-        content = self._content(source)
+        status = _status_of(source)
         try:
             pixels = load_image(source, at_least=self.enough)
             kept = shrink(pixels, shown) if shown else load_image(source) if self.enough else pixels
         except UserError as error:
             return error
-        if content != self._content(source):  # The file changed while it was read.
-            content = None
-        cached = {branch: found for branch, cache in self.caches.items() if content and (found := cache.get(content))}
+        digest, cached = pixel_digest(pixels), {}
+        for branch, cache in self.caches.items() if status else ():
+            cache.note_file(Path(str(source)), status, digest)
+            if found := cache.get(digest):
+                cached[branch] = found
         try:
             inputs = {branch: runner.prepare(pixels) for branch, runner in self.runners.items() if branch not in cached}
         except MemoryError:
             return TooLarge(f"{name_of(source)}: there is not enough memory to resize it")
-        return Decoded(kept, content, cached, inputs)
-
-    def _content(self, source: Picture) -> str | None:
-        with contextlib.suppress(OSError, ValueError):  # Loading the picture will name the fault.
-            if self.caches and isinstance(source, str | Path) and os.path.isfile(source):
-                return files.file_digest(Path(source))
-        return None
+        return Decoded(kept, digest, bool(status), cached, inputs)
 
     def _finish(self, item: Decoded, outputs: Mapping[str, Iterator[dict[str, np.ndarray]]]) -> Extracted:
         found = item.cached | {branch: next(outputs[branch]) for branch in item.inputs}
         for branch in item.inputs.keys() & self.caches.keys():
             # Records and captioners take float16, so nothing is lost by keeping that.
             found[branch][f"{branch}_features"] = found[branch][f"{branch}_features"].astype(np.float16)
-            if item.content:
-                self.caches[branch].put(item.content, found[branch])
-        return Extracted(item.pixels, {name: x for fields in found.values() for name, x in fields.items()})
+            if item.is_file:
+                self.caches[branch].put(item.digest, found[branch])
+        regions = {name: x for fields in found.values() for name, x in fields.items()}
+        return Extracted(item.pixels, regions, item.digest)
 
     def _infer(self, branch: str, inputs: list[Any]) -> Iterator[dict[str, np.ndarray]]:
         for found in self.runners[branch].infer(inputs):

@@ -157,8 +157,7 @@ class Matcher:
 
     def stream_image_vectors(self, paths: Sequence[Path]) -> Iterator[np.ndarray | UserError]:
         """Each picture's unit vector, or its error. Only pictures that the cache lacks are opened."""
-        contents = files.content_digests(list(paths))
-        known = [self._pictures.get(contents[path]) if path in contents else None for path in paths]
+        known = [self._pictures.get_by_file(path) for path in paths]
         missing = [path for path, found in zip(paths, known, strict=True) if not found]
         extracted = self.picture_extractor.stream(missing, shown=1) if missing else iter(())
         for found in known:

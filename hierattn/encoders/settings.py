@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import os
-import shutil
 from collections.abc import Collection
 from fractions import Fraction
 from pathlib import Path
@@ -13,8 +12,9 @@ from hierattn import files
 from hierattn.config.schema import BRANCHES, Count, Data, GlobalEncoder, LocalEncoder
 from hierattn.config.validation import check_value
 from hierattn.engine import library
+from hierattn.engine.processor import has_avx2, has_bfloat16
 from hierattn.errors import UserError
-from hierattn.runtime import has_avx2, has_bfloat16
+from hierattn.runtime import uses_gpu
 
 EncoderSettings = GlobalEncoder | LocalEncoder
 FeatureType = Literal["float32", "bfloat16", "int8"]
@@ -55,7 +55,7 @@ def best_precision(allows_int8: bool = False) -> FeatureType:
         return chosen
     if allows_int8 and (chosen or library.is_preferred()):
         return "int8"
-    return "bfloat16" if has_bfloat16() and not shutil.which("nvidia-smi") else "float32"
+    return "bfloat16" if has_bfloat16() and not uses_gpu() else "float32"
 
 
 def best_precision_for(data: Data) -> FeatureType:

@@ -1,5 +1,7 @@
 """From a traced Keras model to OpenVINO's files."""
 
+import errno
+import os
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -10,7 +12,9 @@ import tensorflow as tf
 from hierattn.engine import quantize
 from hierattn.engine.graph import Graph
 from hierattn.engine.library import core, openvino
-from hierattn.runtime import has_avx2, has_vnni
+from hierattn.engine.network import precision_settings
+from hierattn.engine.processor import has_avx2, has_vnni
+from hierattn.runtime import exact_products
 
 #: How far a result may be from TensorFlow's, as a share of its norm.
 TOLERANCE = 2e-3
@@ -56,8 +60,10 @@ def _read(function: Any) -> Any:
 
 def _check(model: Any, graph: Graph) -> None:
     """OpenVINO misreads a few of TensorFlow's operations without a word, so its results are compared."""
-    found = core().compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})(list(graph.probe)).to_tuple()
-    for ours, theirs in zip(found, graph(*graph.probe), strict=True):
+    found = core().compile_model(model, "CPU", precision_settings(False))(list(graph.probe)).to_tuple()
+    with tf.device("/CPU:0"), exact_products():
+        expected = graph(*graph.probe)
+    for ours, theirs in zip(found, expected, strict=True):
         if theirs.dtype.kind != "f":  # Rounding may tip a choice between labels.
             continue
         if ours.shape != theirs.shape or not np.linalg.norm(ours - theirs) <= TOLERANCE * np.linalg.norm(theirs) + 1e-6:
@@ -71,4 +77,9 @@ def write(graph: Graph, precision: str, path: Path) -> None:
     if precision == "int8":
         # With AVX2 alone, OpenVINO's quick int8 kernels are those for convolutions. Other processors are untried.
         quantize.to_int8(model, graph.examples if has_avx2() else (), as_convolutions=not has_vnni())
-    openvino().save_model(model, path, compress_to_fp16=False)
+    try:
+        openvino().save_model(model, path, compress_to_fp16=False)
+    except RuntimeError as error:
+        if "iostream error" not in str(error):  # That is all that OpenVINO says of a write that failed.
+            raise
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(path)) from None

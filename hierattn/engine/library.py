@@ -4,11 +4,11 @@ import functools
 import importlib
 import importlib.util
 import os
-import shutil
 import sys
 from typing import Any, Literal
 
 from hierattn.config.validation import check_value
+from hierattn.runtime import uses_gpu
 
 VARIABLE = "HIERATTN_ENGINE"
 CONVERSION_TOOL = "openvino.tools.ovc"
@@ -19,9 +19,9 @@ def is_installed() -> bool:
 
 
 def is_preferred() -> bool:
-    """The engine runs only on the processor, so a computer with an NVIDIA driver stays on TensorFlow."""
+    """The engine runs only on the processor, so it gives way where TensorFlow uses a GPU."""
     chosen = check_value(Literal["auto", "openvino", "tensorflow"], os.environ.get(VARIABLE) or "auto", VARIABLE)
-    return is_installed() and (chosen == "openvino" or (chosen == "auto" and not shutil.which("nvidia-smi")))
+    return is_installed() and (chosen == "openvino" or (chosen == "auto" and not uses_gpu()))
 
 
 @functools.cache

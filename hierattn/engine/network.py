@@ -13,14 +13,19 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from hierattn import files
+from hierattn import cache, files
 from hierattn.engine.library import core, openvino
-from hierattn.runtime import has_bfloat16, processor_flags
+from hierattn.engine.processor import has_bfloat16, processor_flags
 
 FORMAT_VERSION = 1
 NETWORK, WEIGHTS, ABOUT = "network.xml", "network.bin", "about.json"
 #: More pictures at once would only take memory.
 MOST_STREAMS = 4
+
+
+def precision_settings(is_bfloat16: bool) -> dict[str, Any]:
+    """By default, OpenVINO takes float16 on ARM, and with VNNI it rounds the activations beside int8 weights."""
+    return {"INFERENCE_PRECISION_HINT": "bf16" if is_bfloat16 else "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0}
 
 
 class Network:
@@ -49,11 +54,11 @@ class Network:
 
     def _compile(self, **settings: Any) -> Any:
         """Compiling takes seconds, so its result is kept for this kind of processor, in a file named by its digest."""
-        settings["INFERENCE_PRECISION_HINT"] = "bf16" if self.is_bfloat16 else "f32"
+        settings |= precision_settings(self.is_bfloat16)
         settings["ENABLE_CPU_PINNING"] = False  # Pinned threads would collide with those of another process.
         processor = [core().get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
         key = files.digest([settings, processor, processor_flags(), os.cpu_count()])
-        for path, digest in files.content_digests(list(self.folder.glob(f"{key}-*.blob"))).items():
+        for path, digest in cache.file_digests(self.folder.glob(f"{key}-*.blob")).items():
             if path.stem == f"{key}-{digest}":
                 with path.open("rb") as stream:
                     pages = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_COPY)

@@ -2,10 +2,12 @@
 
 import contextlib
 import io
+import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-from PIL import Image, PngImagePlugin
+from PIL import ExifTags, Image, PngImagePlugin, TiffImagePlugin
 
 from hierattn.errors import TooLarge, UserError
 from hierattn.images.finding import RAW_SUFFIXES, register_formats
@@ -14,6 +16,9 @@ from hierattn.images.finding import RAW_SUFFIXES, register_formats
 MAX_SIDE = 65_535
 NEEDS_EXTRA = 'needs the formats extra; in the folder that you installed from, run pip install ".[formats]"'
 END_OF_JPEG, FILLER = b"\xff\xd9", b"\x55" * 64
+#: How raw files of Olympus, Panasonic, Fujifilm and Canon begin. The others are TIFF files.
+RAW_START = re.compile(rb"IIRO|IIRS|MMOR|IIU\0|FUJIFILM|.{4}ftypcrx |II\*\0.{4}CR|.{6}HEAPCCDR", re.DOTALL)
+COLOUR_MOSAIC = 32803
 
 register_formats()
 # Image generators store whole workflows in a PNG's text. Pillow's limit on all of a file's text still holds.
@@ -27,12 +32,41 @@ def check_size(width: int, height: int, limit: int) -> None:
         raise TooLarge(f"{width} x {height} is over the limit of {MAX_SIDE:,} pixels on a side")
 
 
+def is_raw(source: str | Path | io.BytesIO) -> bool:
+    """An upload has no name, so its first bytes decide. Pillow would open many raw files as their tiny thumbnails."""
+    if not isinstance(source, io.BytesIO):
+        return Path(source).suffix.lower() in RAW_SUFFIXES
+    start = bytes(source.getbuffer()[:16])
+    if RAW_START.match(start):
+        return True
+    with contextlib.suppress(Exception):  # A damaged TIFF file fails in many ways, and opening it will name the fault.
+        tags = TiffImagePlugin.ImageFileDirectory_v2(start[:8])
+        source.seek(tags.next)
+        tags.load(source)
+        has_mosaic = tags.get(ExifTags.Base.PhotometricInterpretation) == COLOUR_MOSAIC
+        begins_with_thumbnail = ExifTags.Base.SubIFDs in tags and tags.get(ExifTags.Base.NewSubfileType) == 1
+        return has_mosaic or begins_with_thumbnail or ExifTags.Base.DNGVersion in tags
+    return False
+
+
+@contextlib.contextmanager
+def opened_raw(source: str | Path | io.BytesIO) -> Iterator[Any]:
+    """The file as rawpy reads it, with only its header decoded."""
+    try:
+        import rawpy
+    except ImportError:
+        raise UserError(f"a raw file {NEEDS_EXTRA}") from None
+    content = source.getvalue() if isinstance(source, io.BytesIO) else Path(source).read_bytes()
+    with rawpy.imread(io.BytesIO(content)) as raw:
+        yield raw
+
+
 @contextlib.contextmanager
 def opened(source: str | Path | io.BytesIO, limit: int, at_least: int | None = None) -> Iterator[Image.Image]:
     """The size is checked from the header, before anything is decoded."""
     suffix = "" if isinstance(source, io.BytesIO) else Path(source).suffix.lower()
-    if suffix in RAW_SUFFIXES:
-        yield _develop(Path(str(source)), limit)
+    if is_raw(source):
+        yield _develop(source, limit)
         return
     if suffix == ".jxl" and suffix not in Image.registered_extensions():
         raise UserError(f"JPEG XL {NEEDS_EXTRA}")
@@ -59,12 +93,8 @@ def _loaded_jpeg(image: Image.Image, source: str | Path | io.BytesIO) -> Image.I
     return image
 
 
-def _develop(path: Path, limit: int) -> Image.Image:
+def _develop(source: str | Path | io.BytesIO, limit: int) -> Image.Image:
     """A camera's raw file, upright and with the camera's white balance."""
-    try:
-        import rawpy
-    except ImportError:
-        raise UserError(f"a raw file {NEEDS_EXTRA}") from None
-    with path.open("rb") as stream, rawpy.imread(stream) as raw:
+    with opened_raw(source) as raw:
         check_size(raw.sizes.raw_width, raw.sizes.raw_height, limit)
         return Image.fromarray(raw.postprocess(use_camera_wb=True))

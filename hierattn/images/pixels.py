@@ -9,7 +9,7 @@ from PIL import ExifTags, Image
 
 from hierattn.errors import TooLarge, UserError
 from hierattn.images.colours import to_srgb
-from hierattn.images.opening import check_size, opened
+from hierattn.images.opening import check_size, is_raw, opened, opened_raw
 
 MAX_PIXELS = 120_000_000
 Picture = str | Path | Image.Image | np.ndarray | io.BytesIO
@@ -61,6 +61,9 @@ def pixel_count(source: Picture) -> int:
             return source.shape[0] * source.shape[1]
         if isinstance(source, Image.Image):
             return source.width * source.height
+        if isinstance(source, io.BytesIO) and is_raw(source):
+            with opened_raw(source) as raw:
+                return raw.sizes.raw_width * raw.sizes.raw_height
         with Image.open(source) as image:
             return image.width * image.height
     except Image.DecompressionBombError:

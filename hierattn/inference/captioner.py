@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar, cast
@@ -19,7 +19,9 @@ from hierattn.encoders.extractor import Extracted, Extractor
 from hierattn.encoders.identity import describe_encoders, identities, same_encoders
 from hierattn.encoders.matcher import VECTOR, Matcher, grid_has_vector, vector_in_grid
 from hierattn.errors import UserError
+from hierattn.images.identity import pixel_digest
 from hierattn.images.pixels import Picture, load_image, shrink
+from hierattn.inference.blank import caption_if_blank
 from hierattn.inference.description import Description, by_word
 from hierattn.inference.networks import CaptionNetworks, Subject, load_keras_model, uses_engine
 from hierattn.inference.style import Length, Style, choose_style
@@ -28,6 +30,7 @@ from hierattn.metrics.confidence import confidence, surprisal
 from hierattn.runs.pretrained import open_run
 from hierattn.runs.run import Run
 from hierattn.runtime import share_one_heap, start_on_device
+from hierattn.text.cleaning import clean_caption
 from hierattn.text.tokens import END
 
 if TYPE_CHECKING:
@@ -123,8 +126,8 @@ class Captioner:
         It takes the keywords of `describe`. For several pictures, `prompt` may be a list with one for each.
         """
         if isinstance(images, Picture) and not (isinstance(images, np.ndarray) and images.ndim == 4):
-            return _raising(next(self._stream([images], **decoding))).caption
-        return [_raising(result).caption for result in self._stream(images, **decoding)]  # type: ignore[arg-type]
+            return _raising(next(self.stream([images], **decoding))).caption
+        return [_raising(result).caption for result in self.stream(images, **decoding)]  # type: ignore[arg-type]
 
     __call__ = caption
 
@@ -139,6 +142,7 @@ class Captioner:
         top_p: float | None = None,
         seed: int = 0,
         prefix: str = "",
+        prepend: str = "",
         num: int = 1,
         prompt: str | None = None,
         length: Length | None = None,
@@ -146,7 +150,7 @@ class Captioner:
         detail: bool | int = False,
     ) -> Description:
         """One picture's caption with its attention. A picture that cannot be read raises `UserError`."""
-        results = self._stream(
+        results = self.stream(
             [image],
             beam=beam,
             sample=sample,
@@ -155,6 +159,7 @@ class Captioner:
             top_p=top_p,
             seed=seed,
             prefix=prefix,
+            prepend=prepend,
             num=num,
             prompt=prompt,
             length=length,
@@ -164,46 +169,60 @@ class Captioner:
         )
         return _raising(next(results))
 
-    def _stream(
+    def stream(
         self,
         images: Iterable[Picture],
         seed: int = 0,
         shown: int | None = SHOWN,
         detail: bool | int = False,
         prompt: str | Sequence[str] | None = None,
+        prepend: str = "",
+        before_step: Callable[[], None] = lambda: None,
         **choices: Any,
     ) -> Iterator[Description | UserError]:
-        prompts = None
+        """For each picture in turn its `Description`, or the error that says why it cannot be read.
+
+        It takes the keywords of `describe`. The results' pictures are shrunk to `shown` pixels on their longer side.
+        `before_step` is called before each step of decoding, and may raise an exception to stop the work.
+        """
+        prompts, prepend = None, clean_caption(prepend, "prepend")
         if isinstance(prompt, list | tuple):
             images, prompts = list(images), check_value(list[Prompt], list(prompt), "prompt")
             if len(prompts) != len(images):
                 raise UserError(f"there are {len(prompts):,} prompts for {len(images):,} pictures")
             prompt = prompts[0] if prompts else None
         style = choose_style(self._run, prompt=cast(str | None, prompt), **choices)
-        seen = self._in_tiles(images, shown, detail) if detail else self._whole(images, shown, style)
+        seen = self._in_tiles(images, shown, detail, before_step) if detail else self._whole(images, shown, style)
         # Another kind of iterable may have to stay in its own thread, as a database's cursor does.
         if isinstance(images, list) and len(images) > BATCH and not detail:
             seen = _read_ahead(seen, BATCH)
         own_prompts = iter(prompts) if prompts else itertools.repeat(style.prompt)
-        for number in itertools.count():
-            if not (group := list(itertools.islice(seen, 1 if detail else self._writer.batch_size(style)))):
-                return
+        while group := list(itertools.islice(seen, 1 if detail else self._writer.batch_size(style))):
+            # The seed and the picture decide its samples, whatever else is in the batch.
             subjects = [
-                dataclasses.replace(item[1], prompt=text)
+                dataclasses.replace(item[1], prompt=text, seed=(seed, int(item[0].digest, 16)))
                 for item, text in zip(group, own_prompts, strict=False)
                 if not isinstance(item, UserError)
             ]
-            written = iter(self._writer.write(subjects, style, (seed, number)))
+            written = zip(subjects, self._writer.write(subjects, style, before_step), strict=True)
             while group:
-                if isinstance(item := group.pop(0), UserError):
-                    yield item
-                    continue
-                distinct: dict[str, Description] = {}
-                for output in next(written):
-                    found = self._description(item[0], output, len(style.prefix))
-                    distinct.setdefault(found.caption, found)
-                first, *others = distinct.values()
-                yield dataclasses.replace(first, alternatives=tuple(others[: style.num - 1]))
+                item = group.pop(0)
+                yield item if isinstance(item, UserError) else self._best(item[0], *next(written), style, prepend)
+
+    def _best(
+        self, item: Extracted, subject: Subject, outputs: list[dict[str, np.ndarray]], style: Style, prepend: str
+    ) -> Description:
+        """The first of a picture's captions, with the others that differ from it."""
+        distinct: dict[str, Description] = {}
+        for output in outputs:
+            found = self._description(item, output, len(style.prefix))
+            distinct.setdefault(found.caption, found)
+        captions = list(distinct.values())[: style.num]
+        if plain := caption_if_blank(item.pixels):
+            captions = [captions[0].replaced_by(f"{self._run.vocabulary.decode(style.prefix)} {plain}")]
+        first, *others = [found.preceded_by(prepend) for found in captions] if prepend else captions
+        read = self._writer.members[0].prompt_tokens(subject)
+        return dataclasses.replace(first, alternatives=tuple(others), prompt_tokens=read)
 
     def _whole(self, images: Iterable[Picture], shown: int | None, style: Style) -> Iterator[Seen | UserError]:
         extractor, config = self._extractor, self._run.config
@@ -222,7 +241,9 @@ class Captioner:
                 vector = vector_in_grid(regions["global"]) if is_in_grid else item.regions[VECTOR][0]
             yield item, Subject(regions, vector=vector)
 
-    def _in_tiles(self, images: Iterable[Picture], shown: int | None, detail: bool | int) -> Iterator[Seen | UserError]:
+    def _in_tiles(
+        self, images: Iterable[Picture], shown: int | None, detail: bool | int, before_step: Callable[[], None]
+    ) -> Iterator[Seen | UserError]:
         if not self._run.is_adapted:
             raise UserError(f"detail is for a pretrained captioner and runs made from one, not for {self._run.folder}")
         base = pretrained.find(self._run.config.model.kind)
@@ -234,9 +255,12 @@ class Captioner:
                 yield error
                 continue
             tiles = base.tiles(pixels, across)
-            found = [_raising(item).regions["global_features"] for item in self._extractor.stream(tiles.pictures, 1)]
+            found = []
+            for item in self._extractor.stream(tiles.pictures, 1):
+                before_step()
+                found.append(_raising(item).regions["global_features"])
             subject = Subject({"global": np.concatenate(found)}, tiles=(tiles.rows, tiles.columns))
-            yield Extracted(shrink(pixels, shown) if shown else pixels, {}), subject
+            yield Extracted(shrink(pixels, shown) if shown else pixels, {}, pixel_digest(pixels)), subject
 
     def _description(self, item: Extracted, output: dict[str, np.ndarray], given: int) -> Description:
         vocabulary, boxes = self._run.vocabulary, item.regions.get("boxes")
@@ -253,6 +277,7 @@ class Captioner:
             float(confidence(surprise, self._halfway)),
             bool(output["tokens"][-1] != END),
             given_words=len(vocabulary.group(output["tokens"][:given].tolist())) if given else 0,
+            caption_tokens=len(output["tokens"]),
         )
 
 

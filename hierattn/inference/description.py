@@ -1,5 +1,6 @@
 """A caption with all that is known of it."""
 
+import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,7 +24,27 @@ class Description:
     confidence: float = 1.0  # An estimate of the chance that the caption has no error.
     truncated: bool = False  # True if it reached the limit on length before its end.
     alternatives: tuple["Description", ...] = ()  # With `num`: other captions of the picture.
-    given_words: int = 0  # How many of `words` are the prefix.
+    given_words: int = 0  # How many of `words` are the prefix, or were put before it.
+    prompt_tokens: int = 0  # What the model read, the picture included.
+    caption_tokens: int = 0  # What it wrote.
+
+    def preceded_by(self, text: str) -> "Description":
+        """The same with a text in front that the model did not write, whose words attend to all regions alike."""
+        words = text.split()
+        arrays: dict[str, Any] = {}
+        for name in ("global_attention", "local_attention", "sentinel"):
+            if (rows := getattr(self, name)) is not None:
+                even = np.full((len(words), *rows.shape[1:]), 1 / rows.shape[1] if rows.ndim > 1 else 0, rows.dtype)
+                arrays[name] = np.concatenate([even, rows])
+        caption, given = " ".join([*words, self.caption]).strip(), len(words) + self.given_words
+        return dataclasses.replace(self, caption=caption, words=words + self.words, given_words=given, **arrays)
+
+    def replaced_by(self, text: str) -> "Description":
+        """A caption that is known to be right, in the place of the model's."""
+        names = ("global_attention", "local_attention", "sentinel")
+        empty: dict[str, Any] = {name: rows[:0] for name in names if (rows := getattr(self, name)) is not None}
+        nothing = dataclasses.replace(self, caption="", words=[], confidence=1.0, truncated=False, **empty)
+        return dataclasses.replace(nothing.preceded_by(text), given_words=self.given_words)
 
 
 def by_word(vocabulary: Vocabulary, output: Arrays) -> tuple[list[str], Arrays]:

@@ -16,10 +16,11 @@ from hierattn.encoders.settings import runs_on_engine, specs
 from hierattn.engine import library
 from hierattn.engine.cache import CannotConvert, cached_network
 from hierattn.engine.graph import Graph, Runnable
+from hierattn.engine.processor import has_bfloat16
 from hierattn.errors import UserError
 from hierattn.inference.sessions import Chat, ChatSession, RecurrentSession
 from hierattn.runs.run import Run
-from hierattn.runtime import has_bfloat16, import_tensorflow_quietly
+from hierattn.runtime import import_tensorflow_quietly
 
 if TYPE_CHECKING:
     from hierattn.models.base import CaptionModel
@@ -34,6 +35,7 @@ class Subject:
     #: The rows and columns of the tiles, whose regions come before those of the whole picture.
     tiles: tuple[int, int] = (0, 0)
     vector: np.ndarray | None = field(default=None, repr=False)  # SigLIP's, for a run that has neighbours.
+    seed: tuple[int, ...] = (0,)  # It decides the picture's samples.
 
 
 def uses_engine(run: Run) -> bool:
@@ -116,13 +118,17 @@ class CaptionNetworks:
     def start_chats(self, subjects: Sequence[Subject]) -> ChatSession:
         if len(self.graphs) > 1:
             raise UserError("other prompts, tiles and checking need the fused model; make your change in fused.py too")
-        settings, chats = self.run.config.model, []
-        base, room = pretrained.find(settings.kind), self.graphs[0].about["longest_prompt"]
-        for subject in subjects:
-            regions, (rows, columns) = subject.regions["global"], subject.tiles
-            per_tile = len(regions) // (rows * columns + 1)
-            tokens = base.chat(subject.prompt or settings.prompt or base.default_prompt, per_tile, rows, columns)
-            if len(tokens) > room:
-                raise UserError(f"the prompt and the picture take {len(tokens):,} tokens, over the limit of {room:,}")
-            chats.append(Chat(tokens, regions, per_tile))
+        chats, room = list(map(self._chat, subjects)), self.graphs[0].about["longest_prompt"]
+        if (longest := max(len(chat.tokens) for chat in chats)) > room:
+            raise UserError(f"the prompt and the picture take {longest:,} tokens, over the limit of {room:,}")
         return ChatSession(self.graphs[0], chats)
+
+    def _chat(self, subject: Subject) -> Chat:
+        settings, regions, (rows, columns) = self.run.config.model, subject.regions["global"], subject.tiles
+        base, per_tile = pretrained.find(settings.kind), len(regions) // (rows * columns + 1)
+        tokens = base.chat(subject.prompt or settings.prompt or base.default_prompt, per_tile, rows, columns)
+        return Chat(tokens, regions, per_tile)
+
+    def prompt_tokens(self, subject: Subject) -> int:
+        """How much the captioner reads before it writes, with each region as one token."""
+        return len(self._chat(subject).tokens) if self.run.is_adapted else sum(map(len, subject.regions.values()))

@@ -34,8 +34,9 @@ class SearchDecoder:
 
     def __call__(self, batch: Batch, seed: tuple[int, int] = (0, 0)) -> Iterator[Arrays]:
         subjects, size = list(subjects_of(batch, self.branches, self.style.prompt)), self.writer.batch_size(self.style)
+        subjects = [dataclasses.replace(subject, seed=(*seed, row)) for row, subject in enumerate(subjects)]
         for start in range(0, len(subjects), size):
-            for captions in self.writer.write(subjects[start : start + size], self.style, (*seed, start)):
+            for captions in self.writer.write(subjects[start : start + size], self.style):
                 yield captions[0]
 
 

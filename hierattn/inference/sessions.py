@@ -1,5 +1,6 @@
 """The state of a captioner between the steps of a search, in NumPy. The networks themselves keep none."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,7 +12,10 @@ from hierattn.models.pretrained import IMAGE_TOKEN
 
 #: The cache of keys and values grows by this many places at a time, since the engine plans again for each new shape.
 CACHE_GROWTH = 48
-PROMPT_TOKENS_TOGETHER = 180
+#: Short prompts are read several at a time, and a long one in parts, since attention grows with the square of a part.
+PROMPT_TOKENS_TOGETHER, LONGEST_PROMPT_PART = 180, 256
+#: Once the answers take more places in the cache than this, those that no row sees any more are freed.
+TIDY_PLACES = 512
 
 
 class RecurrentSession:
@@ -66,28 +70,42 @@ class ChatSession:
 
     def _read_prompts(self, tokens: np.ndarray, regions: np.ndarray) -> None:
         images, length = tokens.shape
-        nothing, places = self.cache[:, :1].copy(), np.arange(length, dtype=np.int32)[None]
-        sees = np.pad(np.tri(length, dtype=bool), [(0, 0), (1, 0)])[None].astype(np.float32)
         self._make_room(length + 1)
         # A few prompts at a time keep the activations in the processor's cache, and the memory small.
         size = max(1, PROMPT_TOKENS_TOGETHER // length)
-        for start in range(0, images, size):
-            part = slice(start, start + size)
-            count = len(tokens[part])
-            inputs = tokens[part], regions[part], places, sees, np.zeros(1, np.int32), *nothing.repeat(count, 1)
-            self.cache[:, part, :, :length] = self.network(*inputs)[2]
-        self.used = length
+        for first, start in itertools.product(range(0, images, size), range(0, length, LONGEST_PROMPT_PART)):
+            some, part = slice(first, first + size), slice(start, min(start + LONGEST_PROMPT_PART, length))
+            places = np.arange(part.start, part.stop, dtype=np.int32)[None]
+            # The cache may not be empty, so the first part gets one place of it, which no token sees.
+            past = self.cache[:, some, :, : max(start, 1)]
+            sees = np.tri(places.size, past.shape[3] + places.size, past.shape[3], np.float32)[None]
+            sees[..., start : past.shape[3]] = 0
+            inputs = tokens[some, part], regions[some, part], places, sees, np.zeros(1, np.int32), *past
+            self.cache[:, some, :, part] = self.network(*inputs)[2]
+        self.used = self.prompt_places = length
 
     def _make_room(self, count: int) -> None:
         if (lacking := self.used + count - self.cache.shape[3]) > 0:
             self.cache = np.pad(self.cache, [(0, 0), (0, 0), (0, 0), (0, lacking + CACHE_GROWTH), (0, 0)])
 
+    def _free_unseen_places(self) -> None:
+        """A wide beam leaves behind the tokens of all the captions that it has dropped."""
+        is_kept = self.sees.any((0, 1))
+        is_kept[: self.prompt_places] = True
+        kept = np.flatnonzero(is_kept)
+        for block in self.cache:  # Moving them up in place needs no second cache.
+            block[:, :, : len(kept)] = block[:, :, kept]
+        self.sees, self.used = self.sees[..., kept], len(kept)
+
     def step(self, parents: np.ndarray, words: np.ndarray) -> tuple[np.ndarray, Arrays]:
         images, rows = words.shape
         if self.starts is not None:
             words, self.starts = self.starts[:, None].repeat(rows, 1), None
+        self.sees = self.sees[np.arange(images)[:, None], parents]
+        if self.used + rows > self.cache.shape[3] and self.used - self.prompt_places > TIDY_PLACES:
+            self._free_unseen_places()
         self._make_room(rows)
-        past = self.sees[np.arange(images)[:, None], parents]
+        past = self.sees
         own = np.broadcast_to(np.eye(rows, dtype=bool), (images, rows, rows))
         sees = np.concatenate(
             [past, np.zeros((images, rows, self.cache.shape[3] - self.used), bool), own], 2, dtype=np.float32

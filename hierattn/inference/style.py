@@ -53,6 +53,8 @@ def choose_style(
     length: Length | None = None,
     max_words: int | None = None,
     max_tokens: int | None = None,
+    presence_penalty: float = 0.0,
+    frequency_penalty: float = 0.0,
     **decoding: Any,
 ) -> Style:
     """`decoding` has the keywords of `choose_decoder`."""
@@ -72,6 +74,7 @@ def choose_style(
         wording = dataclasses.replace(wording, max_words=max_words, min_words=min(wording.min_words, max_words // 2))
     elif run.upgraded and not length:  # A stored run goes on giving the captions that it was scored on.
         wording = dataclasses.replace(wording, tidy=False)
+    wording = dataclasses.replace(wording, presence_penalty=presence_penalty, frequency_penalty=frequency_penalty)
     if max_tokens is not None:
         steps = min(settings.max_steps, check_value(Count, max_tokens, "max_tokens"))
         settings = dataclasses.replace(settings, max_steps=steps)

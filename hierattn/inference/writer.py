@@ -2,11 +2,11 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from hierattn.decoding.search import Arrays, BeamSearch, SampledSearch, Search, run_searches
+from hierattn.decoding.search import MOST_HELD_TOKENS, Arrays, BeamSearch, SampledSearch, Search, run_searches
 from hierattn.decoding.wording import Rules
 from hierattn.encoders.identity import describe_encoders, same_encoders
 from hierattn.encoders.matcher import Matcher
@@ -20,6 +20,8 @@ from hierattn.runs.run import Run
 
 #: Images that are decoded together, and the most rows that they may have in all.
 BATCH, ROWS = 16, 96
+#: The most tokens that the images of a batch may come to hold in a pretrained captioner's cache.
+MOST_CACHED_TOKENS = 5200
 #: With neighbours, the model offers this many of its own captions, and reads this many of theirs.
 OWN_CANDIDATES, COPIED_CANDIDATES = 3, 2
 
@@ -56,22 +58,57 @@ class Writer:
     def batch_size(self, style: Style) -> int:
         return max(1, min(BATCH, ROWS // max(style.count, style.settings.beam)))
 
-    def write(self, subjects: Sequence[Subject], style: Style, seed: Sequence[int] = (0,)) -> list[list[Arrays]]:
+    def write(
+        self, subjects: Sequence[Subject], style: Style, before_step: Callable[[], None] = lambda: None
+    ) -> list[list[Arrays]]:
         """For each image its captions, the best first: `tokens`, with the attention and `log_probability` of each."""
         if not subjects:
             return []
         if not self.needs_vectors(style):  # An image without a vector is captioned by the model alone.
             subjects = [dataclasses.replace(subject, vector=None) for subject in subjects]
-        rules = Rules(style.wording, self.vocabulary)
-        searches = [self._searches(subject, style, rules, [*seed, number]) for number, subject in enumerate(subjects)]
+        rows, size = style.count if style.sample else max(style.count, style.settings.beam), len(subjects)
+        if self.members[0].run.is_adapted:  # It keeps keys and values for every token of every row.
+            prompt, steps = max(map(self.members[0].prompt_tokens, subjects)), style.settings.max_steps
+            rows = min(rows, max(1, MOST_HELD_TOKENS // steps)) if style.sample else rows
+            size = max(1, MOST_CACHED_TOKENS // (prompt + rows * steps))
+        groups = (subjects[start : start + size] for start in range(0, len(subjects), size))
+        if style.sample:
+            return [found for group in groups for found in self._sample(group, style, rows, before_step)]
+        return [found for group in groups for found in self._search(group, style, before_step)]
+
+    def _run(self, subjects: Sequence[Subject], searches: list[list[Search]], before_step: Callable[[], None]) -> None:
         sessions = [member.start(subjects) for member in self.members]
-        run_searches(sessions[0] if len(sessions) == 1 else EnsembleSession(sessions), searches, self.members[0].banned)
+        session = sessions[0] if len(sessions) == 1 else EnsembleSession(sessions)
+        run_searches(session, searches, self.members[0].banned, before_step)
+
+    def _sample(
+        self, subjects: Sequence[Subject], style: Style, rows: int, before_step: Callable[[], None]
+    ) -> list[list[Arrays]]:
+        """Draws `rows` captions of each image at a time, until it has enough different ones or has drawn them all."""
+        assert style.sample is not None
+        rules, steps = Rules(style.wording, self.vocabulary, style.prefix), style.settings.max_steps
+        found: list[dict[str, Arrays]] = [{} for _ in subjects]
+        for drawn in range(0, style.count, rows):
+            wanting = [number for number, captions in enumerate(found) if len(captions) < style.num]
+            searches: list[list[Search]] = [
+                [SampledSearch(rules, steps, style.sample, rows, [*subjects[x].seed, drawn], style.prefix)]
+                for x in wanting
+            ]
+            if wanting:
+                self._run([subjects[number] for number in wanting], searches, before_step)
+            for number, (search,) in zip(wanting, searches, strict=True):
+                for hypothesis in search.results():
+                    found[number].setdefault(self.vocabulary.decode(hypothesis.tokens), hypothesis.arrays())
+        return [list(captions.values()) for captions in found]
+
+    def _search(self, subjects: Sequence[Subject], style: Style, before_step: Callable[[], None]) -> list[list[Arrays]]:
+        rules = Rules(style.wording, self.vocabulary, style.prefix)
+        searches = [self._searches(subject, style, rules) for subject in subjects]
+        self._run(subjects, searches, before_step)
         return [self._ranked(subject, own, style) for subject, own in zip(subjects, searches, strict=True)]
 
-    def _searches(self, subject: Subject, style: Style, rules: Rules, seed: Sequence[int]) -> list[Search]:
+    def _searches(self, subject: Subject, style: Style, rules: Rules) -> list[Search]:
         settings = style.settings
-        if style.sample:
-            return [SampledSearch(rules, settings.max_steps, style.sample, style.count, seed, style.prefix)]
         if self.neighbours is None or subject.vector is None or style.keeps_beam:
             return [BeamSearch(rules, settings, style.count, style.prefix)]
         # The model reads the copied captions too, which gives them its attention and its confidence.

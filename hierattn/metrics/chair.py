@@ -1,7 +1,7 @@
 """CHAIR (Rohrbach et al., 2018): how often captions name an object that is not in the picture.
 
-An object is in the picture if its labels or its references say so. The list of synonyms is our own, so the scores
-differ from those of the authors' script.
+An object is in the picture if its labels or its references say so. The rules are those of the authors' script, so
+"orange" always names the fruit. The list of synonyms is our own, so the scores differ from theirs.
 """
 
 import functools
@@ -68,19 +68,11 @@ SYNONYMS = {
     "teddy bear": "teddy, stuffed bear",
     "hair drier": "hair dryer, hairdryer",
 }
-#: Phrases that hold an object's name, and do not name that object. "Orange" alone is most often the colour.
-NOT_OBJECTS = (
-    "orange",
-    "bus stop",
-    "train station",
-    "train track",
-    "toilet paper",
-    "ski slope",
-    "ski lift",
-    "ski pole",
-)
-#: Before an animal or a vehicle, as in "baby elephant" and "passenger jet", these name no person.
-MODIFIERS = ("baby", "adult", "mother", "passenger")
+#: The authors' rules. These phrases hold an object's name, and do not name that object.
+NOT_OBJECTS = ("train track",)
+#: In "baby elephant" and "passenger jet", the first word names no person.
+ANIMALS = ("bird", "cat", "dog", "horse", "sheep", "cow", "elephant", "bear", "zebra", "giraffe", "animal", "cub")
+MODIFIERS = {"baby": ANIMALS, "adult": ANIMALS, "passenger": ("jet", "train")}
 
 
 @functools.cache
@@ -91,7 +83,7 @@ def _phrases(classes: frozenset[str]) -> dict[tuple[str, ...], str | None]:
             found |= {phrase: name, plural(phrase): name}
     for name in filter(str.strip, sorted(classes)):  # A class's own name wins over another's synonym.
         found |= {name.lower(): name, plural(name.lower()): name}
-    found |= dict.fromkeys([*NOT_OBJECTS, *map(plural, NOT_OBJECTS[1:])])
+    found |= dict.fromkeys([*NOT_OBJECTS, *map(plural, NOT_OBJECTS)])
     return {tuple(lowercase_words(phrase)): name for phrase, name in found.items()}
 
 
@@ -110,9 +102,12 @@ def _longest_phrases(words: Sequence[str], classes: frozenset[str]) -> Iterator[
 def named_objects(caption: str, classes: Collection[str]) -> list[str]:
     """The class of each object that the caption names, once for each time."""
     words = lowercase_words(caption)
-    found = list(_longest_phrases(words, frozenset(classes)))
-    starts = {start for start, _, _ in found}
-    return [name for _, end, name in found if not (end in starts and words[end - 1] in MODIFIERS)]
+
+    def is_modifier(place: int) -> bool:
+        nouns = MODIFIERS.get(words[place], ())
+        return place + 1 < len(words) and words[place + 1] in (*nouns, *map(plural, nouns))
+
+    return [name for _, end, name in _longest_phrases(words, frozenset(classes)) if not is_modifier(end - 1)]
 
 
 def count_objects(

@@ -16,8 +16,15 @@ from hierattn.metrics.scores import TITLES, References, apply_protocol
 
 class Comparison:
     def __init__(
-        self, references: References, captions: Mapping[str, Mapping[str, str]], meteor: bool, evidence: Evidence
+        self,
+        references: References,
+        captions: Mapping[str, Mapping[str, str]],
+        meteor: bool,
+        evidence: Evidence,
+        phases: Mapping[str, str | None] | None = None,
     ) -> None:
+        """`phases` says which phase of each run wrote its captions."""
+        self.phases = {name: (phases or {}).get(name) for name in captions}
         self.references, self.captions, draws = references, captions, bootstrap.resampling(len(references))
         self.has_intervals = len(references) >= FEWEST_IMAGES
         self.resampled, self.cider = {}, {}
@@ -54,15 +61,20 @@ class Comparison:
         return {
             "images": len(self.references),
             "baseline": baseline,
+            "phases": self.phases,
             "scores": {n: {key: figure(x[key]) for key in metrics} for n, x in self.resampled.items()},
             "differences": {n: {key: figure(x[key] - first[key]) for key in metrics} for n, x in others},
         }
 
+    def title(self, name: str) -> str:
+        phase = self.phases[name]
+        return name if not phase or name.endswith(f":{phase}") else f"{name}:{phase}"
+
     def table(self, split: str) -> str:
         summary = self.summary()
-        columns = {name: ("{:.1f} [{:.1f}, {:.1f}]", x) for name, x in summary["scores"].items()}
+        columns = {self.title(name): ("{:.1f} [{:.1f}, {:.1f}]", x) for name, x in summary["scores"].items()}
         columns |= {
-            f"{name} - {summary['baseline']}": ("{:+.1f} [{:+.1f}, {:+.1f}]", x)
+            f"{self.title(name)} - {self.title(summary['baseline'])}": ("{:+.1f} [{:+.1f}, {:+.1f}]", x)
             for name, x in summary["differences"].items()
         }
         rows = [

@@ -20,6 +20,7 @@ from hierattn.models.flat import FlatCaptioner, FlatDiscriminator
 from hierattn.models.ops import take
 from hierattn.models.rows import Grid
 from hierattn.models.weights import variables
+from hierattn.runtime import exact_products
 from hierattn.text.tokens import END, NULL, START
 
 #: How far a result may be from the Keras model's, as a share of its norm. Gradients get more room, since rounding
@@ -53,7 +54,7 @@ def _choose(model: Network, plain_class: type, fused_class: Any, probe: Callable
     if fused_class is None:
         return plain_class(model)
     # A changed model can fail in any way here. If the fault is in the Keras model, it is raised again in use.
-    with contextlib.suppress(Exception):
+    with contextlib.suppress(Exception), exact_products():
         fused = fused_class(model)
         if _agree(probe(plain_class(model)), probe(fused)):
             return fused

@@ -31,7 +31,8 @@ def comparison_page(comparison: Comparison, pictures: Mapping[str, bytes]) -> st
     for image in comparison.most_different():
         rows = [f"<tr><th>{escape(image)}<td><td>CIDEr"]
         rows += [
-            f'<tr><th>{escape(name)}<td dir="auto">{escape(captions[image])}<td>{comparison.cider[name][image]:.0f}'
+            f'<tr><th>{escape(comparison.title(name))}<td dir="auto">{escape(captions[image])}'
+            f"<td>{comparison.cider[name][image]:.0f}"
             for name, captions in comparison.captions.items()
         ]
         rows += [

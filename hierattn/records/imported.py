@@ -6,6 +6,7 @@ import contextlib
 import functools
 import hashlib
 import itertools
+import json
 import re
 import zipfile
 import zlib
@@ -16,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hierattn import files
+from hierattn import cache, files
 from hierattn.console import say
 from hierattn.datasets.photo import Photo
 from hierattn.errors import UserError
@@ -58,7 +59,7 @@ class FeatureFiles:
         found = [location] if location.is_file() else sorted(location.glob("[!.]*"))
         tables = [path for path in found if ".tsv" in map(str.lower, path.suffixes) or location.is_file()]
         arrays = [path for path in found if path.suffix.lower() in (".npy", ".npz") and not tables]
-        digests = files.content_digests(arrays)
+        digests = cache.file_digests(arrays)
         for path in arrays:
             self._add(path.stem, Place(path, 0, 0, digests.get(path, "unreadable")))
         for path in tables:
@@ -137,14 +138,16 @@ def _read(place: Place) -> Regions:
 
 def _remembered_rows(path: Path) -> list[tuple[str, int, int, str]]:
     """COCO's table is tens of gigabytes, so it is scanned only when it has changed."""
-    memo = files.cache_folder() / "digests" / f"rows-{files.status_key(path)}.json"
+    name = f"rows-{files.digest([str(path.absolute()), files.status_of(path)])}"
     with path.open("rb") as stream:
         start = stream.read(4096)
     if start.strip() and (b"\t" not in start or re.search(rb"[\0-\x08\x0e-\x1a]", start)):
         raise UserError(f"{path} is not a table of features with tabs between its fields; {FORMATS}")
-    if not (rows := files.read_or_empty(memo, list)):
-        say(f"Indexing {path}")
-        files.write_json(memo, rows := list(_scan(path)), None)
+    if stored := cache.read_bytes(cache.DIGESTS, name):
+        return json.loads(stored)
+    say(f"Indexing {path}")
+    rows = list(_scan(path))
+    cache.write_bytes(cache.DIGESTS, name, json.dumps(rows).encode())
     return rows
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hierattn import files
+from hierattn import cache, files
 from hierattn.captions.report import NO_IMAGE, UNREADABLE, ReadReport
 from hierattn.captions.split_names import SPLITS
 from hierattn.config.schema import BRANCHES, Data, GlobalEncoder, LocalEncoder
@@ -70,7 +70,7 @@ def _plan(data: Data, source: Source) -> Plan:
     shards = plan_shards(source.splits, maker)
     # The folder's name follows its content, so new data never overwrites what a run was trained on.
     content = files.digest([shard.source for shard in shards])
-    folder = Path(data.records) if data.records else files.cache_folder() / "records" / f"{data.name}-{content}"
+    folder = Path(data.records) if data.records else cache.records_folder(f"{data.name}-{content}")
     files.refuse_undecodable(folder)
     return Plan(data, content, folder, shards, source.report, StoredSplit.of(source.splits, source.report.drawn), maker)
 

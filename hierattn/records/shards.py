@@ -1,4 +1,4 @@
-"""PlannedRun shards, and what the cache already holds of them."""
+"""The shards that a data set will have, and what the cache already holds of them."""
 
 import contextlib
 import os
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hierattn import files
+from hierattn import cache, files
 from hierattn.datasets.photo import Photo
 from hierattn.errors import UserError
 from hierattn.records.examples import ExampleMaker
@@ -54,7 +54,7 @@ class Shard:
 
     def _cached(self, folder: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
         """The cache's undamaged shards of the same contents, from any encoders, with their indexes."""
-        for other in sorted((files.cache_folder() / "records").glob("*")):
+        for other in sorted(cache.RECORDS.folder.glob("*")):
             with contextlib.suppress(OSError, UserError):
                 index, path = shard_index(other, self.name), other / f"{self.name}.tfrecord"
                 if other != folder and index and index.get("source") == _source(index.get("encoders"), self.contents):

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from hierattn import files
-from hierattn.captions.drafts import Mark
 from hierattn.captions.store import Caption, CaptionStore, Change, Draft, first_of
 from hierattn.errors import UserError
 from hierattn.images.finding import search
@@ -63,10 +62,12 @@ class Collection:
         # The page opens on the first few, while a large folder's other captions are read.
         self.is_read = threading.Event()
         self._take(images[:RESCAN_GROUP])
-        threading.Thread(target=self._take_the_rest, args=(images[RESCAN_GROUP:],), daemon=True).start()
+        threading.Thread(target=self._take_all, args=(images,), daemon=True).start()
 
-    def _take_the_rest(self, images: Sequence[Path]) -> None:
+    def _take_all(self, images: Sequence[Path]) -> None:
         try:
+            with self.lock:
+                self.store.follow_moves(images)
             self._take_in_groups(images)
         finally:
             self.is_read.set()
@@ -134,6 +135,7 @@ class Collection:
         with self.lock:
             self.store.forget()
             self.store.sync()
+            self.store.follow_moves(images)
             self._real_folders.clear()
             for path in self._by_path.keys() - set(images):
                 self._remove(self._by_path[path])
@@ -186,17 +188,19 @@ class Collection:
 
         return sorted(found, key=doubt if order == "confidence" else lambda item: item.name)
 
-    def put_draft(self, item: Item, draft: Draft) -> None:
+    def put_draft(self, item: Item, draft: Draft) -> bool:
+        """False if the store refuses it for a description that the page cannot show."""
         with self.lock:
             if item.id not in self.items or self.find(item.id).is_touched:
-                return
-            self.store.put(item.path, draft)
+                return True
+            is_written = self.store.put(item.path, draft)
             self._read(item)
             if item.status == "draft" and item.text in draft.captions:
                 self.journal.add(
                     [Event(kind="draft", name=item.name, text=item.text, confidence=draft.captions[item.text])]
                 )
                 self._read(item)
+            return is_written or item.status not in ("none", "draft")
 
     def skip(self, image_id: str) -> None:
         with self.lock:
@@ -219,7 +223,7 @@ class Collection:
         for item, text in texts:
             new = Caption(text, False) if text else None
             if new and item.caption and item.caption.is_draft and (mark := item.caption.mark):
-                new = Caption(text, True, Mark.of(mark.model, mark.image, text), item.confidence)
+                new = Caption(text, True, mark.moved_to(text, item.path), item.confidence)
             changes.append(Change(item.path, item.caption, new))
             kinds[item.path] = "changed_draft" if new and new.is_draft else "edited"
         with self.lock:

@@ -9,10 +9,10 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
-from hierattn import files
+from hierattn.captions.descriptions import DescriptionReader
 from hierattn.captions.store import Draft
-from hierattn.captions.xmp_store import XmpDescriptions
-from hierattn.errors import UserError
+from hierattn.errors import UserError, explain
+from hierattn.images.identity import identify, picture_digest
 from hierattn.review.collection import Collection, Item
 from hierattn.review.model_process import ModelChoice, ModelProcess
 from hierattn.text.cleaning import MAX_CAPTION_CHARACTERS
@@ -33,7 +33,7 @@ class Drafter:
         self._requests: queue.SimpleQueue[Request | None] = queue.SimpleQueue()
         self._outdated: set[str] = set()
         self._has_looked = False  # For outdated drafts, which takes reading every photograph.
-        self._descriptions = XmpDescriptions()
+        self._descriptions = DescriptionReader([collection.folder])
         self._seconds_each, self._is_closed = GROUP_SECONDS, False
         self.waiting = 0
         self._thread = threading.Thread(target=self._work, daemon=True)
@@ -76,13 +76,8 @@ class Drafter:
 
     def _find_outdated(self) -> None:
         """Notes the drafts of pictures that have been replaced since."""
-        marks = {
-            x.path: (x.id, x.caption.mark) for x in self.collection.snapshot() if x.caption and x.status == "draft"
-        }
-        contents = files.content_digests(list(marks))
-        self._outdated = {
-            key for path, (key, mark) in marks.items() if mark and contents.get(path, mark.image) != mark.image
-        }
+        drafts = (x for x in self.collection.snapshot() if x.status == "draft" and identify(x.path))
+        self._outdated = {x.id for x in drafts if x.caption and x.caption.mark and not x.caption.mark.shows(x.path)}
 
     def _work(self) -> None:
         self.waiting = sum(map(self._needs_draft, self.collection.everything()))
@@ -94,8 +89,8 @@ class Drafter:
                 continue
             try:
                 self._draft_next_group()
-            except (UserError, OSError) as error:
-                self.failure = f"Drafting has stopped: {error}. You can still write captions."
+            except Exception as error:  # Requests wait for this thread, so nothing may end it.
+                self.failure = f"Drafting has stopped: {explain(error)}. You can still write captions."
 
     def _draft_next_group(self) -> None:
         self.collection.sync()
@@ -113,8 +108,8 @@ class Drafter:
             return
         try:
             (result,) = self._running_model().describe([item.path], **decoding)
-        except UserError as error:
-            result = error
+        except Exception as error:
+            result = UserError(explain(error))
         if isinstance(result, UserError):
             future.set_exception(result)
         else:
@@ -126,18 +121,14 @@ class Drafter:
         if not all(map(self.collection.is_inside, self._descriptions.files_of(item.path))):
             item.problem = f"{item.name}: it or its XMP file is a link that leads out of the folder"
             return True
-        found = [caption.text for caption in self._descriptions.captions(item.path) if not caption.is_draft]
-        if found:
-            self.collection.save(item.id, "", found[0][:MAX_CAPTION_CHARACTERS], "found")
+        if found := self._descriptions.read(item.path).persons_captions():
+            self.collection.save(item.id, "", found[0].text[:MAX_CAPTION_CHARACTERS], "found")
         return bool(found)
 
     def _draft(self, items: list[Item]) -> None:
         if not (items := list(itertools.filterfalse(self._has_taken_description, items))):
             return
-        contents = {}
-        for item in items:
-            with contextlib.suppress(OSError):  # The model will name the fault.
-                contents[item.id] = files.file_digest(item.path)
+        pictures = {item.id: picture_digest(item.path) for item in items}
         model, began = self._running_model(), time.monotonic()
         results = model.describe([item.path for item in items])
         self._seconds_each = max(time.monotonic() - began, 1e-3) / len(items)
@@ -149,7 +140,8 @@ class Drafter:
                 if not result["caption"]:
                     raise UserError(f"{item.name}: the model wrote nothing")
                 captions = {result["caption"]: result["confidence"]}
-                self.collection.put_draft(item, Draft(model.choice.name, contents.get(item.id, "unknown"), captions))
-            except UserError as error:
+                if not self.collection.put_draft(item, Draft(model.choice.name, pictures[item.id], captions)):
+                    raise UserError(f"{item.name}: it holds a description already, which no draft may cover")
+            except (UserError, PermissionError) as error:
                 item.problem = str(error).replace(str(item.path), item.name)
                 self.collection.version += 1

@@ -2,14 +2,14 @@
 
 import csv
 import io
+import itertools
 import json
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from hierattn import files
 from hierattn.captions import drafts
 from hierattn.captions.csv_sheet import BYTE_ORDER_MARK
-from hierattn.captions.store import Caption, CaptionStore, Change, Draft, first_of
+from hierattn.captions.store import Caption, CaptionStore, Change, first_of
 from hierattn.errors import UserError
 from hierattn.review.collection import Collection, Item
 from hierattn.review.stores import BY_FLAG
@@ -27,7 +27,7 @@ def _rows(collection: Collection, with_drafts: bool) -> Iterator[dict[str, str]]
     """A draft keeps its mark, so that training never takes it for a person's caption."""
     for item in _chosen(collection, with_drafts):
         mark = item.caption.mark if item.caption and item.caption.is_draft else None
-        written = str(drafts.Mark.of(mark.model, mark.image, item.text)) if mark else ""
+        written = str(mark.moved_to(item.text, item.path)) if mark else ""
         for text in (item.text, *item.others):
             yield {"image": item.name, "caption": text, drafts.COLUMN: written}
 
@@ -42,44 +42,72 @@ def table_text(collection: Collection, kind: str, with_drafts: bool) -> str:
 
 
 class XmpExporter:
-    """It works in a thread, since ExifTool takes a few tenths of a second for each photograph."""
+    """It works in a thread, since each photograph is read and compared before it is written."""
 
     def __init__(self, collection: Collection) -> None:
         self.collection, self.text, self._running = collection, "", threading.Lock()
         self.problems: list[str] = []
+        self._stores: dict[str, CaptionStore] = {}  # Those that it has exported to.
+        self._writing = threading.Lock()
 
     def start(self, kind: str, with_drafts: bool) -> None:
-        store = BY_FLAG[kind]()
+        store = self._stores[kind] = BY_FLAG[kind](roots=[self.collection.folder])
         if not self._running.acquire(blocking=False):
             raise UserError("an export is running already")
         self.text, self.problems = "Starting.", []
         threading.Thread(target=self._export, args=(store, with_drafts), daemon=True).start()
+
+    def follow_undo(self, items: Sequence[Item]) -> None:
+        """A draft that was accepted and exported becomes a draft again there too."""
+        for store, item in itertools.product(list(self._stores.values()), items):
+            current = first_of(store.captions(item.path))
+            if item.status == "draft" and current and one_line(current.text) == one_line(item.text):
+                self._try_to_write(store, item)
+
+    def _try_to_write(self, store: CaptionStore, item: Item) -> bool:
+        try:
+            with self._writing:
+                self._write(store, item)
+        except (UserError, OSError) as error:
+            self.problems = [*self.problems, str(error)][:MOST_PROBLEMS_SHOWN]
+            return False
+        return True
 
     def _export(self, store: CaptionStore, with_drafts: bool) -> None:
         try:
             items, failed = _chosen(self.collection, with_drafts), 0
             for number, item in enumerate(items, 1):
                 self.text = f"Writing {number:,} of {len(items):,}."
-                try:
-                    self._write(store, item)
-                except (UserError, OSError) as error:
-                    failed += 1
-                    self.problems = [*self.problems, str(error)][:MOST_PROBLEMS_SHOWN]
+                failed += not self._try_to_write(store, item)
+            # What was exported earlier, and has been deleted or undone since, follows too.
+            for item in self.collection.everything():
+                is_withdrawn = not item.text or (item.status == "draft" and not with_drafts)
+                if is_withdrawn and self._has_earlier_text(store, item):
+                    self._try_to_write(store, item)
             self.text = f"{len(items) - failed:,} of {len(items):,} captions are now in {store.name}."
         finally:
             self._running.release()
 
+    def _has_earlier_text(self, store: CaptionStore, item: Item) -> bool:
+        """True if the store has a person's description that review has held too, so that the person has seen it."""
+        earlier = self.collection.journal.texts.get(item.name, ())
+        current = first_of(store.captions(item.path)) if earlier else None
+        return bool(current and not current.is_draft and one_line(current.text) in map(one_line, earlier))
+
     def _write(self, store: CaptionStore, item: Item) -> None:
         if not all(map(self.collection.is_inside, store.files_of(item.path))):
             raise UserError(f"{item.name}: it or its XMP file is a link that leads out of the folder")
-        current = first_of(store.captions(item.path))
-        if item.caption and item.caption.is_draft and item.caption.mark:
-            if not current or (current.is_draft and current.text != item.text):
-                draft = Draft(item.caption.mark.model, files.file_digest(item.path), {item.text: 0.0})
-                store.put(item.path, draft)
+        current, mark = first_of(store.captions(item.path)), item.caption.mark if item.caption else None
+        new = Caption(item.text, False) if item.text else None
+        if item.status == "draft" and mark:
+            new = Caption(item.text, True, mark.moved_to(item.text, item.path))
+        is_same = current is not None and one_line(current.text) == one_line(item.text)
+        if current and is_same and current.is_draft and item.status == "draft":
             return
-        # A description is replaced only if review has held it too, so that the person has seen it.
-        known = {item.text, *self.collection.journal.texts.get(item.name, ())}
-        is_known = not current or current.is_draft or one_line(current.text) in map(one_line, known)
-        if not (is_known and store.change([Change(item.path, current, Caption(item.text, False))])):
-            raise UserError(f"{item.name} keeps the description that it has: {current.text if current else ''}")
+        if current and not current.is_draft and not self._has_earlier_text(store, item):
+            if item.status == "draft":
+                return
+            if not is_same:
+                raise UserError(f"{item.name} keeps the description that it has: {current.text}")
+        if not store.change([Change(item.path, current, new)]):
+            raise UserError(f"{item.name} keeps a description that was not seen here")

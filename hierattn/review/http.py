@@ -138,6 +138,7 @@ def build_app(collection: Collection, drafter: Drafter, learner: Learner, token:
     @app.post("/api/undo")
     def undo(asked: Undoing) -> dict[str, Any]:
         items, refused = collection.undo(asked.number)
+        exporter.follow_undo(items)
         return {"first": collection.as_json(items[0]) if items else None, "refused": refused}
 
     @app.post("/api/suggest")

@@ -8,7 +8,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from hierattn.errors import UserError
+from hierattn.errors import UserError, explain
 
 #: The model and its training give way to the page, and still get their share beside other programs.
 NICENESS = 5
@@ -81,10 +81,10 @@ def _work(connection: Connection, choice: ModelChoice) -> None:
             )
             answer = [
                 x if isinstance(x, UserError) else attention_entry(x, grid_view(captioner._run.encoders, x.image))
-                for x in captioner._stream(paths, **decoding)
+                for x in captioner.stream(paths, **decoding)
             ]
-        except UserError as error:
-            answer = UserError(str(error))
+        except Exception as error:
+            answer = UserError(explain(error))
         try:
             connection.send(answer)
         except BrokenPipeError:

@@ -1,6 +1,7 @@
 """Which caption store a folder is reviewed in."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 from hierattn.captions.csv_store import CsvStore
@@ -15,7 +16,7 @@ from hierattn.errors import UserError
 
 NEW_TABLE = "captions.csv"
 TABLE_SUFFIXES = (".csv", ".tsv")
-BY_FLAG = {"sidecars": SidecarStore, "xmp": XmpStore, "embed": EmbeddedStore}
+BY_FLAG: dict[str, Callable[..., CaptionStore]] = {"sidecars": SidecarStore, "xmp": XmpStore, "embed": EmbeddedStore}
 
 
 def is_inside(path: Path, folder: Path) -> bool:
@@ -49,7 +50,7 @@ def usual_store(folder: Path, images: list[Path]) -> CaptionStore:
         places = [str(path.relative_to(folder)) for path in tables] + ["text files beside the images"] * bool(beside)
         raise UserError(f"{folder} has captions in {listing(places)}; choose with --csv FILE or --sidecars")
     if beside:
-        return SidecarStore()
+        return SidecarStore(roots=[folder])
     others = [path for path in candidates if LIKELY.search(path.name) and path.suffix.lower() not in TABLE_SUFFIXES]
     if others and not tables:
         raise UserError(

@@ -15,6 +15,7 @@ class Choices(BaseModel):
     length: Literal["short", "medium", "long"] | None = Field(None, description="short, medium or long")
     max_words: int | None = Field(None, description="The most words that a caption may have")
     prefix: str | None = Field(None, description="Every caption begins with these words")
+    prepend: str | None = Field(None, description="A text to put before every caption, which the model never sees")
     detail: bool | None = Field(None, description="Also read the picture in tiles, for text and small things")
     beam: int | None = Field(None, le=50, description="The width of the beam")
 

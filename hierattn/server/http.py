@@ -5,22 +5,26 @@ import contextlib
 import html
 import io
 import json
-from collections.abc import Awaitable, Iterator
+import threading
+from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, TypeVar
 
 from fastapi import FastAPI, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
+from fastapi.exception_handlers import http_exception_handler
 from fastapi.responses import HTMLResponse, JSONResponse, Response, StreamingResponse
 from pydantic import BaseModel, Field
 from starlette.datastructures import UploadFile
+from starlette.exceptions import HTTPException as StarletteException
 from starlette.requests import ClientDisconnect
 
-from hierattn.errors import TooLarge, UserError
+from hierattn.errors import Abandoned, TooLarge, UserError
 from hierattn.images.pixels import pixel_count
 from hierattn.inference.captioner import ONLY_SCENES
 from hierattn.inference.description import Description, as_json
 from hierattn.plots.views import grid_view
-from hierattn.server import chat
+from hierattn.runs.run import Run
+from hierattn.server import chat, responses
 from hierattn.server.batcher import Batcher
 from hierattn.server.choices import Choices, read_choices
 from hierattn.server.page import page, page_entry
@@ -30,6 +34,7 @@ NOTHING_FROM_OUTSIDE = {
     "Content-Security-Policy": "default-src 'none'; img-src data:; connect-src 'self'; "
     "script-src 'unsafe-inline'; style-src 'unsafe-inline'"
 }
+OPENAI_ROUTES = "POST /v1/chat/completions, POST /v1/responses or GET /v1/models"
 BINARY = {"type": "string", "format": "binary"}
 BODY = {
     "required": True,
@@ -97,6 +102,13 @@ async def _in_time(upload: Awaitable[Received]) -> Received:
         raise HTTPException(400, f"the form cannot be read: {error}") from None
 
 
+async def _note_departure(request: Request, abandoned: threading.Event) -> None:
+    """The request's body has been read, so the next message says that its client has gone."""
+    while (await request.receive())["type"] != "http.disconnect":
+        pass
+    abandoned.set()
+
+
 def build_app(batcher: Batcher, version: str) -> FastAPI:
     # FastAPI's own documentation pages load their scripts from another site.
     app, run = FastAPI(title="hierattn", version=version, docs_url=None, redoc_url=None), batcher.captioner._run
@@ -113,15 +125,22 @@ def build_app(batcher: Batcher, version: str) -> FastAPI:
         finally:
             in_progress -= 1
 
-    async def describe(content: bytes, choices: dict[str, Any]) -> Description:
+    async def describe(request: Request, content: bytes, choices: dict[str, Any]) -> Description:
         if not content:
             raise HTTPException(400, "the request is empty; send an image as its body, or as a file in a form")
         if (pixels := await run_in_threadpool(pixel_count, io.BytesIO(content))) > MAX_PIXELS:
             raise HTTPException(413, f"the picture has at least {pixels:,} pixels, over the limit of {MAX_PIXELS:,}")
+        abandoned = threading.Event()
+        watching = asyncio.ensure_future(_note_departure(request, abandoned))
         try:
-            return await asyncio.wrap_future(batcher.submit(io.BytesIO(content), **choices))
+            return await asyncio.wrap_future(batcher.submit(io.BytesIO(content), abandoned, **choices))
+        except Abandoned:
+            raise HTTPException(408, "the client has gone") from None
         except UserError as error:
             raise HTTPException(413 if isinstance(error, TooLarge) else 400, str(error)) from None
+        finally:
+            watching.cancel()
+            abandoned.set()  # The server itself may be stopping.
 
     @app.post("/caption", response_model=Caption, response_model_exclude_none=True, responses=ERRORS,
               openapi_extra={"requestBody": BODY, "parameters": CHOICES})  # fmt: skip
@@ -129,31 +148,51 @@ def build_app(batcher: Batcher, version: str) -> FastAPI:
         """Captions one image, sent as the body or as the one file of a form. The query or the form may hold choices."""
         with counted():
             name, content, fields = await _in_time(_upload(request))
-            result = await describe(content, read_choices({**request.query_params, **fields}))
+            result = await describe(request, content, read_choices({**request.query_params, **fields}))
             if not attention:
                 return as_json(name, result)
             view = grid_view(run.encoders, result.image)
             entry = await run_in_threadpool(page_entry, name, result, view, run.folder.name)
             return as_json(name, result) | {"attention": entry}
 
+    @app.exception_handler(StarletteException)
+    async def refuse(request: Request, error: StarletteException) -> Response:
+        """OpenAI's clients expect a refusal in a form of their own."""
+        if not request.url.path.startswith("/v1/"):
+            return await http_exception_handler(request, error)
+        message = f"there is no such route; use {OPENAI_ROUTES}" if error.status_code in (404, 405) else error.detail
+        fault = {"message": message, "type": "invalid_request_error", "param": None, "code": None}
+        return JSONResponse({"error": fault}, error.status_code, error.headers)
+
+    async def answer(
+        request: Request, read: Callable[[bytes, Run], chat.ChatRequest]
+    ) -> tuple[chat.ChatRequest, Description]:
+        with counted():
+            asked = await run_in_threadpool(read, await _in_time(_limited(request).body()), run)
+            return asked, await describe(request, asked.picture, asked.choices)
+
     @app.post("/v1/chat/completions")
     async def chat_completions(request: Request) -> Response:
         """OpenAI's chat completions, for one image as a data URL."""
-        try:
-            with counted():
-                asked = await run_in_threadpool(chat.read_request, await _in_time(_limited(request).body()), run)
-                result = await describe(asked.picture, asked.choices)
-        except HTTPException as error:
-            fault = {"message": error.detail, "type": "invalid_request_error", "param": None, "code": None}
-            return JSONResponse({"error": fault}, error.status_code, error.headers)
+        asked, result = await answer(request, chat.read_request)
         if asked.stream:
-            return StreamingResponse(chat.events(asked.model, result), media_type="text/event-stream")
-        return JSONResponse(chat.completion(asked.model, result))
+            return StreamingResponse(chat.events(asked, result), media_type="text/event-stream")
+        return JSONResponse(chat.completion(asked, result))
+
+    @app.post("/v1/responses")
+    async def create_response(request: Request) -> dict[str, Any]:
+        """OpenAI's responses, for one image as a data URL."""
+        return responses.response(*await answer(request, responses.read_request))
 
     @app.get("/v1/models")
     async def models() -> dict[str, Any]:
         """The names of the model, in OpenAI's form."""
         return chat.model_list(run)
+
+    @app.get("/v1/models/{name:path}")
+    async def model(name: str) -> dict[str, Any]:
+        """The model answers to any name."""
+        return chat.model_entry(name)
 
     @app.get("/health")
     async def health() -> dict[str, str | int]:

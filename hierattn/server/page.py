@@ -59,9 +59,7 @@ def stored_entry(image: Path, captions: Sequence[Caption]) -> dict[str, Any]:
         "caption": first,
         "alternatives": others,
         "author": "an earlier draft" if captions[0].is_draft else "a person's caption",
-        "mark": str(Mark.of(mark.model, mark.image, first))
-        if captions[0].is_draft and (mark := captions[0].mark)
-        else "",
+        "mark": str(mark.moved_to(first, image)) if captions[0].is_draft and (mark := captions[0].mark) else "",
         "photo": _photo(load_image(image)),
     }
 

@@ -27,8 +27,8 @@ def one_line(caption: str) -> str:
 
 
 def clean_lines(caption: str) -> str:
-    """Each line as `one_line` gives it, without the blank ones."""
-    return "\n".join(filter(None, map(one_line, caption.splitlines())))
+    """Each line as `one_line` gives it. One blank line stays between paragraphs."""
+    return re.sub(r"\n{3,}", "\n\n", "\n".join(map(one_line, caption.splitlines()))).strip()
 
 
 def printable(name: object) -> str:

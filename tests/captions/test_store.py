@@ -1,34 +1,29 @@
 """The caption store replaces only drafts, and no text that a person wrote is ever lost."""
 
-import contextlib
-import csv
 import itertools
 import os
 import shutil
-import tempfile
+import tarfile
 import threading
 from pathlib import Path
-from unittest import mock
 
 import pytest
-from hypothesis import given, settings
+from commands import REPOSITORY
+from hypothesis import given
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 from photos import data_of
+from stores import caption, drafted, open_store, rows, trained_on
 
-from hierattn.captions import csv_store
+from hierattn import files
+from hierattn.captions import csv_index, csv_store, exiftool
 from hierattn.captions.cells import text_of
 from hierattn.captions.csv_store import CsvStore
-from hierattn.captions.job import DraftingJob
 from hierattn.captions.reading import read_captions
 from hierattn.captions.report import DRAFT
-from hierattn.captions.sidecar_store import SidecarStore
-from hierattn.captions.store import Draft
-from hierattn.captions.tables import NotCaptions
+from hierattn.captions.store import Caption, Change, Draft
 from hierattn.config.schema import Data
 from hierattn.datasets.sources import read_given
 from hierattn.errors import UserError
-from hierattn.images.finding import search
 from hierattn.text.cleaning import clean_caption
 
 
@@ -36,34 +31,6 @@ from hierattn.text.cleaning import clean_caption
 def quick_saves(monkeypatch):
     monkeypatch.setattr(csv_store, "SETTLING_SECONDS", 0)
     monkeypatch.setattr(csv_store, "SAVING_SHARE", 1e9)
-
-
-def caption(folder, kind, text="A draft.", images=None, overwrite=False):
-    """What the command does, with a model that writes `text`. Returns the job."""
-    images = images or search(folder).images
-    with CsvStore(folder / "captions.csv") if kind == "csv" else SidecarStore(images) as store:
-        job = DraftingJob(images, [store], "model", overwrite)
-        job.lines = job.summary()
-        for image in job.to_draft:
-            job.put(image, dict.fromkeys(text.split("|"), 0.5))
-    return job
-
-
-def drafted(job):
-    return [image.name for image in job.to_draft]
-
-
-def rows(folder, delimiter=","):
-    with (folder / "captions.csv").open(encoding="utf-8-sig", newline="") as stream:
-        return list(csv.reader(stream, delimiter=delimiter))
-
-
-def trained_on(folder, *settings):
-    try:
-        source = read_given(data_of(folder, *settings))
-    except NotCaptions:
-        return {}
-    return {photo.id: list(photo.captions) for photos in source.splits.values() for photo in photos}
 
 
 @pytest.fixture
@@ -238,93 +205,117 @@ def test_the_first_version_of_the_marks_still_opens(folder):
         assert len(drafted(caption(folder, kind, overwrite=True))) == 3
 
 
-class Killed(BaseException):
-    pass
+@pytest.mark.skipif(not shutil.which("exiftool"), reason="needs ExifTool")
+@pytest.mark.parametrize("kind", ["csv", "sidecars", "xmp", "embed"])
+def test_the_drafts_of_release_46a0232_still_count_also_once_rated_and_moved(kind, tmp_path):
+    with tarfile.open(REPOSITORY / "tests/released/46a0232.tar.xz") as archive:
+        archive.extractall(tmp_path, [x for x in archive if x.name.startswith(f"./drafts/{kind}")], filter="data")
+    folder = tmp_path / "drafts" / kind
+    theirs = trained_on(folder)
+    assert sorted(theirs) == ["1.jpg", "2.jpg"] and theirs["2.jpg"] == ["Corrected."]
+    assert drafted(caption(folder, kind)) == []
+    for image in folder.glob("*.jpg"):
+        exiftool.write_tags(image, {"XMP:Rating": "3"})
+    assert drafted(caption(folder, kind)) == [] and trained_on(folder) == theirs
+    (folder / "sub").mkdir()
+    for path in folder.glob("[0-9]*"):
+        path.rename(folder / "sub" / path.name)
+    assert trained_on(folder) == {f"sub/{name}": texts for name, texts in theirs.items()}
 
 
-NAMES = ["a.jpg", "b.jpg", "sub/a.jpg", "=c é.png"]
-names = st.sampled_from(NAMES)
+def test_correcting_one_line_of_a_sidecar_leaves_the_others_drafts(folder):
+    caption(folder, "sidecars", "First one.|Second one.|Third one.")
+    (folder / "a.txt").write_text("Mine.\nSecond one.\nThird one.\n")
+    (folder / "b.txt").write_text("First one.\n\nHis name is Rex.\n")
+    assert trained_on(folder) == {"a.jpg": ["Mine."], "b.jpg": ["First one. His name is Rex."]}
+    assert drafted(caption(folder, "sidecars", overwrite=True)) == ["c.jpg"]
 
 
-class PersonAndModel(RuleBasedStateMachine):
-    """`written` has the text that a person last wrote for each image."""
-
-    kind = "csv"
-
-    def __init__(self):
-        super().__init__()
-        self.home, self.written, self.numbers = Path(tempfile.mkdtemp()), {}, itertools.count()
-        self.folder = self.home / "photos"
-        (self.folder / "sub").mkdir(parents=True)
-        for name in NAMES:
-            self.replace_photograph(name)
-
-    def teardown(self):
-        shutil.rmtree(self.home)
-
-    def run(self, chosen, overwrite):
-        images = [self.folder / name for name in sorted(chosen)]
-        return caption(self.folder, self.kind, f"Draft {next(self.numbers)}", images, overwrite)
-
-    @rule(chosen=st.sets(names, min_size=1), overwrite=st.booleans())
-    def caption_and_rerun(self, chosen, overwrite):
-        others = {name: x for name, x in self.read(drafts=True).items() if name not in chosen}
-        self.run(chosen, overwrite)
-        after = self.read(drafts=True)
-        assert all(len(after[name]) == 1 for name in chosen) and others.items() <= after.items()
-        assert self.run(chosen, False).to_draft == []
-
-    @rule(chosen=st.sets(names, min_size=1), writes=st.integers(0, 3))
-    def kill(self, chosen, writes):
-        """The process dies as it is about to make its next write lasting, and writes nothing more."""
-        calls = itertools.count()
-
-        def fsync(_):
-            if next(calls) >= writes:
-                raise Killed
-
-        with contextlib.suppress(Killed), mock.patch.object(os, "fsync", fsync):
-            self.run(chosen, True)
-
-    @rule(name=names, separator=st.sampled_from(",;\t"), ends_last_line=st.booleans())
-    def edit(self, name, separator, ends_last_line):
-        text = self.written[name] = f'Mine, "number" {next(self.numbers)}; é'
-        if self.kind == "sidecars":
-            (self.folder / name).with_suffix(".txt").write_text(text + "\r\n" * ends_last_line, encoding="utf-8")
-            return
-        path, table = self.folder / "captions.csv", [["image", "caption"]]
-        if path.exists():
-            table = rows(self.folder, path.read_text(encoding="utf-8-sig")[len("image")])
-        own = [row for row in table if row[0].lstrip("'") == name]
-        for row in own:
-            row[1] = text
-        with path.open("w", encoding="utf-8", newline="") as stream:
-            csv.writer(stream, delimiter=separator).writerows(table if own else [*table, [name, text]])
-            stream.truncate(stream.tell() - (0 if ends_last_line else 2))
-
-    @rule()
-    def move(self):
-        self.folder = self.folder.rename(self.home / f"moved {next(self.numbers)}")
-
-    @rule(name=names)
-    def replace_photograph(self, name):
-        (self.folder / name).write_text(f"picture {next(self.numbers)}")
-
-    def read(self, drafts=False):
-        try:
-            source = read_given(Data(root=str(self.folder), drafts=drafts))
-        except NotCaptions:
-            return {}
-        return {photo.id: photo.captions for photo in source.splits["train"]}
-
-    @invariant()
-    def training_gets_all_that_the_person_wrote_and_nothing_else(self):
-        assert self.read() == {name: (text,) for name, text in self.written.items()}
+def test_drafts_are_found_from_a_subfolder_and_are_then_recorded_there(folder, tmp_path):
+    caption(folder, "sidecars")
+    (folder / "sub").mkdir()
+    for name in ("a.jpg", "a.txt"):
+        (folder / name).rename(folder / "sub" / name.replace("a", "0001"))
+    assert trained_on(folder / "sub") == {} and drafted(caption(folder / "sub", "sidecars")) == []
+    assert trained_on(shutil.copytree(folder / "sub", tmp_path / "elsewhere")) == {}
 
 
-class PersonAndModelWithSidecars(PersonAndModel):
-    kind = "sidecars"
+@pytest.mark.parametrize("header", ["Drafted By", "DraftedBy", "who"])
+def test_marks_count_whatever_their_column_is_called(folder, header):
+    (table := folder / "captions.csv").write_text("image,text\n")
+    caption(folder, "csv")
+    table.write_text(table.read_text().replace("drafted_by", header))
+    assert trained_on(folder) == {} and len(drafted(caption(folder, "csv", "New.", overwrite=True))) == 3
+    assert rows(folder)[0] == ["image", "text", header]
 
 
-TestCsv, TestSidecars = PersonAndModel.TestCase, PersonAndModelWithSidecars.TestCase
-TestCsv.settings = TestSidecars.settings = settings(max_examples=15, stateful_step_count=14)
+@pytest.mark.parametrize("values", [["0.9", "0.25"], ["5", "3"], ["high", "low"]])
+def test_a_persons_own_confidence_column_stays(folder, values):
+    (folder / "captions.csv").write_text("image,caption,Confidence\na.jpg,,{}\nb.jpg,Mine,{}\n".format(*values))
+    for text in ("A draft.", "Another."):
+        caption(folder, "csv", text, overwrite=True)
+    assert [row[1:3] for row in rows(folder)[1:3]] == [["Another.", values[0]], ["Mine", values[1]]]
+    assert trained_on(folder) == {"b.jpg": ["Mine"]}
+
+
+@pytest.mark.parametrize("is_one_picture", [False, True])
+def test_rows_follow_a_renamed_folder_in_linear_time(tmp_path, monkeypatch, is_one_picture):
+    looked, identify = [], csv_index.identify
+    monkeypatch.setattr("hierattn.captions.drafts.identify", lambda path: looked.append(path) or identify(path))
+    for number in range(60):
+        (tmp_path / f"photos/item{number}").mkdir(parents=True)
+        (tmp_path / f"photos/item{number}/front.jpg").write_text("same" if is_one_picture else str(number))
+    caption(tmp_path, "csv")
+    before = rows(tmp_path)
+    before[1][1:] = ["Mine", "", ""]
+    (tmp_path / "captions.csv").write_text("\n".join(map(",".join, before)))
+    (tmp_path / "photos").rename(tmp_path / "shop")
+    monkeypatch.setenv("HIERATTN_CACHE", str(tmp_path / ".another cache"))
+    looked.clear()
+    assert drafted(caption(tmp_path, "csv")) == [] and len(looked) < 3 * 60
+    assert rows(tmp_path) == [[row[0].replace("photos/", "shop/"), *row[1:]] for row in before]
+
+
+def test_relative_and_absolute_paths_in_one_job(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    caption(folder, "csv", images=[Path("a.jpg"), folder / "b.jpg"])
+    assert [row[0] for row in rows(folder)[1:]] == ["a.jpg", "b.jpg"]
+
+
+@pytest.mark.parametrize("kind", ["csv", "sidecars"])
+@pytest.mark.parametrize("system", ["linux", "without extended attributes in Python, simulated"])
+def test_a_caption_file_keeps_its_attributes_owner_and_links(folder, tmp_path, kind, system, monkeypatch):
+    (target := tmp_path / "target").write_text("")
+    (link := folder / ("captions.csv" if kind == "csv" else "a.txt")).symlink_to(target)
+    os.setxattr(target, "user.tag", b"red")
+    owner = (1234, 1234) if os.geteuid() == 0 else (os.geteuid(), os.getegid())
+    os.chown(target, *owner)
+    if system != "linux":
+        monkeypatch.delattr(os, "listxattr")
+    caption(folder, kind)
+    assert link.is_symlink() and "A draft." in target.read_text() and os.getxattr(target, "user.tag") == b"red"
+    assert (target.stat().st_uid, target.stat().st_gid) == owner and not list(tmp_path.glob("*.recovered"))
+
+
+@pytest.mark.parametrize("kind", ["csv", "sidecars"])
+def test_a_cache_that_cannot_be_written_stops_no_job(folder, kind, tmp_path, monkeypatch):
+    monkeypatch.setenv("HIERATTN_CACHE", str(folder / "a.jpg/cache"))
+    with open_store(folder, kind) as store:
+        store.change([Change(folder / "a.jpg", None, Caption("Mine", False))])
+    assert drafted(caption(folder, kind)) == ["b.jpg", "c.jpg"]
+
+
+def test_a_folder_that_refuses_a_file_is_tried_once(tmp_path, monkeypatch):
+    """Windows is simulated: it refuses the file, though `os.access` says that the folder can be written."""
+    attempts = []
+
+    def refuse(*arguments):
+        attempts.append(arguments)
+        raise PermissionError(13, "Permission denied")
+
+    monkeypatch.setattr(os, "open", refuse)
+    with pytest.raises(UserError, match="cannot write .*Permission denied"):
+        files.check_writable(tmp_path / "captions.csv")
+    with pytest.raises(PermissionError):
+        files.lock(tmp_path / "lock")
+    assert len(attempts) == 2

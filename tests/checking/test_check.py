@@ -27,13 +27,15 @@ def test_every_word_points_back_into_its_caption(caption):
     sentences = split_sentences(caption)
     assert sum(len(x.words) for x in sentences) <= MAX_WORDS
     for sentence in sentences:
-        assert 0 < len(sentence.words) <= MAX_SENTENCE_WORDS and sentence.text.endswith(".")
+        assert 0 < len(sentence.words) <= MAX_SENTENCE_WORDS and set(sentence.ending) & set(".!?")
         assert [caption[a:b].lower() for a, b in sentence.spans] == [word.lower() for word in sentence.words]
 
 
 def test_a_variant_is_a_well_formed_sentence():
     first, second = split_sentences('a  red "T-shirt" , on St Mark\'s wall . It is wet!')
-    assert first.with_word(1, "orange").text == "An orange T-shirt, on St Mark's wall." and second.text == "It is wet."
+    assert (
+        first.with_word(1, "orange").text == 'An orange "T-shirt", on St Mark\'s wall.' and second.text == "It is wet!"
+    )
     assert looks_english("Two dogs on a beach") and not looks_english("Zwei Hunde spielen am Strand in Kiel")
 
 
@@ -119,3 +121,16 @@ def test_a_run_is_calibrated_only_where_its_references_can_show_errors():
     assert confidence(10.0, calibrate(captions, surprisals, references)) == pytest.approx(0.8, abs=0.005)
     assert calibrate(captions, surprisals, dict.fromkeys(captions, ["a red puppy"])) is None
     assert calibrate(dict.fromkeys(captions, "ein roter Hund"), surprisals, references) is None
+
+
+@pytest.mark.parametrize(
+    ("caption", "sentences"),
+    [
+        ("A 3.5 inch disk", ["A 3.5 inch disk."]),
+        ('A sign says "50% off!" It is $1,000 (at 10:30).', ['A sign says "50% off!"', "It is $1,000 (at 10:30)."]),
+        ("a black/white cat , and a T-shirt & tie .", ["A black/white cat, and a T-shirt & tie."]),
+        ("...", []),
+    ],
+)  # fmt: skip
+def test_a_caption_is_scored_as_it_was_written(caption, sentences):
+    assert [sentence.text for sentence in split_sentences(caption)] == sentences

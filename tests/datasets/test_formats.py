@@ -5,8 +5,11 @@ import json
 import shutil
 import tarfile
 
+import numpy as np
 import pytest
+import stores
 from photos import data_of
+from PIL import ImageColor
 
 from hierattn.captions.cells import items_of, text_of
 from hierattn.captions.reading import read_captions
@@ -152,3 +155,72 @@ def test_thumbnails_and_masks_are_counted(faults, tmp_path):
     (root / "captions.csv").write_text("image,caption\np0.jpg,One\np1.jpg,Two\n")
     left_out = read_given(data_of(root)).report.left_out
     assert texts_in(root) == [["One"], ["Two"]] and sorted(x.images for x in left_out.values()) == [1, 2]
+
+
+def pack(path, members):
+    with tarfile.open(path, "w") as archive:
+        for name, content in members:
+            if isinstance(content, int):
+                scenes.draw(content).save(stream := io.BytesIO(), "PNG")
+            data = stream.getvalue() if isinstance(content, int) else content.encode()
+            member = tarfile.TarInfo(name)
+            member.size = len(data)
+            archive.addfile(member, io.BytesIO(data))
+    return path.parent
+
+
+def scene_of(photo):
+    return next(number for number in range(9) if np.array_equal(scenes.draw(number), load_image(photo.path)))
+
+
+@pytest.mark.parametrize(("name", "count", "unused"), [("tar-dotted-names", 12, 0), ("tar-depth-maps", 6, 12)])
+def test_each_image_of_a_tar_file_gets_its_own_text(faults, name, count, unused):
+    source = read_given(data_of(faults / name))
+    with tarfile.open(next((faults / name).iterdir())) as archive:
+        members = {member.name: archive.extractfile(member).read() for member in archive}
+    expected = [(x, members[name[:-3] + "txt"].decode().strip()) for name, x in members.items() if name[-3:] == "jpg"]
+    assert sorted((x.path.read_bytes(), *x.captions) for x in source.splits["train"]) == sorted(expected)
+    assert len(expected) == count and sum(len(x.names) for x in source.report.left_out.values()) == unused
+
+
+@pytest.mark.parametrize(
+    "members",
+    [
+        [("a.rgb.png", 0), ("a.mask.png", 5), ("a.caption.txt", "0"), ("b.rgb.png", 1), ("b.txt", "1")],
+        [("a.png", 0), ("a.png.txt", "0"), ("a.2.png", 1), ("a.2.txt", "1"), ("a.3.png", 5), ("a.4.txt", "Lost")],
+        [("a.png", 0), ("a.txt", "0"), ("a.png", 1), ("a.txt", "1")],
+        [("x/a.png", 0), ("x/a.txt", "0"), ("a.png", 1), ("a.txt", "1"), ("a.depth.png", 5), ("a.depth.txt", "m")],
+        [("../x/a.png", 0), ("/x/b.png", 1), ("x/captions.csv", "image,caption\na.png,0\nb.png,1\n")],
+    ],
+)  # fmt: skip
+def test_the_members_of_a_tar_file_are_paired_however_they_are_named(members, tmp_path):
+    photos = read_given(data_of(pack(tmp_path / "shard.tar", members))).splits["train"]
+    assert sorted((scene_of(photo), *photo.captions) for photo in photos) == [(0, "0"), (1, "1")]
+
+
+def test_a_sample_with_two_images_is_refused_and_its_json_gives_the_split(tmp_path):
+    members = [("a.png", 0), ("a.txt", "Zero"), ("b.png", 1), ("b.txt", "One")]
+    members.append(("b.json", '{"split": "test", "caption": "Another", "note": "Some words of prose here"}'))
+    splits = read_given(data_of(pack(tmp_path / "train.tar", members))).splits
+    assert [[photo.captions for photo in splits[name]] for name in ("train", "test")] == [[("Zero",)], [("One",)]]
+    with pytest.raises(UserError, match="both a.png and a.jpg"):
+        read_given(data_of(pack(tmp_path / "train.tar", [*members, ("a.jpg", 2)])))
+
+
+def test_the_drafts_in_a_packed_folder_are_still_drafts(tmp_path):
+    (folder := tmp_path / "photos").mkdir()
+    for number in range(3):
+        scenes.draw(number).save(folder / f"{number}.png")
+    (folder / "0.txt").write_text("Mine")
+    stores.caption(folder, "sidecars")
+    shutil.make_archive(tmp_path / "packed/photos", "gztar", tmp_path, "photos")
+    assert stores.trained_on(tmp_path / "packed") == {"photos/0.png": ["Mine"]}
+
+
+@pytest.mark.parametrize(("name", "count"), [("takeout-numbered", 8), ("tar-with-csv", 6), ("parquet-base64", 6)])
+def test_each_disc_gets_the_caption_that_names_its_colour(faults, name, count):
+    photos = read_given(data_of(faults / name)).splits["train"]
+    assert len(photos) == len({photo.captions for photo in photos}) == count
+    for photo in photos:
+        colour = ImageColor.getrgb(photo.captions[0].split()[1])
+        assert (np.abs(load_image(photo.path) - np.array(colour)).max(2) < 40).mean() > 0.05

@@ -75,3 +75,22 @@ def test_a_given_test_split_loses_the_images_that_were_trained_on():
     trained, fresh = first["train"][0], photo(100)
     splits = drawn(first["train"][1:], StoredSplit.of(first), test=[trained, fresh])
     assert splits["test"] == [fresh] and trained in splits["train"]
+
+
+@pytest.mark.parametrize(("by_persons", "references"), [(12, {"Mine"}), (2, {"Mine", "A draft"})])
+def test_drafts_are_references_only_where_a_person_has_captioned_too_little(by_persons, references):
+    mine = [dataclasses.replace(photo(n), captions=("Mine", "A draft"), drafts=("A draft",)) for n in range(by_persons)]
+    others = [dataclasses.replace(photo(n), captions=("A draft",), drafts=("A draft",)) for n in range(100, 300)]
+    splits = drawn(mine + others)
+    held_out = {text for split in ("val", "test") for x in splits[split] for text in x.captions}
+    assert held_out <= references and ("A draft" in held_out) == ("A draft" in references)
+    assert min(map(len, splits.values())) >= 2 and sum(map(len, splits.values())) == by_persons + 200
+    assert set(StoredSplit.of(splits).select({"train": mine + others})["test"]) == set(splits["test"])
+
+
+def test_a_picture_whose_embedded_caption_is_corrected_keeps_its_split():
+    photos = [dataclasses.replace(photo(number), picture=f"picture {number}") for number in range(60)]
+    before = drawn(photos)
+    edited = [dataclasses.replace(x, content=f"new {x.content}", captions=("Corrected",)) for x in photos]
+    after = drawn(edited, StoredSplit.of(before))
+    assert all({x.id for x in before[split]} == {x.id for x in after[split]} for split in before)

@@ -91,10 +91,11 @@ class Reciting:
         pass
 
 
-def recite(text, wording, max_steps=60, could_end=(), sampled=False):
+def recite(text, wording, max_steps=60, could_end=(), sampled=False, given=0):
     tokenizer = Pieces(text)
-    rules = Rules(wording, vocabulary := SubwordVocabulary(lambda: tokenizer, Text("unicode")))
-    search = BeamSearch(rules, Decoding(max_steps=max_steps))
+    prefix = [tokenizer.pieces.index(piece) for piece in tokenizer.script[:given]]
+    rules = Rules(wording, vocabulary := SubwordVocabulary(lambda: tokenizer, Text("unicode")), prefix)
+    search = BeamSearch(rules, Decoding(max_steps=max_steps), given=prefix)
     if sampled:
         search = SampledSearch(rules, max_steps, Sampling(3.0), 1, [max_steps], ())
     run_searches(Reciting(tokenizer, could_end), [[search]], [NULL, START])
@@ -115,6 +116,9 @@ STORY = "_A _dog _on _a _sofa _with _a _ball . _It _is _asleep . _The _room _is 
         (STORY, Wording(), {"max_steps": 12}, "A dog on a sofa with a ball."),
         ("_St . _Paul _is _1 . 5 _km _off . _It", Wording(sentences=1), {}, "St. Paul is 1.5 km off."),
         ("_It _is _red . _The _sky . _The _sky . _The _sky .", Wording(), {}, "It is red. The sky."),
+        ("_ohwx . _A _dog _on _grass . _It", Wording(sentences=1), {"given": 2}, "ohwx. A dog on grass."),
+        ("_ohwx . _A _dog _on _grass . _It", Wording(sentences=1), {"given": 1}, "ohwx. A dog on grass."),
+        ("_A _dog _on _a _sofa . _It _is _red .", Wording(sentences=1), {"given": 4}, "A dog on a sofa."),
         ("_A _dog" + " _and _a" * 20, Wording(), {"could_end": [2]}, "A dog."),
     ],
 )

@@ -82,7 +82,7 @@ def test_dinov2_gives_the_outputs_of_transformers():
 
 @pytest.mark.parametrize(
     ("name", "grid", "size"),
-    [("ResNet152", 7, (256, 400)), ("ResNet101", 14, (448, 448))],
+    [("ResNet152", 7, (224, 400)), ("ResNet101", 14, (448, 448))],
 )
 @pytest.mark.exhaustive
 def test_the_papers_resnets_from_a_local_file(tmp_path, name, grid, size):
@@ -91,7 +91,7 @@ def test_the_papers_resnets_from_a_local_file(tmp_path, name, grid, size):
     network.save_weights(tmp_path / "random.weights.h5")
     encoder = build_encoder(GlobalEncoder(name.lower(), str(tmp_path / "random.weights.h5"), grid=grid))
     pixels = np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8)
-    seen = pixels[16:240, 88:312] if name == "ResNet152" else pixels
+    seen = pixels[:, 88:312] if name == "ResNet152" else pixels
     expected = network(
         keras.applications.resnet.preprocess_input(seen[None].astype(np.float32)), training=False
     ).numpy()
@@ -152,7 +152,9 @@ def test_auto_chooses_int8_only_where_it_is_quicker(grid, objects, has_bfloat16,
 @pytest.mark.parametrize(
     "kind", ["smolvlm", *(pytest.param(x, marks=pytest.mark.real_weights) for x in BFLOAT16_ENCODERS)]
 )
-def test_bfloat16_kernels_and_their_float32_stand_ins_stay_near_float32(kind, tiny_model):
+def test_bfloat16_kernels_and_their_float32_stand_ins_stay_near_float32(kind, request):
+    if kind == "smolvlm":
+        request.getfixturevalue("tiny_model")
     spec = LocalEncoder(kind, size=96, objects=100) if kind == "detr" else GlobalEncoder(kind, grid=2)
     found = []
     for precision in (Precision(), Precision(True, "float32"), Precision(True, "bfloat16")):

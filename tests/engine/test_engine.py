@@ -3,6 +3,8 @@
 import dataclasses
 import json
 import os
+import runpy
+import shutil
 import subprocess
 import sys
 
@@ -12,6 +14,7 @@ import tensorflow as tf
 import tiny
 import tiny_smolvlm
 from commands import REPOSITORY, here, refusal
+from PIL import Image
 
 import hierattn
 from hierattn.config.schema import Data, GlobalEncoder, LocalEncoder
@@ -180,6 +183,58 @@ def test_once_converted_it_captions_and_exports_with_no_tensorflow_and_no_analyt
     assert "not overwritten" in refusal(capsys, *exporting)
     monkeypatch.setenv("HIERATTN_ENGINE", "tensorflow")
     assert hierattn.Captioner.load("smolvlm").caption(photo, beam=1) == json.loads(on_engine)[0]["caption"]
+
+
+@pytest.mark.slow
+def test_the_default_of_int8_on_the_engine_gives_the_whole_caption_of_keras(tmp_path, monkeypatch, capsys):
+    """A random model is unsure of every word, so that any rounding changes its caption. This one is taught two."""
+    captions = ["A red house.", "Two blue boats on the sea."]
+    tiny_smolvlm.write(tmp_path / "models")
+    monkeypatch.setenv("HIERATTN_MODELS", str(tmp_path / "models"))
+    (photos := tmp_path / "photos").mkdir()
+    for number, picture in enumerate(list(tiny_smolvlm.pictures())[:2] * 4):
+        picture.crop((number, number, 512, 512)).resize((64, 64)).save(photos / f"{number}.png")
+        (photos / f"{number}.txt").write_text(captions[number % 2])
+    for variable in ("HIERATTN_ENGINE", "HIERATTN_PRECISION"):
+        monkeypatch.delenv(variable)
+    monkeypatch.setattr("hierattn.training.validation.Validation.draw", lambda *_: None)
+    settings = ["phases.mle={steps: 150, learning_rate: 0.02, validations: 1, shrink: false}", "phases.refit=null"]
+    settings += ["neighbours=false", "evaluation={test: false, meteor: false}"]
+    assert (
+        here("train", "finetune", "--data", "custom", "--root", photos, "--out", tmp_path / "run", "--set", *settings)
+        == 0
+    )
+    capsys.readouterr()
+    assert here("caption", tmp_path / "run", photos / "0.png", photos / "1.png", "--json") == 0
+    output, messages = capsys.readouterr()
+    assert [x["caption"] for x in json.loads(output)] == captions and "with OpenVINO" in messages
+    captioner = hierattn.Captioner.load(tmp_path / "run")
+    networks = [captioner._extractor.runners["global"].network, *captioner._writer.members[0].graphs]
+    assert [network.about["precision"] for network in networks] == ["int8", "int8"]
+    assert networks[1]._request.get_compiled_model().get_property("DYNAMIC_QUANTIZATION_GROUP_SIZE") == 0
+    assert here("export", tmp_path / "run", "--format", "openvino", "--out", tmp_path / "export") == 0
+    script = runpy.run_path(str(tmp_path / "export/caption.py"))
+    assert [script["caption"](Image.open(photos / f"{number}.png")) for number in (0, 1)] == captions
+    assert script["LANGUAGE"].get_property("INFERENCE_PRECISION_HINT").get_type_name() in ("f32", "bf16")
+    assert captioner.model and captioner.caption([photos / "0.png", photos / "1.png"]) == captions
+
+
+@pytest.mark.parametrize("name", ["inference/graphs.py", "images/calibration.py", "layers/core.py", "server/http.py"])
+def test_an_edit_to_what_a_network_is_traced_from_converts_it_again(name, tmp_path):
+    before = cache.source_digest(package := shutil.copytree(REPOSITORY / "hierattn", tmp_path / "hierattn"))
+    (package / name).write_text("# Edited.")
+    assert (cache.source_digest.__wrapped__(package) == before) == name.startswith("server")
+
+
+def test_a_write_that_fails_during_conversion_names_the_disk(monkeypatch):
+    rows = np.eye(2, dtype=np.float32)
+
+    def save_model(*_, **__):
+        raise RuntimeError("basic_ios::clear: iostream error")
+
+    monkeypatch.setattr(convert.openvino(), "save_model", save_model)
+    with pytest.raises(hierattn.UserError, match="the disk that holds .*networks is full"):
+        cache.cached_network("a product", "full", "float32", lambda: one_product(rows, 3 * rows))
 
 
 @pytest.mark.real_weights

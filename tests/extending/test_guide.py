@@ -46,11 +46,10 @@ def test_the_transformer_learns_the_scenes_and_opens_only_with_trust(tmp_path, c
 @pytest.mark.exhaustive
 def test_the_transformer_trains_through_gumbel_and_resumes_exactly(tmp_path, monkeypatch):
     command = ["train", REPOSITORY / "examples/transformer.yaml", "--set", *SMALL, "model.depth=1", "model.dropout=0.3"]
-    command += ["phases.policy_gradient=null", "phases.discriminator=null", "phases.gumbel.objective=gumbel"]
-    command += ["evaluation.test=false", *brief(mle=6, gumbel=2), "--out"]
-    assert here(*command, tmp_path / "plain") == 0
+    command += ["phases.policy_gradient=null", "phases.discriminator=null", "evaluation.test=false", *brief(mle=6)]
+    assert here(*command, "phases.gumbel.objective=gumbel", *brief(gumbel=2), "--out", tmp_path / "plain") == 0
     stop_at(monkeypatch, "mle", 2)
-    again = [*command[:-1], "phases.gumbel=null", "--out", tmp_path / "run"]
+    again = [*command, "--out", tmp_path / "run"]
     assert here(*again) == 143 and here(*again) == 0
     assert_same_weights(weights(tmp_path / "run"), weights(tmp_path / "plain", "mle"))
 

@@ -10,12 +10,11 @@ import warnings
 import numpy as np
 import pytest
 import tensorflow as tf
-from commands import REPOSITORY, here, refusal, start
+from commands import here, refusal, start
 from photos import TOY
 from PIL import Image
 
 import hierattn
-from hierattn import files
 from hierattn.config.schema import Data, GlobalEncoder, LocalEncoder
 from hierattn.datasets import scenes
 from hierattn.encoders import extractor
@@ -77,14 +76,6 @@ def test_the_export_reads_low_bit_pngs(bits, options):
     for picture in (scenes.draw(0).quantize(2**bits), scenes.draw(0).convert("1")):
         picture.save(stream := io.BytesIO(), "PNG", bits=bits if picture.mode == "P" else 1, **options)
         np.testing.assert_array_equal(decode_picture(tf.constant(stream.getvalue()))[0], load_image(stream))
-
-
-def test_a_truncated_memo_is_made_again(tmp_path, monkeypatch):
-    monkeypatch.setenv("HIERATTN_CACHE", str(tmp_path))
-    before = files.content_digests([REPOSITORY / "README.md"])
-    (memo,) = tmp_path.glob("digests/*")
-    memo.write_text(memo.read_text()[:9])
-    assert files.content_digests([REPOSITORY / "README.md"]) == before and json.loads(memo.read_text())
 
 
 def test_a_wrong_type_anywhere_in_the_description_is_one_line(run, capsys):

@@ -12,7 +12,7 @@ from hierattn.datasets import scenes
 from hierattn.errors import TooLarge, UserError
 from hierattn.images import in_graph
 from hierattn.images.finding import search
-from hierattn.images.pixels import load_image, shrink
+from hierattn.images.pixels import load_image, pixel_count, shrink
 
 PICTURE = scenes.draw(0).crop((0, 0, 128, 96))
 decode_picture = tf.function(in_graph.decode_picture, input_signature=[tf.TensorSpec([], tf.string)], autograph=False)
@@ -98,3 +98,11 @@ def test_the_graph_names_what_it_cannot_read(faults):
         jpeg[:size] + b"\x40\0\x40\0" + jpeg[size + 4 :],
     ):
         assert decode_picture(content)[1] == in_graph.TOO_LARGE
+
+
+def test_a_raw_file_is_known_by_its_content_and_a_plain_tiff_is_not_taken_for_one(faults):
+    upload = io.BytesIO((path := faults / "raw-and-jxl/p2.dng").read_bytes())
+    assert pixel_count(upload) >= load_image(path).size // 3
+    np.testing.assert_array_equal(load_image(upload), load_image(path))
+    PICTURE.save(plain := io.BytesIO(), "TIFF")
+    np.testing.assert_array_equal(load_image(plain), PICTURE)

@@ -13,7 +13,7 @@ from hierattn.metrics.chair import SYNONYMS, named_objects
 from hierattn.metrics.evidence import Evidence, Labels
 from hierattn.metrics.unsupported import unsupported_words
 
-CLASSES = [*SYNONYMS, "orange", "elephant", "knife", "pizza"]
+CLASSES = [*SYNONYMS, "apple", "orange", "elephant", "knife", "pizza"]
 REFERENCES = {"1": ["A man with his puppy."], "2": ["A slice of pizza.", "Lunch on a table."], "3": ["A street."]}
 CAPTIONS = {"1": "A woman, two dogs and a cat.", "2": "A pizza on a desk.", "3": "A red bus."}
 
@@ -23,8 +23,10 @@ CAPTIONS = {"1": "A woman, two dogs and a cat.", "2": "A pizza on a desk.", "3":
     [
         ("Two women eat hot dogs beside a dog.", ["person", "hot dog", "dog"]),
         ("A baby elephant and a baby.", ["elephant", "person"]),
-        ("An orange teddy bear among oranges and knives", ["teddy bear", "orange", "knife"]),
-        ("Children at a bus stop watch a passenger jet.", ["person", "airplane"]),
+        ("An orange teddy bear among oranges and knives", ["orange", "teddy bear", "orange", "knife"]),
+        ("An apple and an orange", ["apple", "orange"]),
+        ("A baby animal, adult cubs and a baby pizza", ["person", "pizza"]),
+        ("Children by the train tracks watch a passenger jet.", ["person", "airplane"]),
         ("A cattle truck's cellphone", ["cow", "truck", "cell phone"]),
         ("", []),
     ],

@@ -4,6 +4,7 @@ python tests/released/write_fixture.py CHECKOUT tests/released/COMMIT.tar.xz
 """
 
 import csv
+import importlib.util
 import json
 import os
 import shutil
@@ -47,7 +48,13 @@ SECOND = {
     "own_experiment": ["train", "mine.yaml", *LOOSE, *TOY, *SMALL[3:], "phases.mle.validations=2"],
     "finetune": ["train", "finetune", *LOOSE, "phases.mle={steps: 40, learning_rate: 0.02, validations: 2}"],
 }
-COMMANDS = {"fd1f591": FIRST, "1dafe1d": SECOND}
+THIRD = {
+    "hier_pg": FIRST["hier_pg"],
+    "own_experiment": SECOND["own_experiment"],
+    "finetune": [*SECOND["finetune"], "phases.refit.steps=2"],
+    "context_co_attention": FIRST["context_co_attention"],
+}
+COMMANDS = {"fd1f591": FIRST, "1dafe1d": SECOND, "46a0232": THIRD}
 #: Each of these runs has a copy that got SIGTERM in the given step of the given phase.
 STOPPED = {
     "hier_pg": ("policy_gradient", 2),
@@ -60,10 +67,35 @@ STOPPED = {
 OWN_EXPERIMENT = "extends: global_mle\nphases: {mle: {epochs: 3, learning_rate: 0.05}}\n"
 
 
+def scenes_module():
+    name = "hierattn.data.scenes" if importlib.util.find_spec("hierattn.data") else "hierattn.datasets.scenes"
+    return importlib.import_module(name)
+
+
+def drafts(root, command):
+    """A folder for each kind of caption store. Of its three drafts, the second is accepted and the third corrected."""
+    from hierattn.captions.csv_store import CsvStore
+    from hierattn.captions.sidecar_store import SidecarStore
+    from hierattn.captions.store import Caption, Change
+    from hierattn.captions.xmp_store import EmbeddedStore, XmpStore
+
+    stores = {"csv": lambda: CsvStore(root / "csv/captions.csv"), "sidecars": SidecarStore, "xmp": XmpStore,
+              "embed": EmbeddedStore}  # fmt: skip
+    for kind, open_store in stores.items():
+        (folder := root / kind).mkdir(parents=True)
+        for number in range(3):
+            scenes_module().draw(number).save(folder / f"{number}.jpg")
+        extra = {"csv": [str(folder / "captions.csv")], "sidecars": ["--num", "2"]}.get(kind, [])
+        assert command(["caption", "hier_pg", str(folder), f"--{kind}", *extra]) == 0
+        with open_store() as store:
+            for image, text in ((folder / "1.jpg", None), (folder / "2.jpg", "Corrected.")):
+                old = store.captions(image)[0]
+                assert store.change([Change(image, old, Caption(text or old.text.split("\n")[0], False))])
+
+
 def own_photos(root):
     """Unequal numbers of captions, rare words, a copied photograph, and folders that are named like splits."""
-    from hierattn.data import scenes
-
+    scenes = scenes_module()
     rows = [["image", "caption"]]
     for number in range(14):
         name = f"{'test' if number > 11 else 'train'}/{number}.png"
@@ -76,8 +108,7 @@ def own_photos(root):
 
 def loose_photos(root):
     """No split is given, so the release draws one."""
-    from hierattn.data import scenes
-
+    scenes = scenes_module()
     root.mkdir()
     for number in range(30):
         scenes.draw(number).save(root / f"{number}.png")
@@ -105,11 +136,10 @@ def main(checkout, archive):
     os.chdir(work)
     os.environ["HIERATTN_CACHE"] = str(work / "cache")
     sys.path[:0] = [str(checkout), str(checkout / "tests")]
-    from hierattn.data import scenes
-
     import hierattn
     from hierattn.cli.main import main as command
 
+    scenes = scenes_module()
     assert Path(hierattn.__file__).is_relative_to(checkout)
     commands = COMMANDS[archive.name.removesuffix(".tar.xz")]
     if "own_photos" in commands:
@@ -120,6 +150,12 @@ def main(checkout, archive):
         loose_photos(work / "loose")
         (work / "mine.yaml").write_text(OWN_EXPERIMENT)
         tiny_smolvlm.write(work / "models")
+        if commands is THIRD:
+            import tiny_siglip
+
+            tiny_smolvlm.write(work / "models", tiny_smolvlm.SMALLER)
+            tiny_siglip.write(work / "models")
+            os.environ["HIERATTN_ENGINE"] = "tensorflow"
         os.environ |= {"HIERATTN_MODELS": str(work / "models"), "HIERATTN_PRECISION": "float32"}
     expected = {}
     for name, arguments in commands.items():
@@ -132,11 +168,13 @@ def main(checkout, archive):
     for name in STOPPED.keys() & commands.keys():
         stop_at(*STOPPED[name])
         assert command([*commands[name], "--out", f"{name}_stopped"]) == 128 + signal.SIGTERM
+    if commands is THIRD:
+        drafts(work / "drafts", command)
     (work / "expected.json").write_text(json.dumps(expected, indent=1))
 
     def wanted(member):  # TensorBoard's files are large, are never read back, and carry the computer's name.
         member.uname = member.gname = ""
-        return None if Path(member.name).name in ("tensorboard", "digests") else member
+        return None if Path(member.name).name in ("tensorboard", "digests", "features", "thumbnails") else member
 
     with tarfile.open(archive, "w:xz") as packed:
         packed.add(work, ".", filter=wanted)

@@ -9,6 +9,7 @@ import signal
 import pytest
 from commands import refusal, start
 from reviewing import ask, reviewing, wait_until, write_photographs
+from stores import caption, drafted, open_store
 
 from hierattn.captions.csv_store import CsvStore
 from hierattn.captions.sidecar_store import SidecarStore
@@ -18,7 +19,10 @@ from hierattn.config.schema import Data
 from hierattn.datasets import scenes
 from hierattn.datasets.sources import read_given
 from hierattn.review import learning
+from hierattn.review.collection import Collection
+from hierattn.review.drafting import Drafter
 from hierattn.review.journal import Journal
+from hierattn.review.model_process import ModelChoice
 
 STORES = {"csv": lambda folder: CsvStore(folder / "captions.csv"), "sidecars": lambda folder: SidecarStore()}
 BOTH = pytest.mark.parametrize("kind", STORES)
@@ -216,3 +220,50 @@ def test_the_command_drafts_finishes_and_learns(demo, tmp_path):
         assert "Traceback" not in process.communicate(timeout=60)[1] and process.returncode == 0
     finally:
         process.kill()
+
+
+@pytest.mark.skipif(not shutil.which("exiftool"), reason="needs ExifTool")
+@pytest.mark.parametrize("kind", ["xmp", "embed"])
+def test_an_export_follows_an_undo_and_a_deletion_and_changes_no_picture(folder, kind):
+    def export(count, **options):
+        ask(review.port, "/api/export", {"kind": kind, **options})
+        wait_until(lambda: f"{count} of {count} captions" in ask(review.port, "/api/status")[1]["export"]["text"])
+        return [[(x.text, x.is_draft) for x in open_store(folder, kind).captions(folder / f"{n}.png")] for n in (0, 1)]
+
+    with reviewing(folder) as review:
+        asked = {"find": "dog", "replacement": "cat"}
+        ask(review.port, "/api/replace", asked | {"digest": ask(review.port, "/api/preview", asked)[1]["digest"]})
+        text = review.item("0.png")["text"]
+        accepted, _ = review.save("0.png", text), review.save("1.png", "Mine")
+        assert export(4, drafts=True) == [[(text, False)], [("Mine", False)]]
+        ask(review.port, "/api/undo", {"number": accepted["undo"]})
+        assert open_store(folder, kind).captions(folder / "0.png")[0].is_draft
+        review.save("1.png", "")
+        assert export(0) == [[(text, True)], []]
+    assert "cat" in text and drafted(caption(folder, "csv")) == ["1.png"]
+
+
+@BOTH
+def test_saving_paragraphs_keeps_them(folder, kind):
+    text = "The mill.  It was built in 1900.\n\nIt burned down. Nothing is left."
+    with STORES[kind](folder) as store:
+        store.change([Change(folder / "0.png", None, Caption(text, False))])
+    with reviewing(folder, STORES[kind](folder)) as review:
+        assert review.save("0.png", text)["item"]["text"] == text
+        assert "\n\n" in review.save("0.png", text + " Alas.")["item"]["text"]
+    assert len(trained_on(folder)["0.png"]) == 1
+
+
+def test_a_model_that_cannot_start_is_explained_and_hangs_no_request(folder):
+    def start(choice):
+        raise OSError(12, "Cannot allocate memory")
+
+    (folder / ".hierattn").mkdir()
+    collection = Collection(folder, sorted(folder.glob("*.png")), SidecarStore())
+    drafter = Drafter(collection, ModelChoice("first"), start)
+    try:
+        for _ in range(2):
+            assert "Cannot allocate" in str(drafter.ask(collection.everything()[0]).exception(30))
+        assert "Cannot allocate" in wait_until(lambda: drafter.failure)
+    finally:
+        drafter.close()

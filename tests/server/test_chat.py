@@ -1,18 +1,22 @@
 """OpenAI's own client against our server, and a request's choices. The server listens on loopback."""
 
 import base64
+import http.client
 import io
 import json
 import socket
 import threading
+import time
 import urllib.request
 
 import openai
 import pytest
 import uvicorn
+from reviewing import wait_until
 
 import hierattn
 from hierattn.datasets import scenes
+from hierattn.inference.sessions import ChatSession
 from hierattn.server.batcher import Batcher
 from hierattn.server.http import build_app
 
@@ -60,3 +64,53 @@ def test_openais_client_and_the_choices_of_a_request(served):
     assert found.get("captions", [found["caption"]]) == [x.caption for x in (result, *result.alternatives)]
     with pytest.raises(urllib.error.HTTPError, match="400"):
         post("length=huge")
+
+
+def test_what_openais_clients_ask_for_is_followed_or_named(served, faults):
+    (captioner, address), requests = served, faults / "openai-requests"
+    client = openai.OpenAI(base_url=f"{address}/v1", api_key="unused", max_retries=0)
+    plain, with_schema, of_responses = (
+        json.loads((requests / f"{name}.json").read_text()) for name in ("plain", "json-schema", "responses")
+    )
+
+    def text(**options):
+        return client.chat.completions.create(**plain | options).choices[0].message.content
+
+    expected = captioner.describe(requests / "house.png", prompt="Describe it.")
+    answer = client.chat.completions.create(**plain)
+    caption, usage = answer.choices[0].message.content, answer.usage
+    assert usage.prompt_tokens == expected.prompt_tokens > 16 and 0 < usage.completion_tokens <= 31
+    *_, last = client.chat.completions.create(**plain, stream=True, stream_options={"include_usage": True})
+    assert last.usage == usage and usage.total_tokens == usage.prompt_tokens + usage.completion_tokens
+    assert json.loads(text(**with_schema)) == {"caption": caption}
+    assert text(stop=["never", caption[5:9]]) == caption[: caption.index(caption[5:9])]
+    assert text(temperature=1, top_p=0) == caption != text(frequency_penalty=-2)
+    plain["messages"].insert(0, {"role": "system", "content": "Write a short caption for this image " * 60})
+    assert text() != caption and client.models.retrieve("a/b").id == "a/b"
+    assert client.responses.create(**of_responses).output_text == expected.caption
+    with_schema["response_format"]["json_schema"]["schema"]["required"].append("labels")
+    for options in ({"response_format": with_schema["response_format"]}, {"logprobs": True}, {"top_p": 2}):
+        with pytest.raises(openai.BadRequestError, match=next(iter(options))):
+            text(**options)
+    with pytest.raises(openai.NotFoundError, match="/v1/chat/completions"):
+        client.completions.create(model="x", prompt="A dog")
+
+
+def test_a_slow_request_holds_up_no_other_and_stops_when_its_client_has_gone(served, monkeypatch):
+    (_, address), steps, step = served, [], ChatSession.step
+    scenes.draw(0).save(stream := io.BytesIO(), "PNG")
+
+    def slow_step(session, parents, words):
+        if words.shape[1] > 8:
+            steps.append(time.sleep(0.3))
+        return step(session, parents, words)
+
+    monkeypatch.setattr(ChatSession, "step", slow_step)
+    leaving = http.client.HTTPConnection(address.removeprefix("http://"))
+    leaving.request("POST", "/caption?num=50&length=long", stream.getvalue())
+    wait_until(lambda: steps)
+    assert json.load(urllib.request.urlopen(f"{address}/caption?max_words=3", stream.getvalue()))["caption"]
+    leaving.close()
+    before = len(steps)
+    wait_until(lambda: json.load(urllib.request.urlopen(f"{address}/health"))["requests"] == 0)
+    assert len(steps) < before + 10  # The caption has at least 50 words.

@@ -115,7 +115,7 @@ def test_a_port_that_is_taken(port, demo, capsys):
 
 def test_waiting_pictures_are_one_batch_and_a_crash_fails_only_its_cause(demo):
     captioner, sizes, fatal = Captioner.load(demo[0]), [], io.BytesIO()
-    stream = captioner._stream
+    stream = captioner.stream
 
     def watched(pictures, **decoding):
         sizes.append(len(pictures))
@@ -125,7 +125,7 @@ def test_waiting_pictures_are_one_batch_and_a_crash_fails_only_its_cause(demo):
             raise MemoryError
         return stream(pictures, **decoding)
 
-    captioner._stream, futures, batcher = watched, [], Batcher(captioner)
+    captioner.stream, futures, batcher = watched, [], Batcher(captioner)
     for number in range(6):
         futures.append(batcher.submit(fatal if number == 3 else io.BytesIO(encoded(scenes.draw(number)))))
     assert [future.exception(120) is None for future in futures] == [True, True, True, False, True, True]

@@ -15,7 +15,7 @@ from hierattn.models.fused_ops import tracing_options
 from hierattn.models.rows import Grid
 from hierattn.models.weights import arrays, assign
 from hierattn.rewards.discriminator import DiscriminatorReward
-from hierattn.training.objectives.base import Setup
+from hierattn.training.objectives.base import Objective, Setup, reinforce
 from hierattn.training.step import add_weights
 
 pytestmark = pytest.mark.slow
@@ -139,3 +139,21 @@ def test_three_part_discriminator_loss():
             + np.log(1 - other) / 2
         )
     assert figures["loss"].numpy() == pytest.approx(exact / 2, abs=0.01)
+
+
+def test_log_probabilities_give_the_gradients_of_reinforce_and_of_maximum_likelihood():
+    """The third caption reaches the limit, which forces its END."""
+    model = tiny.captioner(tiny.settings(), WORDS, fused=False)
+    setup, rows = Setup(CONFIG, Phase("scst"), model), Grid(2, 2)
+    tokens = tiny.tokens([(3, 2), (2,), (3, 4, 3, 2), (4, 4, 2)], LIMIT)
+    batch = {**tiny.regions(PICTURES), "captions": rows.group(tokens)}
+    values, weights = tf.constant([[1.0], [-2], [3], [0.5]]) * tf.ones([4, LIMIT]), model.model.trainable_weights
+    with tf.GradientTape(persistent=True) as tape:
+        sampled = Objective(setup).log_probabilities(batch, rows.group(tf.identity(tokens)))
+        ours = -tf.reduce_sum(sampled * rows.group(values))
+        theirs = reinforce(setup, model.encode(tiny.regions(PICTURES)), tokens, values, rows)
+    for a, b in zip(tape.gradient(ours, weights), tape.gradient(theirs, weights), strict=True):
+        np.testing.assert_allclose(tf.convert_to_tensor(a), tf.convert_to_tensor(b), atol=1e-5)
+    logits = model.model({**{f"{k}_features": x for k, x in tiny.regions(PICTURES).items()}, "tokens": tokens[::2]})
+    plain = -tf.nn.sparse_softmax_cross_entropy_with_logits(tokens[::2], logits) * tf.cast(tokens[::2] > 0, tf.float32)
+    np.testing.assert_allclose(Objective(setup).log_probabilities(batch, batch["captions"])[:, 0], plain, atol=1e-5)

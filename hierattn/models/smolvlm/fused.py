@@ -14,6 +14,7 @@ from hierattn.engine.graph import Graph
 from hierattn.models.pretrained import IMAGE_TOKEN
 from hierattn.models.smolvlm.llama import rotation
 from hierattn.models.smolvlm.model import SmolVLMCaptioner, shown_blocks
+from hierattn.runtime import exact_products
 
 LONGEST_PROMPT, LONGEST_ANSWER = 3072, 1024
 #: Added to the score of a token that is not seen. Unlike `NEVER`, it fits in every type that an engine computes in.
@@ -79,8 +80,9 @@ def trace(model: SmolVLMCaptioner) -> Graph | None:
         stacked = tf.reshape(tf.concat(new, 0), [len(new), images, k, steps, h])
         return [logits, tf.reduce_sum(shown, 1), stacked]  # [wanted, V], [B, T, C] and the tokens' keys and values
 
-    if not _agrees(model, read):
-        return None
+    with tf.device("/CPU:0"), exact_products():
+        if not _agrees(model, read):
+            return None
     integers = tf.TensorSpec([None, None], tf.int32)
     inputs = [integers, tf.TensorSpec([None, None, model.units]), integers, tf.TensorSpec([None, None, None])]
     inputs.append(tf.TensorSpec([None], tf.int32))

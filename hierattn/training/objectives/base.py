@@ -85,10 +85,21 @@ class Objective:
         return variables(self.model, trainable=True)
 
     def log_probabilities(self, batch: Batch, tokens: tf.Tensor, seed: tf.Tensor | None = None) -> tf.Tensor:
-        """`[B, S, T]`: of each of `tokens` given those before it, and 0 on padding. A seed turns dropout on."""
-        captioner = self._setup.captioner
+        """`[B, S, T]`: of each of `tokens` given those before it, and 0 on padding. A seed turns dropout on.
+
+        The batch's own `captions` get the probabilities of maximum likelihood. Any other tokens get those with which
+        `sample` draws them, as REINFORCE needs: no banned word competes, and an END that the limit forced is certain.
+        """
+        captioner, are_samples = self._setup.captioner, tokens is not batch["captions"]
         logits, index, _ = captioner.teacher_force(captioner.encode(regions_of(batch), seed is not None), tokens, seed)
-        errors = tf.nn.sparse_softmax_cross_entropy_with_logits(tf.gather(tf.reshape(tokens, [-1]), index), logits)
+        targets = tf.gather(tf.reshape(tokens, [-1]), index)
+        if are_samples:
+            # A part of a real caption may hold a banned word, such as UNKNOWN, which then keeps its probability.
+            is_allowed = tf.cast(tf.equal(tf.gather(captioner.banned, targets), 0), tf.float32)
+            logits += is_allowed[:, None] * captioner.banned
+        errors = tf.nn.sparse_softmax_cross_entropy_with_logits(targets, logits)
+        if are_samples:
+            errors *= tf.cast(index % tf.shape(tokens)[2] + 1 < self._setup.limit, tf.float32)
         return tf.reshape(tf.scatter_nd(index[:, None], -errors, [tf.size(tokens)]), sizes(tokens))
 
     def sample(self, batch: Batch, seed: tf.Tensor) -> tf.Tensor:

@@ -140,8 +140,8 @@ def test_both_papers_objectives_move_the_adapters_and_resume_exactly(tmp_path, m
     found = weights(whole)
     assert len({found[f"{p}/captioner/block_0/down/b"].tobytes() for p in ("mle", "scst", "policy_gradient")}) == 3
     stop_at(monkeypatch, "mle", 7)
-    assert here(*command(root, stopped, settings[0], settings[-1])) == 143
-    assert here(*command(root, stopped, settings[0], settings[-1])) == 0
+    assert here(*command(root, stopped, settings[0], *settings[-2:])) == 143
+    assert here(*command(root, stopped, settings[0], *settings[-2:])) == 0
     assert_same_weights(weights(stopped), weights(whole, "mle"))
 
 
