@@ -61,6 +61,12 @@ def share_one_heap() -> None:
         ctypes.CDLL(None).mallopt(most_heaps, 1)
 
 
+def give_back_memory() -> None:
+    """glibc keeps what is freed in the middle of its heap, where buffers that keep growing never fit again."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def start_tensorflow(*companions: str) -> None:
     """Imports TensorFlow without its start-up messages, and then the modules that `companions` names."""
     set_environment()

@@ -247,7 +247,7 @@ def run_searches(
             for search in (search for search in own if search.live):
                 rows = range(first, first + len(search.live))
                 found = logits[image, rows.start : rows.stop]
-                if not (search.given or search.live[0].tokens):
+                if len(search.live[0].tokens) == len(search.given):
                     found = search.rules.restrict_beginning(found)
                 pairs = zip(rows, log_softmax(found), strict=True)
                 search.advance([Step(row, x, {k: v[image, row] for k, v in attention.items()}) for row, x in pairs])

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hierattn.text.lexicon import FUNCTION_WORDS
+from hierattn.text.lexicon import FUNCTION_WORDS, meanings
 from hierattn.text.sentences import ends_sentence, has_just_looped, sentences_of, words_of
 from hierattn.text.tokens import END
 from hierattn.text.vocabulary import Vocabulary
@@ -41,7 +41,7 @@ class Rules:
     def __init__(self, wording: Wording, vocabulary: Vocabulary, prefix: Sequence[int] = ()) -> None:
         self.wording, self.vocabulary = wording, vocabulary
         self.has_sentences = wording.tidy and not vocabulary.tokens_are_words
-        self.first_tokens = [vocabulary.encode_beginning(word)[0] for word in wording.first_words]
+        self.first_tokens = self._first_tokens(prefix)
         #: The token that closes a sentence which has run out of room.
         self.full_stop = vocabulary.pieces.index(b".") if self.has_sentences else END
         #: A caption may end once it has this many words, so a description always follows the prefix.
@@ -51,6 +51,22 @@ class Rules:
         if prefix:
             more = 1 if vocabulary.tokens_are_words or self._needs_a_word(prefix) else WORDS_AFTER_PREFIX
             self.words_with_description = min(self._count_words(prefix) + more, wording.max_words or sys.maxsize)
+
+    def _first_tokens(self, prefix: Sequence[int]) -> Sequence[int]:
+        """The tokens with which the model may begin, after any prefix. It is empty if all may."""
+        text = self.vocabulary.decode(prefix)
+        openings = [self.vocabulary.encode_beginning(word)[0] for word in self.wording.first_words]
+        if not prefix or ends_sentence(text):
+            return openings
+        words = text.lower().split()
+        is_english = any(word in FUNCTION_WORDS for word in words) or all(word in meanings() for word in words)
+        if is_english or not (self.has_sentences and text[-1:].isascii()):
+            return []
+        # A name or a trigger word is kept whole. The untrained model would echo it, unless plain English comes next.
+        pieces, following = self.vocabulary.pieces, _tokens_that_begin_words(self.vocabulary).tolist()
+        if openings:
+            following = [x for x in following if x in openings or pieces[x].decode("latin-1")[1:] in FUNCTION_WORDS]
+        return [*following, *([pieces.index(b".")] if text[-1].isalnum() else [])]
 
     def _count_words(self, tokens: Sequence[int]) -> int:
         return len(words_of(self.vocabulary.decode(tokens)))

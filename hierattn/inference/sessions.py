@@ -9,11 +9,12 @@ import numpy as np
 from hierattn.decoding.search import Arrays, Session, log_softmax
 from hierattn.engine.graph import Runnable
 from hierattn.models.pretrained import IMAGE_TOKEN
+from hierattn.runtime import give_back_memory
 
 #: The cache of keys and values grows by this many places at a time, since the engine plans again for each new shape.
 CACHE_GROWTH = 48
 #: Short prompts are read several at a time, and a long one in parts, since attention grows with the square of a part.
-PROMPT_TOKENS_TOGETHER, LONGEST_PROMPT_PART = 180, 256
+PROMPT_TOKENS_TOGETHER, LONGEST_PROMPT_PART = 180, 128
 #: Once the answers take more places in the cache than this, those that no row sees any more are freed.
 TIDY_PLACES = 512
 
@@ -82,11 +83,15 @@ class ChatSession:
             sees[..., start : past.shape[3]] = 0
             inputs = tokens[some, part], regions[some, part], places, sees, np.zeros(1, np.int32), *past
             self.cache[:, some, :, part] = self.network(*inputs)[2]
+            if start >= TIDY_PLACES:
+                give_back_memory()
         self.used = self.prompt_places = length
 
     def _make_room(self, count: int) -> None:
         if (lacking := self.used + count - self.cache.shape[3]) > 0:
             self.cache = np.pad(self.cache, [(0, 0), (0, 0), (0, 0), (0, lacking + CACHE_GROWTH), (0, 0)])
+            if self.used > TIDY_PLACES:
+                give_back_memory()
 
     def _free_unseen_places(self) -> None:
         """A wide beam leaves behind the tokens of all the captions that it has dropped."""

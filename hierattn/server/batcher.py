@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from hierattn.errors import Abandoned
 from hierattn.inference.captioner import Captioner
 from hierattn.inference.description import Description
+from hierattn.runtime import give_back_memory
 
 MOST_AT_ONCE = 16
 #: A request for more captions than this, or for a wider beam, may take minutes.
@@ -43,6 +44,8 @@ class Batcher:
     def _work(self, waiting: "queue.SimpleQueue[Waiting]") -> None:
         while True:
             self._caption_waiting(waiting)  # Its pictures leave memory as it returns, and not at the next request.
+            if waiting.empty():
+                give_back_memory()
 
     def _caption_waiting(self, waiting: "queue.SimpleQueue[Waiting]") -> None:
         batch = [waiting.get()]

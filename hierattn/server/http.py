@@ -13,6 +13,7 @@ from fastapi import FastAPI, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.exception_handlers import http_exception_handler
 from fastapi.responses import HTMLResponse, JSONResponse, Response, StreamingResponse
+from PIL import Image
 from pydantic import BaseModel, Field
 from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException as StarletteException
@@ -30,6 +31,8 @@ from hierattn.server.choices import Choices, read_choices
 from hierattn.server.page import page, page_entry
 
 MAX_BYTES, MAX_PIXELS, MAX_REQUESTS, UPLOAD_SECONDS = 25_000_000, 65_000_000, 32, 60
+#: Decoding takes three times the memory in the other formats, and with transparency, CMYK or more than 8 bits.
+LEAN_FORMATS, MAX_COSTLY_PIXELS = ("JPEG", "MPO", "HEIF", "PNG", "TIFF"), 25_000_000
 NOTHING_FROM_OUTSIDE = {
     "Content-Security-Policy": "default-src 'none'; img-src data:; connect-src 'self'; "
     "script-src 'unsafe-inline'; style-src 'unsafe-inline'"
@@ -51,7 +54,7 @@ Received = TypeVar("Received")
 ERRORS: dict[int | str, dict[str, Any]] = {
     400: {"description": "Not one readable image. `detail` has the cause."},
     408: {"description": f"The upload took over {UPLOAD_SECONDS} seconds."},
-    413: {"description": f"Over {MAX_BYTES:,} bytes or {MAX_PIXELS:,} pixels."},
+    413: {"description": f"Over {MAX_BYTES:,} bytes or {MAX_PIXELS:,} pixels; for some kinds, {MAX_COSTLY_PIXELS:,}."},
     503: {"description": f"{MAX_REQUESTS} requests are in progress already."},
 }
 
@@ -102,6 +105,18 @@ async def _in_time(upload: Awaitable[Received]) -> Received:
         raise HTTPException(400, f"the form cannot be read: {error}") from None
 
 
+def _refuse_too_many_pixels(content: bytes) -> None:
+    pixels, limit = pixel_count(io.BytesIO(content)), MAX_PIXELS
+    if MAX_COSTLY_PIXELS < pixels <= MAX_PIXELS:
+        with contextlib.suppress(OSError), Image.open(io.BytesIO(content)) as image:
+            is_plain = image.mode in ("RGB", "L", "P", "1") and not image.has_transparency_data
+            limit = MAX_PIXELS if is_plain and image.format in LEAN_FORMATS else MAX_COSTLY_PIXELS
+    if pixels > limit:
+        raise HTTPException(
+            413, f"the picture has at least {pixels:,} pixels, over the limit of {limit:,} for its kind"
+        )
+
+
 async def _note_departure(request: Request, abandoned: threading.Event) -> None:
     """The request's body has been read, so the next message says that its client has gone."""
     while (await request.receive())["type"] != "http.disconnect":
@@ -128,8 +143,7 @@ def build_app(batcher: Batcher, version: str) -> FastAPI:
     async def describe(request: Request, content: bytes, choices: dict[str, Any]) -> Description:
         if not content:
             raise HTTPException(400, "the request is empty; send an image as its body, or as a file in a form")
-        if (pixels := await run_in_threadpool(pixel_count, io.BytesIO(content))) > MAX_PIXELS:
-            raise HTTPException(413, f"the picture has at least {pixels:,} pixels, over the limit of {MAX_PIXELS:,}")
+        await run_in_threadpool(_refuse_too_many_pixels, content)
         abandoned = threading.Event()
         watching = asyncio.ensure_future(_note_departure(request, abandoned))
         try:

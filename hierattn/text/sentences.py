@@ -36,6 +36,8 @@ def has_just_looped(text: str) -> bool:
     """True if the end of the text repeats a sentence, a long run of words, or a phrase over and over."""
     if ends_sentence(text) and len(sentences := sentences_of(text)) > len(set(sentences)):
         return True
+    if re.search(r"([^\W\d]{1,4})\1{7}$", text):  # A word goes on for ever.
+        return True
     words = [word.strip(".,;").lower() for word in text.split()]
     last = words[-REPEATED_WORDS:]
     if any(words[start : start + REPEATED_WORDS] == last for start in range(len(words) - REPEATED_WORDS)):

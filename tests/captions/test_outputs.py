@@ -91,6 +91,16 @@ def test_compare_gives_paired_intervals_and_a_page(demo, tmp_path, capsys):
     assert "&lt;b&gt;early" in page and "<b>" not in page and page.count("<img") == page.count("<section>") > 0
 
 
+def test_compare_names_the_phases_and_points_out_the_same_weights(demo, tmp_path, capsys):
+    best = Run.read(demo[0]).default_phase
+    other, worse = shutil.copytree(demo[0], tmp_path / "other"), ({"mle", "policy_gradient"} - {best}).pop()
+    shutil.rmtree(other / "phases" / worse)
+    assert here("compare", demo[0], other, "--no-meteor", "--html", tmp_path / "page.html") == 0
+    table, messages = capsys.readouterr()
+    assert f"{other}:{best} - {demo[0]}:{best}" in table
+    assert f"have the same weights. These phases differ, and can be named instead: {demo[0]}:{worse}." in messages
+
+
 def test_labels_of_boxes_that_coincide_stay_apart_and_inside():
     boxes = np.tile([0.7, 0.85, 1, 1], (10, 1))
     figure = attention.object_weights(np.zeros((60, 90, 3), np.uint8), ["a", "b"], np.full((2, 10), 0.1), boxes)

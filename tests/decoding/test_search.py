@@ -118,6 +118,7 @@ STORY = "_A _dog _on _a _sofa _with _a _ball . _It _is _asleep . _The _room _is 
         ("_It _is _red . _The _sky . _The _sky . _The _sky .", Wording(), {}, "It is red. The sky."),
         ("_ohwx . _A _dog _on _grass . _It", Wording(sentences=1), {"given": 2}, "ohwx. A dog on grass."),
         ("_ohwx . _A _dog _on _grass . _It", Wording(sentences=1), {"given": 1}, "ohwx. A dog on grass."),
+        ("_oh wx wx _A _dog _on _grass .", Wording(sentences=1), {"given": 2}, "ohwx. A dog on grass."),
         ("_A _dog _on _a _sofa . _It _is _red .", Wording(sentences=1), {"given": 4}, "A dog on a sofa."),
         ("_A _dog" + " _and _a" * 20, Wording(), {"could_end": [2]}, "A dog."),
     ],

@@ -12,13 +12,14 @@ import urllib.request
 import openai
 import pytest
 import uvicorn
+from fastapi import HTTPException
 from reviewing import wait_until
 
 import hierattn
 from hierattn.datasets import scenes
 from hierattn.inference.sessions import ChatSession
 from hierattn.server.batcher import Batcher
-from hierattn.server.http import build_app
+from hierattn.server.http import _refuse_too_many_pixels, build_app
 
 pytestmark = pytest.mark.slow
 
@@ -114,3 +115,13 @@ def test_a_slow_request_holds_up_no_other_and_stops_when_its_client_has_gone(ser
     before = len(steps)
     wait_until(lambda: json.load(urllib.request.urlopen(f"{address}/health"))["requests"] == 0)
     assert len(steps) < before + 10  # The caption has at least 50 words.
+
+
+def test_a_picture_that_takes_more_memory_to_decode_has_a_lower_limit(monkeypatch):
+    monkeypatch.setattr("hierattn.server.http.MAX_COSTLY_PIXELS", 100)
+    scenes.draw(0).save(plain := io.BytesIO(), "PNG")
+    _refuse_too_many_pixels(plain.getvalue())
+    for mode, kind in (("RGBA", "PNG"), ("F", "TIFF"), ("RGB", "WEBP")):
+        scenes.draw(0).convert(mode).save(costly := io.BytesIO(), kind)
+        with pytest.raises(HTTPException, match="413.*over the limit of 100"):
+            _refuse_too_many_pixels(costly.getvalue())
