@@ -1,6 +1,6 @@
 # The paper's Faster R-CNN at a size that two cores can train on a few thousand photographs.
 #   python tools/train_detector.py experiments/faster_rcnn_small.yaml --data coco --root DIR
-# Run time and expected scores: docs/results.md.
+# Run time and expected scores: docs/research/results.md.
 extends: faster_rcnn
 detector:                    # All ours.
   freeze_convolutions: true  # The RPN, FC6, FC7 and the heads are trained.

@@ -1,4 +1,4 @@
-# Teach the pretrained SmolVLM your own style of caption, with low-rank adapters. docs/own-data.md is the guide.
+# Teach the pretrained SmolVLM your own style of caption, with low-rank adapters. docs/photographs/own-data.md is the guide.
 #   python tools/train.py experiments/finetune.yaml --data custom --root my_photos --out my_run
 model:
   kind: smolvlm                   # Or smolvlm-256m, which is quicker, or a folder that holds such a model.

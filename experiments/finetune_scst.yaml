@@ -1,4 +1,4 @@
-# finetune.yaml, followed by SCST on CIDEr. docs/smolvlm.md measures it.
+# finetune.yaml, followed by SCST on CIDEr. docs/photographs/smolvlm.md measures it.
 #   python tools/train.py experiments/finetune_scst.yaml --data custom --root my_photos --reuse my_run
 extends: finetune
 phases:

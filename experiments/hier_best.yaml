@@ -1,4 +1,4 @@
-# Our best recipe for little compute, from neither paper. It was tuned on Flickr8k; docs/tables.md measures each change.
+# Our best recipe for little compute, from neither paper. It was tuned on Flickr8k; docs/research/results.md says what each change gains.
 #   python tools/train.py experiments/hier_best.yaml --data flickr8k --root DIR
 extends: hier_mle
 data:

@@ -1,6 +1,6 @@
 # Yan et al., Table 7, last row: Algorithm 1 with the global-local coherence discriminator.
 #   python tools/train.py experiments/hier_pg.yaml
-# Run times and expected scores: docs/results.md.
+# Run times and expected scores: docs/research/results.md.
 extends: hier_mle
 discriminator: {kind: global_local_coherence}
 phases:

@@ -1,4 +1,4 @@
-# Yan et al.'s policy gradient, with SigLIP as the coherence discriminator. docs/results.md has its scores.
+# Yan et al.'s policy gradient, with SigLIP as the coherence discriminator. docs/research/results.md has its scores.
 #   python tools/train.py experiments/hier_pg_siglip.yaml --data flickr8k --root DIR
 extends: control_hier_linear
 discriminator: {kind: siglip_distilled, frozen: true}

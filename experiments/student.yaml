@@ -1,4 +1,4 @@
-# A quick captioner that learns from a teacher's captions of your photographs. docs/deployment.md measures it.
+# A quick captioner that learns from a teacher's captions of your photographs. docs/photographs/deployment.md measures it.
 #   python tools/distill.py smolvlm my_photos --out my_student
 extends: hier_best
 rerank: null  # It would take longer than the captioner itself.

@@ -3,14 +3,15 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from hierattn.errors import UserError
+from hierattn.assembly import join_application
+from hierattn.system.errors import UserError
 
 if TYPE_CHECKING:
-    from hierattn.inference.captioner import Captioner
-    from hierattn.inference.description import Description
+    from hierattn.app.captioning.captioner import Captioner
+    from hierattn.app.captioning.description import Description
+    from hierattn.data.records.writing import Example, write_records
     from hierattn.models.base import CaptionModel, Discriminator
     from hierattn.models.encoder import Encoder
-    from hierattn.records.writing import Example, write_records
     from hierattn.rewards.base import Reward
     from hierattn.training.objectives.base import Objective
 
@@ -29,15 +30,17 @@ __all__ = [
 
 _MODULES = {
     "CaptionModel": "models.base",
-    "Captioner": "inference.captioner",
-    "Description": "inference.description",
+    "Captioner": "app.captioning.captioner",
+    "Description": "app.captioning.description",
     "Discriminator": "models.base",
     "Encoder": "models.encoder",
-    "Example": "records.writing",
+    "Example": "data.records.writing",
     "Objective": "training.objectives.base",
     "Reward": "rewards.base",
-    "write_records": "records.writing",
+    "write_records": "data.records.writing",
 }
+
+join_application()
 
 
 def __getattr__(name: str) -> Any:

@@ -30,7 +30,7 @@ def brief(**steps):
 
 UNOPTIMIZED = """
 import runpy, sys
-from hierattn.runtime import start_tensorflow
+from hierattn.system.runtime import start_tensorflow
 start_tensorflow()
 sys.modules["tensorflow"].config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
 del sys.argv[0]

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from hierattn.files import lock
-from hierattn.runtime import start_tensorflow
+from hierattn.system.files import lock
+from hierattn.system.runtime import start_tensorflow
 
 if not os.environ.get("HIERATTN_TEST_GPU"):
     os.environ["CUDA_VISIBLE_DEVICES"] = "-1"

@@ -4,7 +4,7 @@ import csv
 
 from commands import load_config
 
-from hierattn.datasets import scenes
+from hierattn.data.datasets import scenes
 
 TOY = [
     "data.global_encoder.kind=toy",

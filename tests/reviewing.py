@@ -10,16 +10,16 @@ from urllib.parse import urlencode
 
 import uvicorn
 
+from hierattn.app.review.collection import Collection
+from hierattn.app.review.drafting import Drafter
+from hierattn.app.review.http import build_app
+from hierattn.app.review.learning import Learner
+from hierattn.app.review.model_process import ModelChoice
+from hierattn.app.review.stores import usual_store
 from hierattn.cli.listening import listen
-from hierattn.datasets import scenes
-from hierattn.errors import UserError
-from hierattn.images.finding import search
-from hierattn.review.collection import Collection
-from hierattn.review.drafting import Drafter
-from hierattn.review.http import build_app
-from hierattn.review.learning import Learner
-from hierattn.review.model_process import ModelChoice
-from hierattn.review.stores import usual_store
+from hierattn.data.datasets import scenes
+from hierattn.data.images.finding import search
+from hierattn.system.errors import UserError
 
 TOKEN = "secret"
 

@@ -4,13 +4,13 @@ import csv
 
 from photos import data_of
 
-from hierattn.captions.csv_store import CsvStore
-from hierattn.captions.job import DraftingJob
-from hierattn.captions.sidecar_store import SidecarStore
-from hierattn.captions.tables import NotCaptions
-from hierattn.captions.xmp_store import EmbeddedStore, XmpStore
-from hierattn.datasets.sources import read_given
-from hierattn.images.finding import search
+from hierattn.app.folders.stores.csv_store import CsvStore
+from hierattn.app.folders.stores.job import DraftingJob
+from hierattn.app.folders.stores.sidecar_store import SidecarStore
+from hierattn.app.folders.stores.xmp_store import EmbeddedStore, XmpStore
+from hierattn.app.folders.tables import NotCaptions
+from hierattn.data.datasets.sources import read_given
+from hierattn.data.images.finding import search
 
 
 def open_store(folder, kind):

@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from hierattn.config import schema
+from hierattn.config.models import DISCRIMINATORS, MODELS
 from hierattn.models.base import Dimensions
 from hierattn.models.build import build_captioner, build_discriminator
 from hierattn.models.flat import FlatCaptioner, FlatDiscriminator
@@ -15,7 +15,7 @@ WIDTHS = {"global": 6, "local": 5}
 
 
 def settings(kind="hierarchical", **changes):
-    return schema.Model(kind, **{"embedding": 4, "units": 5, "local_units": 7, "dropout": 0.0, **changes})
+    return MODELS.settings(kind, **{"embedding": 4, "units": 5, "local_units": 7, "dropout": 0.0, **changes})
 
 
 def scrambled(model, seed):
@@ -33,7 +33,7 @@ def captioner(model, words=9, seed=0, fused=True):
 
 
 def discriminator(kind, words=9, fused=True):
-    model = build_discriminator(schema.Discriminator(kind, 4), Dimensions(words, WIDTHS))
+    model = build_discriminator(DISCRIMINATORS.settings(kind, units=4), Dimensions(words, WIDTHS))
     return (model.fused_class if fused else FlatDiscriminator)(scrambled(model, 1))
 
 

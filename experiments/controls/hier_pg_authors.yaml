@@ -1,4 +1,4 @@
-# The adversarial phase as the commented-out calls in Yan et al.'s release wire it. docs/models.md explains it.
+# The adversarial phase as the commented-out calls in Yan et al.'s release wire it. docs/research/yan.md explains it.
 #   python tools/train.py experiments/controls/hier_pg_authors.yaml --data flickr8k --root DIR
 extends: control_hier_linear
 discriminator: {kind: global_local_coherence}

@@ -1,5 +1,5 @@
 # The paper's reward at its best on Flickr8k: a discriminator that matches captions to images, the previous
-# prefix's value as a baseline, and maximum likelihood in the same update. docs/results.md has its scores.
+# prefix's value as a baseline, and maximum likelihood in the same update. docs/research/results.md has its scores.
 #   python tools/train.py experiments/controls/hier_pg_tuned.yaml --data flickr8k --root DIR
 extends: control_pg_previous
 phases:

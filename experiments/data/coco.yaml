@@ -1,4 +1,4 @@
-# MS-COCO 2014 or 2017, at the experiment's own size and schedule. docs/coco.md goes from the download to a run.
+# MS-COCO 2014 or 2017, at the experiment's own size and schedule. docs/research/coco.md goes from the download to a run.
 data:
   name: coco
   layout: coco

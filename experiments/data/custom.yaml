@@ -1,4 +1,4 @@
-# Your own photographs: --root holds them and their captions. docs/own-data.md has the formats.
+# Your own photographs: --root holds them and their captions. docs/photographs/own-data.md has the formats.
 data:
   name: custom
   layout: custom

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 import numpy as np
 import tensorflow as tf
 
-from hierattn.config.schema import BRANCHES
+from hierattn.config.models import BRANCHES
+from hierattn.data.text.tokens import NULL, START
 from hierattn.models.base import Tensors
-from hierattn.text.tokens import NULL, START
 
 State = dict[str, tuple[tf.Tensor, tf.Tensor]]
 

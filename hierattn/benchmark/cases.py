@@ -12,7 +12,10 @@ import tensorflow as tf
 from hierattn.benchmark.baseline import PlainDiscriminator, PlainGenerator
 from hierattn.benchmark.measure import run_without_training
 from hierattn.config import schema
-from hierattn.inference.decoder import Decoder
+from hierattn.config.models import DISCRIMINATORS, MODELS, ModelSettings
+from hierattn.config.phases import PHASES
+from hierattn.data.records.batches import Batch, regions_of
+from hierattn.data.text.tokens import END, NULL, START
 from hierattn.layers.masking import NEVER
 from hierattn.models.base import Dimensions, Tensors
 from hierattn.models.build import build_captioner, build_discriminator
@@ -20,8 +23,7 @@ from hierattn.models.rows import Grid, Rows
 from hierattn.models.selection import flat_captioner, flat_discriminator
 from hierattn.models.weights import arrays, variables
 from hierattn.models.yan.fused import FusedHierarchical
-from hierattn.records.batches import Batch, regions_of
-from hierattn.text.tokens import END, NULL, START
+from hierattn.runs.decoder import Decoder
 from hierattn.training.adam import Adam
 from hierattn.training.objectives.base import Setup
 from hierattn.training.step import Update
@@ -33,20 +35,20 @@ Parts = list[tuple[Callable[[], Any], int]]
 
 @dataclass(frozen=True)
 class Scale:
-    model: schema.Model
+    model: ModelSettings
     dimensions: Dimensions
     discriminator_units: int = 512
     images: int = 32
 
 
 SCALES = {
-    "released": Scale(schema.Model(), Dimensions(10_000, {"global": 2048, "local": 4096})),
+    "released": Scale(MODELS.settings("hierarchical"), Dimensions(10_000, {"global": 2048, "local": 4096})),
     "narrow": Scale(
-        schema.Model(embedding=256, units=256, local_units=256, projection=256),
+        MODELS.settings("hierarchical", embedding=256, units=256, local_units=256, projection=256),
         Dimensions(2500, {"global": 2048, "local": 256}),
         256,
     ),
-    "compact": Scale(schema.Model("context_aware"), Dimensions(2500, {"global": 2048}), images=10),
+    "compact": Scale(MODELS.settings("context_aware"), Dimensions(2500, {"global": 2048}), images=10),
 }
 
 
@@ -89,7 +91,7 @@ def _captioner(scale: Scale) -> Any:
 
 def _discriminator(scale: Scale) -> Any:
     return build_discriminator(
-        schema.Discriminator("global_local_coherence", scale.discriminator_units), scale.dimensions
+        DISCRIMINATORS.settings("global_local_coherence", units=scale.discriminator_units), scale.dimensions
     )
 
 
@@ -98,11 +100,11 @@ def ours(case: str, scale: Scale, runtime: schema.Runtime) -> Parts:
     batch = random_batch(scale, 5 if case in ("mle_grouped", "mle_compact") else 1)
     config = schema.Config(model=scale.model, runtime=runtime)
     if case.startswith("mle"):
-        update = Update(Setup(config, schema.Phase(), flat_captioner(_captioner(scale))), "mle")
+        update = Update(Setup(config, PHASES.settings("mle"), flat_captioner(_captioner(scale))), "mle")
     elif case == "policy_gradient":
         setup = Setup(
             config,
-            schema.Phase("policy_gradient", rollouts=ROLLOUTS),
+            PHASES.settings("policy_gradient", rollouts=ROLLOUTS),
             Scripted(_captioner(scale)),
             flat_discriminator(_discriminator(scale)),
         )

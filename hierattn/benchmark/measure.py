@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 
 from hierattn.config import schema
-from hierattn.encoders.settings import best_precision
-from hierattn.runtime import start_on_device, start_tensorflow
+from hierattn.config.encoders import LOCAL_ENCODERS
+from hierattn.data.encoders.settings import best_precision
+from hierattn.system.runtime import start_on_device, start_tensorflow
 
 
 def seconds_per_call(work: Callable[[], Any], budget: float, least: int) -> float:
@@ -52,12 +53,12 @@ def processor() -> str:
 
 def run_without_training(config: schema.Config, words: int, widths: dict[str, int]) -> Any:
     """A `Run` that has no folder, and whose weights are their first values."""
-    from hierattn.encoders.identity import identities
+    from hierattn.data.encoders.identity import identities
+    from hierattn.data.text.vocabulary import Vocabulary
     from hierattn.models.base import Dimensions
     from hierattn.models.build import build_captioner
     from hierattn.models.weights import arrays
     from hierattn.runs.run import Run
-    from hierattn.text.vocabulary import Vocabulary
 
     class Untrained(Run):
         def weights(self, network: str, phase: str | None = None) -> dict[str, np.ndarray]:
@@ -98,19 +99,18 @@ def measure_encoder(kind: str, size: int) -> tuple[float, float]:
 
     from PIL import Image
 
-    from hierattn.encoders.build import build_encoder
-    from hierattn.encoders.extractor import Extractor
-    from hierattn.encoders.settings import specs
+    from hierattn.data.encoders.build import build_encoder
+    from hierattn.data.encoders.extractor import Extractor
 
     branch = "local" if kind == "detr" else "global"
-    data = schema.Data(precision=best_precision(), local_encoder=schema.LocalEncoder(size=size))
+    data = schema.Data(precision=best_precision(), local_encoder=LOCAL_ENCODERS.settings("detr", size=size))
     extractor = Extractor.for_data(data, [branch])
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "picture.jpg"
         Image.fromarray(np.random.default_rng(0).integers(0, 256, (60, 80, 3), np.uint8)).resize((640, 480)).save(path)
         count = 2 * extractor.batch_size
         rate = count / seconds_per_call(lambda: list(extractor.stream([path] * count)), 4, 2)
-    return rate, _operations(build_encoder(specs(data)[branch])) / 1e9
+    return rate, _operations(build_encoder(data.encoders[branch])) / 1e9
 
 
 def _operations(encoder: Any) -> float:

@@ -16,15 +16,17 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from hierattn.app.captioning.captioner import Captioner
 from hierattn.benchmark.measure import peak_gigabytes, run_without_training
 from hierattn.config import schema
-from hierattn.datasets import scenes
-from hierattn.encoders.extractor import Extractor
-from hierattn.encoders.settings import best_precision, settle_encoders
-from hierattn.engine.processor import has_bfloat16
-from hierattn.errors import DownloadError, UserError
-from hierattn.inference.captioner import Captioner
-from hierattn.runtime import set_environment, share_one_heap, start_tensorflow
+from hierattn.config.encoders import GLOBAL_ENCODERS, LOCAL_ENCODERS
+from hierattn.config.models import MODELS
+from hierattn.data.datasets import scenes
+from hierattn.data.encoders.extractor import Extractor
+from hierattn.data.encoders.settings import best_precision, settle_encoders
+from hierattn.system.errors import DownloadError, UserError
+from hierattn.system.processor import has_bfloat16
+from hierattn.system.runtime import set_environment, share_one_heap, start_tensorflow
 
 PHOTOGRAPHS, TOKENS, CLIENTS = 32, 40, 16
 #: We and the peer run the same model with the same instruction.
@@ -48,7 +50,7 @@ def _rate(work: Callable[[list[Path]], Any], paths: list[Path], warm_up: int) ->
 
 def _data(kind: str) -> schema.Data:
     encoders: Any = ("none", kind) if kind == "detr" else (kind, "none")
-    grid, objects = schema.GlobalEncoder(encoders[0]), schema.LocalEncoder(encoders[1])
+    grid, objects = GLOBAL_ENCODERS.settings(encoders[0]), LOCAL_ENCODERS.settings(encoders[1])
     return settle_encoders(schema.Data(precision="auto", global_encoder=grid, local_encoder=objects))
 
 
@@ -129,10 +131,10 @@ def served(folder: Path) -> tuple[float, float, float | None]:
     start_tensorflow()
     import uvicorn
 
-    from hierattn.server.batcher import Batcher
-    from hierattn.server.http import build_app
+    from hierattn.app.server.batcher import Batcher
+    from hierattn.app.server.http import build_app
 
-    model = schema.Model("global", embedding=256, units=256, projection=256)
+    model = MODELS.settings("global", embedding=256, units=256, projection=256)
     config = schema.Config(data=_data("resnet50"), model=model, decoding=schema.Decoding(max_steps=12))
     captioner, paths = Captioner(run_without_training(config, 2500, {"global": 2048})), 4 * sorted(folder.iterdir())
     direct = _rate(captioner.caption, paths, 8)

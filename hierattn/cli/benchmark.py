@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from hierattn.errors import DownloadError, UserError
+from hierattn.system.errors import DownloadError, UserError
 
 CASES = {
     "mle": "captions/s",
@@ -54,9 +54,9 @@ def apart(function: Callable[..., Any], *inputs: Any) -> Any:
 
 def run(options: Namespace) -> None:
     from hierattn.benchmark.measure import large_product, processor
-    from hierattn.cache import LIMIT_VARIABLE
-    from hierattn.console import say, table
-    from hierattn.engine.processor import has_bfloat16
+    from hierattn.system.cache import LIMIT_VARIABLE
+    from hierattn.system.console import say, table
+    from hierattn.system.processor import has_bfloat16
 
     for flag, python in (("--peer", options.peer), ("--optimum", options.optimum)):
         if python and not shutil.which(python):
@@ -107,7 +107,7 @@ def entry(
 
 def time_waiting(options: Namespace, peak: float) -> dict[str, dict[str, Any]]:
     from hierattn.benchmark import waiting
-    from hierattn.console import say
+    from hierattn.system.console import say
 
     results = {}
     with tempfile.TemporaryDirectory() as name:
@@ -142,8 +142,8 @@ def time_waiting(options: Namespace, peak: float) -> dict[str, dict[str, Any]]:
 def time_cases(options: Namespace, peak: float) -> dict[str, dict[str, Any]]:
     from hierattn.benchmark.measure import measure
     from hierattn.config.schema import Runtime
-    from hierattn.console import say
-    from hierattn.encoders.settings import best_precision
+    from hierattn.data.encoders.settings import best_precision
+    from hierattn.system.console import say
 
     precision: Any = best_precision() if options.precision == "auto" else options.precision
     runtime = Runtime(precision=precision, xla=not options.no_xla)

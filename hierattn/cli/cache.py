@@ -7,9 +7,9 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from hierattn import cache, files
-    from hierattn.console import table
-    from hierattn.encoders.cache import IDENTITY
+    from hierattn.data.encoders.cache import IDENTITY
+    from hierattn.system import cache, files
+    from hierattn.system.console import table
 
     def row(name: str, entries: list[cache.CacheEntry], purpose: str) -> list[str]:
         return [name, f"{len(entries):,}", f"{sum(entry.size for entry in entries) / 1e9:.3f}", purpose]

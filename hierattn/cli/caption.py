@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hierattn.cli.options import add_decoder, add_ensemble, add_run, add_wording, decoder_of, wording_of
-from hierattn.errors import UserError
+from hierattn.system.errors import UserError
 
 if TYPE_CHECKING:
-    from hierattn.inference.description import Description
-    from hierattn.runs.run import Run
+    from hierattn.app.captioning.description import Description
+    from hierattn.runs.source import CaptionerSource
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -37,8 +37,8 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def gather(paths: list[Path]) -> list[Path]:
-    from hierattn.console import listing, say
-    from hierattn.images.finding import search
+    from hierattn.data.images.finding import search
+    from hierattn.system.console import listing, say
 
     if not any(path.exists() for path in paths):
         raise UserError(f"there is no file or folder {paths[0]}")
@@ -59,8 +59,8 @@ def gather(paths: list[Path]) -> list[Path]:
 
 
 def check_outputs(options: Namespace, images: list[Path]) -> None:
-    from hierattn import destinations
     from hierattn.cli.caption_views import picture_paths
+    from hierattn.system import destinations
 
     if options.overwrite and not (options.csv or options.sidecars or options.xmp or options.embed):
         raise UserError("--overwrite needs --sidecars, --csv, --xmp or --embed")
@@ -75,12 +75,14 @@ def check_outputs(options: Namespace, images: list[Path]) -> None:
                 destinations.check_destination(path, destinations.PICTURE)
 
 
-def describe_all(options: Namespace, stored: "Run", images: list[Path]) -> "Iterator[Description | UserError]":
-    from hierattn.captions.facts import FIELD, prompts_from_facts
-    from hierattn.console import say
-    from hierattn.inference.captioner import Captioner, announce_device
-    from hierattn.inference.style import choose_style
-    from hierattn.runs.pretrained import open_run
+def describe_all(
+    options: Namespace, stored: "CaptionerSource", images: list[Path]
+) -> "Iterator[Description | UserError]":
+    from hierattn.app.captioning.captioner import Captioner, announce_device
+    from hierattn.app.captioning.sources import open_source
+    from hierattn.app.captioning.style import choose_style
+    from hierattn.app.folders.stores.facts import FIELD, prompts_from_facts
+    from hierattn.system.console import say
 
     choices = decoder_of(options) | wording_of(options)
     # This names a fault at once.
@@ -92,7 +94,7 @@ def describe_all(options: Namespace, stored: "Run", images: list[Path]) -> "Iter
         raise UserError('--facts needs a --prompt that names one of its columns, as in "A photograph of {name}."')
     elif field:
         say(f"The model reads {field[0]} as it stands. To fill it from a column, add --facts FILE.")
-    others = [open_run(name, options.trust_code, options.prompt) for name in options.ensemble]
+    others = [open_source(name, options.trust_code, options.prompt) for name in options.ensemble]
     announce_device(stored)
     captioner = Captioner(stored, options.phase, others)
     if prompts is None:
@@ -103,15 +105,15 @@ def describe_all(options: Namespace, stored: "Run", images: list[Path]) -> "Iter
 
 
 def run(options: Namespace, prints_captions: bool = True) -> None:
-    from hierattn.captions.csv_store import CsvStore
-    from hierattn.captions.exiftool import MetadataError
-    from hierattn.captions.job import DraftingJob
-    from hierattn.captions.sidecar_store import SidecarStore
-    from hierattn.captions.store import CaptionStore
-    from hierattn.captions.xmp_store import EmbeddedStore, XmpStore
+    from hierattn.app.captioning.sources import open_source
+    from hierattn.app.folders.descriptions.exiftool import MetadataError
+    from hierattn.app.folders.stores.base import CaptionStore
+    from hierattn.app.folders.stores.csv_store import CsvStore
+    from hierattn.app.folders.stores.job import DraftingJob
+    from hierattn.app.folders.stores.sidecar_store import SidecarStore
+    from hierattn.app.folders.stores.xmp_store import EmbeddedStore, XmpStore
     from hierattn.cli.caption_views import Views
-    from hierattn.console import progress, say
-    from hierattn.runs.pretrained import open_run
+    from hierattn.system.console import progress, say
 
     images = gather(options.paths)
     check_outputs(options, images)
@@ -122,7 +124,7 @@ def run(options: Namespace, prints_captions: bool = True) -> None:
         stores += [stack.enter_context(CsvStore(options.csv))] if options.csv else []
         stores += [stack.enter_context(XmpStore(images, folders))] if options.xmp else []
         stores += [stack.enter_context(SidecarStore(images, folders))] if options.sidecars else []
-        stored = open_run(options.run, options.trust_code, options.prompt)
+        stored = open_source(options.run, options.trust_code, options.prompt)
         job = DraftingJob(images, stores, Path(options.run).absolute().name, options.overwrite)
         for line in job.summary():
             say(line)

@@ -6,14 +6,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hierattn import files
-from hierattn.captions.store import Caption
-from hierattn.console import say, write
-from hierattn.errors import UserError
-from hierattn.runs.run import Run
+from hierattn.app.folders.stores.base import Caption
+from hierattn.runs.source import CaptionerSource
+from hierattn.system import files
+from hierattn.system.console import say, write
+from hierattn.system.errors import UserError
 
 if TYPE_CHECKING:
-    from hierattn.inference.description import Description
+    from hierattn.app.captioning.description import Description
 
 
 def picture_paths(images: Sequence[Path], folder: Path) -> dict[Path, dict[str, Path]]:
@@ -30,17 +30,17 @@ def picture_paths(images: Sequence[Path], folder: Path) -> dict[Path, dict[str, 
 
 
 class Views:
-    def __init__(self, options: Namespace, run: Run, images: Sequence[Path]) -> None:
-        self.options, self.run, self.images = options, run, images
+    def __init__(self, options: Namespace, source: CaptionerSource, images: Sequence[Path]) -> None:
+        self.options, self.source, self.images = options, source, images
         self.pictures = picture_paths(images, options.attention) if options.attention else {}
         self.as_json: list[dict[str, Any]] = []
         self.skipped: list[str] = []  # Each file that could not be captioned, with the reason.
         self.entries: dict[Path, dict[str, Any]] = {}
 
     def add(self, image: Path, result: "Description") -> None:
-        from hierattn.inference.description import as_json
+        from hierattn.app.captioning.description import as_json
+        from hierattn.app.server.page import page_entry
         from hierattn.plots.views import grid_view
-        from hierattn.server.page import page_entry
 
         self.as_json.append(as_json(str(image), result))
         for found in (result, *result.alternatives):
@@ -48,11 +48,11 @@ class Views:
                 write(f"{image}\t{found.caption}", sys.stdout)
             if found.truncated:
                 say(f"A caption of {image} was cut off at the limit on its length.")
-        view = grid_view(self.run.encoders, result.image)
+        view = grid_view(self.source.encoders, result.image)
         if self.options.attention:
             self._write_pictures(image, result, view)
         if self.options.html:
-            self.entries[image] = page_entry(str(image), result, view, self.run.folder.name)
+            self.entries[image] = page_entry(str(image), result, view, self.source.folder.name)
 
     def _write_pictures(self, image: Path, result: "Description", view: tuple[float, ...]) -> None:
         from hierattn.plots.attention import attention_figures, png
@@ -64,7 +64,7 @@ class Views:
 
     def write_page(self, stored_captions: Callable[[Path], list[Caption]]) -> None:
         """The page holds every image, also those that had their captions before this job."""
-        from hierattn.server.page import entries_in, page, stored_entry
+        from hierattn.app.server.page import entries_in, page, stored_entry
 
         earlier = {(entry["photo"], entry["caption"]): entry for entry in entries_in(self.options.html)}
         entries = []

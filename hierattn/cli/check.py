@@ -3,7 +3,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from hierattn.cli.options import add_settings
-from hierattn.errors import UserError
+from hierattn.system.errors import UserError
 
 NOT_ENGLISH = "Warning: most of these captions do not look like English sentences, for which alone check works."
 
@@ -18,12 +18,12 @@ def arguments(parser: ArgumentParser) -> None:
 
 def read_captions(options: Namespace) -> dict[Path, list[str]]:
     """Every caption in the folder, drafts included, found as training finds them."""
-    from hierattn.captions.split_names import SEEDED
     from hierattn.config.loading import Request, combine
     from hierattn.config.schema import Config
     from hierattn.config.validation import build
-    from hierattn.console import listing, say
-    from hierattn.datasets.sources import read_given
+    from hierattn.data.datasets.sources import read_given
+    from hierattn.data.datasets.split_names import SEEDED
+    from hierattn.system.console import listing, say
 
     if not options.folder.expanduser().is_dir():
         raise UserError(f"there is no folder {options.folder}")
@@ -46,10 +46,10 @@ def read_captions(options: Namespace) -> dict[Path, list[str]]:
 
 
 def run(options: Namespace) -> None:
-    from hierattn import destinations, files
-    from hierattn.checking import views
-    from hierattn.checking.sentences import MAX_WORDS, WORD, looks_english
-    from hierattn.console import progress, say
+    from hierattn.app.checking import views
+    from hierattn.app.checking.sentences import MAX_WORDS, WORD, looks_english
+    from hierattn.system import destinations, files
+    from hierattn.system.console import progress, say
 
     captions = read_captions(options)
     if options.html:
@@ -59,7 +59,7 @@ def run(options: Namespace) -> None:
         say(NOT_ENGLISH)
     if long := sum(len(WORD.findall(text)) > MAX_WORDS for text in texts):
         say(f"Only the first {MAX_WORDS} words of {long:,} longer captions are checked.")
-    from hierattn.checking.checker import Checker
+    from hierattn.app.checking.checker import Checker
 
     verdicts, skipped = [], []
     with progress("check", len(captions), unit="image") as bar:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hierattn.cli.options import add_boxes, add_data, add_siglip, add_trust, check_root
-from hierattn.errors import UserError
+from hierattn.system.errors import UserError
 
 if TYPE_CHECKING:
     from hierattn.runs.run import Run
@@ -50,7 +50,7 @@ def same_weights(runs: Mapping[str, "Run"], phases: Mapping[str, str | None]) ->
     digests = {
         name: {phase: digest(run, phase) for phase in run.has_weights("captioner")} for name, run in runs.items()
     }
-    for first, second in itertools.combinations([name for name in runs if phases[name]], 2):
+    for first, second in itertools.combinations(runs, 2):
         if digests[first][str(phases[first])] != digests[second][str(phases[second])]:
             continue
         shared = set(digests[first].values()) & set(digests[second].values())
@@ -65,25 +65,27 @@ def same_weights(runs: Mapping[str, "Run"], phases: Mapping[str, str | None]) ->
 
 
 def run(options: Namespace) -> None:
-    from hierattn import destinations, files
-    from hierattn.console import say
-    from hierattn.runs.pretrained import open_run
-    from hierattn.runtime import start_on_device
+    from hierattn.app.captioning.sources import open_source
+    from hierattn.runs.run import Run
+    from hierattn.system import destinations, files
+    from hierattn.system.console import say
+    from hierattn.system.runtime import start_on_device
 
     check_root(options.root)
     destinations.check_destination(options.html, destinations.COMPARISON_PAGE, [options.data, options.boxes])
     names = list(dict.fromkeys(options.runs))
     if len(options.runs) == 1 and run_and_phase(names[0])[1] is None:
-        names = [f"{names[0]}:{phase}" for phase in open_run(names[0], options.trust_code).validated_phases]
+        only = open_source(names[0], options.trust_code)
+        names = [f"{names[0]}:{phase}" for phase in (only.validated_phases if isinstance(only, Run) else ())]
     if len(names) < 2:
         raise UserError("compare needs at least two different runs, or two phases of one run")
-    runs = {name: open_run(run_and_phase(name)[0], options.trust_code) for name in names}
+    runs = {name: open_source(run_and_phase(name)[0], options.trust_code) for name in names}
     start_on_device()
+    from hierattn.app.captioning.style import choose_style
     from hierattn.cli.records import data_to_score_on, decoder_for, phase_to_score, records_for
-    from hierattn.inference.style import choose_style
+    from hierattn.data.records.batches import thumbnails
     from hierattn.metrics.comparison import Comparison
     from hierattn.plots.comparison import comparison_page
-    from hierattn.records.batches import thumbnails
     from hierattn.runs.evidence import find_boxes, gather_evidence
     from hierattn.training.evaluation import caption_split
 
@@ -111,13 +113,13 @@ def run(options: Namespace) -> None:
     for name, stored in runs.items():
         scored_on = records[name], data_to_score_on(stored, options), images[name], options.split
         phase = phase_to_score(stored, run_and_phase(name)[1], images[name], options.split)
-        phases[name] = phase or (stored.default_phase if stored.validated_phases else None)
+        phases[name] = phase or (stored.default_phase if isinstance(stored, Run) else None)
         decoder = decoder_for([stored], phases[name], choose_style(stored), *scored_on)
         captions[name] = by_first_runs_ids(name, caption_split(stored, decoder, records[name], options.split).captions)
     comparison = Comparison(references, captions, not options.no_meteor, evidence, phases)
     pictures = thumbnails(records[names[0]], options.split, comparison.most_different())
     files.write_text(options.html, comparison_page(comparison, pictures))
     print(json.dumps(comparison.summary()) if options.json else comparison.table(options.split))
-    for line in same_weights(runs, phases):
+    for line in same_weights({name: x for name, x in runs.items() if isinstance(x, Run)}, phases):
         say(line)
     say(f"Where they differ most: {options.html}")

@@ -28,12 +28,12 @@ def _options_of(command: ModuleType, *words: object) -> Namespace:
 
 def run(options: Namespace) -> None:
     """Both steps keep their finished work, so the same command carries on after a stop."""
-    from hierattn.captions.split_names import SEEDED
     from hierattn.config.loading import Request
-    from hierattn.console import say
+    from hierattn.data.datasets.split_names import SEEDED
     from hierattn.runs.directory import RunDirectory
     from hierattn.runs.resuming import settings_for
     from hierattn.runs.run import is_run
+    from hierattn.system.console import say
 
     check_root(options.photos)
     out, photos = options.out.expanduser().absolute(), Path(options.photos).expanduser().absolute()

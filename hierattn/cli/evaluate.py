@@ -19,7 +19,9 @@ from hierattn.cli.options import (
 def arguments(parser: ArgumentParser) -> None:
     add_run(parser)
     parser.add_argument("--split", choices=["train", "val", "test"], default="test", help="default: test")
-    parser.add_argument("--protocol", choices=["standard", "original"], help="see docs/scoring.md (default: the run's)")
+    parser.add_argument(
+        "--protocol", choices=["standard", "original"], help="see docs/research/scoring.md (default: the run's)"
+    )
     parser.add_argument(
         "--out", "--results", metavar="FILE", type=Path, help="the COCO results file (default: in RUN/results/)"
     )
@@ -34,30 +36,30 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from hierattn import destinations, files
-    from hierattn.console import say, table
+    from hierattn.app.captioning.sources import open_source
     from hierattn.metrics.evidence import ERROR_TITLES
     from hierattn.metrics.meteor import NO_JAVA, has_java
     from hierattn.metrics.scores import doubts_about_cider, score_table
-    from hierattn.runs.pretrained import open_run
-    from hierattn.runtime import start_on_device
+    from hierattn.system import destinations, files
+    from hierattn.system.console import say, table
+    from hierattn.system.runtime import start_on_device
 
     check_root(options.root)
-    stored = open_run(options.run, options.trust_code, options.prompt)
+    stored = open_source(options.run, options.trust_code, options.prompt)
     if options.out:
         inputs = [options.boxes, options.data, stored.config.data.captions]
         destinations.check_destination(options.out, destinations.RESULTS, inputs)
     if not (options.no_meteor or has_java()):
         say(NO_JAVA)
     start_on_device()
+    from hierattn.app.captioning.style import choose_style
     from hierattn.cli.records import data_to_score_on, decoder_for, records_for
     from hierattn.detection.attention import score_attention
-    from hierattn.inference.style import choose_style
     from hierattn.runs.evidence import find_boxes, gather_evidence
     from hierattn.training.evaluation import caption_split, training_captions
 
     style = choose_style(stored, **decoder_of(options), **length_of(options))
-    runs = [stored, *(open_run(name, options.trust_code, options.prompt) for name in options.ensemble)]
+    runs = [stored, *(open_source(name, options.trust_code, options.prompt) for name in options.ensemble)]
     for each in runs:
         each.weights("captioner", options.phase)  # This names a missing phase before any extraction.
     records, split = records_for(stored, options, stored.split)

@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hierattn.cli.options import add_beam, add_run
-from hierattn.errors import UserError
+from hierattn.system.errors import UserError
 
 if TYPE_CHECKING:
-    from hierattn.runs.run import Run
+    from hierattn.runs.source import CaptionerSource
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -22,23 +22,24 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from hierattn import destinations, files
-    from hierattn.console import say
-    from hierattn.inference.captioner import check_encoders_available
-    from hierattn.inference.portable import export_adapters, export_engine
-    from hierattn.runs.pretrained import open_run
+    from hierattn.app.captioning.captioner import check_encoders_available
+    from hierattn.app.captioning.portable import export_adapters, export_engine
+    from hierattn.app.captioning.sources import open_source
+    from hierattn.app.pretrained.neighbours import has_neighbours
+    from hierattn.system import destinations, files
+    from hierattn.system.console import say
 
-    stored = open_run(options.run, options.trust_code, options.prompt)
+    stored = open_source(options.run, options.trust_code, options.prompt)
     phase, is_saved_model = options.phase or stored.final_phase, options.format == "saved_model"
     if not is_saved_model and (options.beam or options.portable):
         raise UserError(f"--beam and --portable are for a SavedModel, not for --format {options.format}")
-    folder = options.out or (stored.export if is_saved_model else stored.folder / options.format)
+    folder = options.out or stored.folder / ("export" if is_saved_model else options.format)
     files.refuse_undecodable(folder)
     kinds = {"saved_model": destinations.EXPORT, "openvino": destinations.ENGINE_EXPORT, "peft": destinations.ADAPTERS}
-    inputs = [stored.saved_model, stored.config.data.local_encoder.weights]
+    inputs = [stored.folder / "saved_model", getattr(stored.config.data.local_encoder, "weights", None)]
     destinations.check_destination(folder, kinds[options.format], inputs)
     check_encoders_available(stored)
-    if stored.has_neighbours(phase):
+    if has_neighbours(stored, phase):
         say("The export holds the model alone. Only caption and serve also use the run's captioned photographs.")
     if is_saved_model:
         _export_saved_model(stored, phase, folder, options)
@@ -49,22 +50,23 @@ def run(options: Namespace) -> None:
     print(folder)
 
 
-def _export_saved_model(stored: "Run", phase: str | None, folder: Path, options: Namespace) -> None:
-    from hierattn.console import say
-    from hierattn.runtime import start_on_device
+def _export_saved_model(stored: "CaptionerSource", phase: str | None, folder: Path, options: Namespace) -> None:
+    from hierattn.system.console import say
+    from hierattn.system.runtime import start_on_device
 
     start_on_device()
+    from hierattn.data.encoders.build import build_encoder
+    from hierattn.data.encoders.settings import specs
     from hierattn.decoding.choices import choose_decoder
-    from hierattn.encoders.build import build_encoder
-    from hierattn.encoders.settings import specs
-    from hierattn.inference.export import export_with_encoders
     from hierattn.models.precision import Precision
+    from hierattn.runs.export import export_with_encoders
     from hierattn.runs.restoring import load_captioner
+    from hierattn.runs.run import Run
 
     settings, _ = choose_decoder(stored.decoding, beam=options.beam)
     model = load_captioner(stored, phase)
     precision = Precision.named(stored.config.data.precision)
-    if stored.config.data.precision == "int8" and (stored.config.model.rank or not stored.is_adapted):
+    if stored.config.data.precision == "int8" and isinstance(stored, Run):
         say("The run learnt from int8 features. A SavedModel has float32 ones; --format openvino keeps int8.")
     if options.portable:
         precision = dataclasses.replace(precision, dtype="float32")

@@ -1,7 +1,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import cast
 
-from hierattn.errors import UserError
+from hierattn.system.errors import UserError
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -11,15 +12,16 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from hierattn.runtime import start_tensorflow
+    from hierattn.system.runtime import start_tensorflow
 
     if not any(Path(f"{options.prefix}{ending}").exists() for ending in ("", ".index")):
         raise UserError(f"there is no checkpoint at {options.prefix}")
     start_tensorflow()
-    from hierattn.reproduction.original import import_checkpoint
+    from hierattn.config.models import HierarchicalSettings
+    from hierattn.studies.original import import_checkpoint
 
     imported = import_checkpoint(options.prefix, options.out, options.vocabulary)
-    model = imported.config.model
+    model = cast(HierarchicalSettings, imported.config.model)
     print(
         f"Imported {len(imported.vocabulary):,} words, embedding {model.embedding}, "
         f"{model.units} and {model.local_units} units, "

@@ -3,7 +3,7 @@
 import importlib.util
 import socket
 
-from hierattn.errors import UserError
+from hierattn.system.errors import UserError
 
 
 def require_serve_extra(command: str) -> None:

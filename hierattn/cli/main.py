@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from hierattn.cli.version import PrintVersion
-from hierattn.errors import Stopped, UserError
-from hierattn.runtime import set_environment
+from hierattn.system.errors import Stopped, UserError
+from hierattn.system.runtime import set_environment
 
 COMMANDS = {
     "train": "train a captioner, from photographs to a SavedModel",

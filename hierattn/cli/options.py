@@ -4,14 +4,14 @@ import os
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from hierattn.errors import UserError
+from hierattn.system.errors import UserError
 
 
 def add_data(parser: ArgumentParser, default: str = "scenes, a demo") -> None:
     names = "scenes, custom, coco, coco_small, coco_tiny, flickr8k, flickr30k, records"
     parser.add_argument("--data", metavar="NAME_OR_YAML", help=f"{names}, or a data file (default: {default})")
     parser.add_argument("--root", metavar="DIR", help="the folder with the data set's images and captions")
-    add_settings(parser, "override settings, such as phases.mle.epochs=5 (see docs/configuration.md)")
+    add_settings(parser, "override settings, such as phases.mle.epochs=5 (see docs/research/configuration.md)")
 
 
 def add_settings(parser: ArgumentParser, purpose: str) -> None:

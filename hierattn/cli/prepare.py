@@ -25,14 +25,14 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from hierattn import destinations
     from hierattn.config.loading import Request
-    from hierattn.config.schema import BRANCHES
-    from hierattn.console import say
-    from hierattn.errors import UserError
+    from hierattn.config.models import BRANCHES
     from hierattn.runs.configuring import resolve
-    from hierattn.runs.run import build_vocabulary
-    from hierattn.runtime import start_on_device
+    from hierattn.runs.family import family_of
+    from hierattn.system import destinations
+    from hierattn.system.console import say
+    from hierattn.system.errors import UserError
+    from hierattn.system.runtime import start_on_device
 
     check_root(options.root)
     if options.out:
@@ -40,7 +40,7 @@ def run(options: Namespace) -> None:
     settings = options.settings + ([f"data.records={options.out}"] if options.out else [])
     config = resolve(Request(options.experiment, options.data, options.root, settings, options.trust_code)).config
     start_on_device()
-    from hierattn.records.prepare import plan, prepare_part
+    from hierattn.data.records.prepare import plan, prepare_part
 
     branches = config.branches if options.experiment else BRANCHES
     if records := prepare_part(plan(config.data, branches), options.strict, options.shard):
@@ -48,7 +48,7 @@ def run(options: Namespace) -> None:
             raise damage
         captions = [caption for captions in records.captions["train"].values() for caption in captions]
         try:
-            say(build_vocabulary(config, records).report(captions))
+            say(family_of(config.model.kind).build_vocabulary(captions, config, None).report(captions))
         except UserError as error:  # The records are good, and another experiment may have other settings.
             say(f"Warning: {error}.")
         print(records.folder)

@@ -2,8 +2,8 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from hierattn.cli.options import add_data, add_siglip, check_root
-from hierattn.errors import UserError
-from hierattn.reproduction.tables import GROUPS, PAPERS, TABLES
+from hierattn.studies.tables import GROUPS, PAPERS, TABLES
+from hierattn.system.errors import UserError
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -24,7 +24,7 @@ def duration(seconds: float) -> str:
 
 
 def check_outputs(out: Path, tables: list[str]) -> None:
-    from hierattn import destinations
+    from hierattn.system import destinations
 
     destinations.check_destination(out, destinations.ANY_FOLDER)
     destinations.check_destination(out / "tables.md", destinations.TABLES_PAGE)
@@ -36,9 +36,9 @@ def check_outputs(out: Path, tables: list[str]) -> None:
 
 def run(options: Namespace) -> None:
     from hierattn.config.yaml_files import EXPERIMENTS, our_experiments
-    from hierattn.console import say, table
-    from hierattn.reproduction.plan import estimate_seconds, plan_runs
-    from hierattn.runtime import start_on_device
+    from hierattn.studies.plan import estimate_seconds, plan_runs
+    from hierattn.system.console import say, table
+    from hierattn.system.runtime import start_on_device
 
     check_root(options.root)
     if unknown := [name for name in options.tables if name not in (*TABLES, *PAPERS)]:
@@ -68,9 +68,9 @@ def run(options: Namespace) -> None:
     start_on_device()
     import keras
 
-    from hierattn.reproduction.figures import write_figures
-    from hierattn.reproduction.report import write_report
     from hierattn.runs.run import is_run
+    from hierattn.studies.figures import write_figures
+    from hierattn.studies.report import write_report
     from hierattn.training.experiment import train
 
     for number, planned in enumerate(runs, 1):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from hierattn.cli.listening import listen, require_serve_extra
 from hierattn.cli.options import add_settings, add_trust
-from hierattn.errors import Stopped, UserError
+from hierattn.system.errors import Stopped, UserError
 
 USUAL_PORT = 8765
 
@@ -35,18 +35,18 @@ def run(options: Namespace) -> None:
     import filelock
     import uvicorn
 
-    from hierattn import files
-    from hierattn.captions.csv_store import CsvStore
-    from hierattn.captions.store import CaptionStore
-    from hierattn.console import say
-    from hierattn.images.finding import search
-    from hierattn.review.collection import WORKSPACE, Collection
-    from hierattn.review.drafting import Drafter
-    from hierattn.review.http import build_app
-    from hierattn.review.learning import ROUND, Learner
-    from hierattn.review.model_process import ModelChoice
-    from hierattn.review.stores import BY_FLAG, usual_store
-    from hierattn.server.connections import ImpatientProtocol
+    from hierattn.app.folders.stores.base import CaptionStore
+    from hierattn.app.folders.stores.csv_store import CsvStore
+    from hierattn.app.review.collection import WORKSPACE, Collection
+    from hierattn.app.review.drafting import Drafter
+    from hierattn.app.review.http import build_app
+    from hierattn.app.review.learning import ROUND, Learner
+    from hierattn.app.review.model_process import ModelChoice
+    from hierattn.app.review.stores import BY_FLAG, usual_store
+    from hierattn.app.server.connections import ImpatientProtocol
+    from hierattn.data.images.finding import search
+    from hierattn.system import files
+    from hierattn.system.console import say
 
     folder = options.folder.expanduser().resolve()
     if not folder.is_dir():

@@ -10,7 +10,9 @@ def arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--candidates", required=True, type=Path, metavar="C", help="COCO results, or {id: [caption]}")
     group = parser.add_mutually_exclusive_group()
     group.add_argument("--tokenized", action="store_true", help="the text is tokenised already")
-    group.add_argument("--protocol", choices=["standard", "original"], default="standard", help="see docs/scoring.md")
+    group.add_argument(
+        "--protocol", choices=["standard", "original"], default="standard", help="see docs/research/scoring.md"
+    )
     parser.add_argument(
         "--labels", "--boxes", type=Path, metavar="FILE", help="for CHAIR: COCO boxes, or {id: [labels]}"
     )
@@ -22,15 +24,15 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from hierattn.captions.reading import read_by_id
-    from hierattn.captions.report import ReadReport
+    from hierattn.app.folders.reading import read_by_id
     from hierattn.cli.score_evidence import find_photographs, read_labels
-    from hierattn.console import listing, say
-    from hierattn.errors import UserError
+    from hierattn.data.datasets.report import ReadReport
     from hierattn.metrics.evidence import ERROR_TITLES, Evidence
     from hierattn.metrics.meteor import NO_JAVA, has_java
     from hierattn.metrics.scores import apply_protocol, doubts_about_cider, score, score_table
-    from hierattn.runtime import start_on_device
+    from hierattn.system.console import listing, say
+    from hierattn.system.errors import UserError
+    from hierattn.system.runtime import start_on_device
 
     report = ReadReport()
     references = {image: list(filter(None, texts)) for image, texts in read_by_id(options.references, report).items()}

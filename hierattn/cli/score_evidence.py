@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 
-from hierattn import files
-from hierattn.console import listing, say
-from hierattn.datasets.boxes import read_instances
-from hierattn.errors import UserError
-from hierattn.images.finding import search
+from hierattn.data.datasets.boxes import read_instances
+from hierattn.data.images.finding import search
+from hierattn.data.text.cleaning import clean_id, clean_name
 from hierattn.metrics.evidence import Labels
-from hierattn.text.cleaning import clean_id, clean_name
+from hierattn.system import files
+from hierattn.system.console import listing, say
+from hierattn.system.errors import UserError
 
 
 def read_labels(path: Path, images: Collection[str]) -> Labels:

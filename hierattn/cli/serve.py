@@ -3,7 +3,7 @@ from argparse import ArgumentParser, Namespace
 
 from hierattn.cli.listening import listen, require_serve_extra
 from hierattn.cli.options import add_beam, add_ensemble, add_run, add_wording, wording_of
-from hierattn.errors import Stopped
+from hierattn.system.errors import Stopped
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -16,23 +16,23 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    from hierattn.app.captioning.sources import open_source
     from hierattn.cli.version import version_of
-    from hierattn.console import say
-    from hierattn.runs.pretrained import open_run
+    from hierattn.system.console import say
 
     require_serve_extra("serve")
-    stored = open_run(options.run, options.trust_code, options.prompt)
+    stored = open_source(options.run, options.trust_code, options.prompt)
     with listen(options.host, options.port) as listener:
         import numpy as np
         import uvicorn
 
-        from hierattn.inference.captioner import Captioner, announce_device
-        from hierattn.server.batcher import Batcher
-        from hierattn.server.connections import ImpatientProtocol
-        from hierattn.server.http import build_app
+        from hierattn.app.captioning.captioner import Captioner, announce_device
+        from hierattn.app.server.batcher import Batcher
+        from hierattn.app.server.connections import ImpatientProtocol
+        from hierattn.app.server.http import build_app
 
         announce_device(stored)
-        others = [open_run(name, options.trust_code, options.prompt) for name in options.ensemble]
+        others = [open_source(name, options.trust_code, options.prompt) for name in options.ensemble]
         captioner, decoding = Captioner(stored, options.phase, others), wording_of(options) | {"beam": options.beam}
         # This compiles the model now, so that no request has to wait for that.
         captioner.caption(np.zeros((64, 64, 3), np.uint8), **decoding)

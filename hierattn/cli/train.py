@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hierattn.cli.options import add_data, add_strict, add_trust, check_root
-from hierattn.errors import UserError
+from hierattn.system.errors import UserError
 
 if TYPE_CHECKING:
     from hierattn.runs.run import Run
@@ -39,9 +39,10 @@ def arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     from hierattn.config.loading import Request
     from hierattn.config.summary import main_settings, warnings_about
-    from hierattn.console import say, table
+    from hierattn.runs.family import family_of
     from hierattn.runs.resuming import settings_for, stored_settings
-    from hierattn.runtime import start_on_device
+    from hierattn.system.console import say, table
+    from hierattn.system.runtime import start_on_device
 
     if options.resume and (options.experiment or options.data or options.out):
         raise UserError("--resume takes the experiment, the data set and the folder from the run; leave those out")
@@ -58,7 +59,7 @@ def run(options: Namespace) -> None:
     from hierattn.training.experiment import train
 
     say(table([["setting", "value", "from"], *main_settings(config, layers)], text_columns=(0, 1, 2)))
-    for warning in warnings_about(config, layers):
+    for warning in warnings_about(config, layers) + family_of(config.model.kind).warnings_about(config):
         say(warning)
     if config.data.layout == "scenes":
         say(DEMO)
@@ -84,7 +85,7 @@ def report(run: "Run") -> str:
         lines.append(f"caption, serve and export use {run.final_phase}, which has since learnt from those images too.")
     if run.config.data.layout == "scenes":
         lines += ["", DEMO]
-    if run.is_adapted:
+    if not run.family.is_exported_by_training:
         lines += ["", f"To caption: hierattn caption {folder} PHOTOS", f"For a SavedModel: hierattn export {folder}"]
     else:
         lines += ["", f"SavedModel: {run.saved_model}"]
@@ -106,7 +107,8 @@ def held_out_scores(run: "Run", rows: dict[str, Any]) -> list[str]:
         low, high = after["interval"]
         lines.append(
             f"On new photographs like these, expect a {TITLES[after['metric']]} of {after['score']:.1f} (95% interval "
-            f"{low:.1f} to {high:.1f}, from {images:,} held-out images that chose nothing)."
+            f"{low:.1f} to {high:.1f}, from {images:,} test images, which were used neither to train nor "
+            "to choose the model)."
         )
     if before and after:
         advice = "" if after["score"] > before["score"] else " Training has not helped, so keep the model that you had."

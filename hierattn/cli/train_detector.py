@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from hierattn.cli.options import add_data, check_root
-from hierattn.errors import UserError
+from hierattn.system.errors import UserError
 
 PACKAGES = {"official": "tf-models-official", "keras_cv": "keras-cv", "tensorflow_addons": "tensorflow-addons"}
 
@@ -18,7 +18,7 @@ def arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     from hierattn.config.loading import Request
     from hierattn.runs.detector import DetectorRun
-    from hierattn.runtime import start_on_device
+    from hierattn.system.runtime import start_on_device
 
     check_root(options.root)
     if absent := [name for module, name in PACKAGES.items() if importlib.util.find_spec(module) is None]:

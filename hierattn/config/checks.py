@@ -2,56 +2,82 @@
 
 from collections.abc import Collection
 
-from hierattn.config.schema import ADVERSARIAL, SIGLIP_BRANCH, SIGLIP_KINDS, Config, Detector, Phase
-from hierattn.errors import UserError
-
-BASELINES = {"batch_mean": "policy_gradient", "previous_value": "policy_gradient", "image_mean": "scst"}
+from hierattn.config import phases
+from hierattn.config.models import SIGLIP_BRANCH, SiglipSettings
+from hierattn.config.schema import Config, Detector
+from hierattn.system.errors import UserError
 
 
 def check(config: Config) -> None:
-    if not any(phase.is_validated for phase in config.phases.values()):
+    if not any(phase.trains_captioner and not phase.is_refit for phase in config.phases.values()):
         raise UserError("the experiment has no phase that trains the captioner")
     trained = config.start_from is not None
     for name, phase in config.phases.items():
-        if problem := _problem(config, phase, trained) or _problem_with_siglip(config, phase):
+        is_rewarded = isinstance(phase, phases.RewardedPhase) and phase.uses_reward
+        problem = _problem_with_discriminator(config, phase) if phase.uses_discriminator else None
+        if (is_rewarded or phase.uses_discriminator) and phase.objective != "distillation" and not trained:
+            problem = f"{phase.objective} samples from a trained captioner; put an mle phase first, or use --start-from"
+        if isinstance(phase, phases.RewardedPhase):
+            problem = problem or _problem_with_reward(config, phase)
+        if problem:
             raise UserError(f"phase {name}: {problem}")
         trained |= phase.trains_captioner
     if config.neighbours and config.rerank:
         raise UserError("neighbours and rerank each choose the caption; set neighbours=false or rerank=null")
-    data = config.data
-    if config.model.is_pretrained:
-        kind = config.model.kind
-        if data.layout != "records" and data.global_encoder.kind != kind:
-            raise UserError(
-                f"{kind} needs its own encoder, not {data.global_encoder.kind}; leave data.global_encoder.kind unset"
-            )
-        if not config.model.rank:
-            raise UserError("model.rank must be at least 1, as the adapters are all that is trained")
-        if config.text.unknown or config.model.word_prior:
-            raise UserError(f"{kind} has its own vocabulary, so text.unknown and model.word_prior must be false")
-    if data.layout != "records":
-        encoders = {"global": data.global_encoder.kind, "local": data.local_encoder.kind}
-        check_branches(config, [branch for branch, kind in encoders.items() if kind != "none"])
-        if "local" in config.model.branches and (config.model.objects or 0) > data.local_encoder.objects:
-            raise UserError(
-                f"model.objects is {config.model.objects}, but the encoder keeps {data.local_encoder.objects}"
-            )
+    if (data := config.data).layout != "records":
+        check_branches(config, data.encoders)
+        if "local" in config.model.branches and (config.model.objects_read or 0) > data.objects:
+            raise UserError(f"model.objects is {config.model.objects_read}, but the encoder keeps {data.objects}")
+
+
+def _problem_with_discriminator(config: Config, phase: phases.Phase) -> str | None:
+    kind = config.discriminator.kind
+    if kind == "none":
+        return f"{phase.objective} needs a discriminator here, and discriminator.kind is none"
+    if config.discriminator.mismatched and phase.batch_size < 2:
+        return "mismatched captions come from the batch's other images, so batch_size must be at least 2"
+    if phase.objective == "distillation" and kind != "siglip_distilled":
+        return f"distillation trains the siglip_distilled discriminator, and discriminator.kind is {kind}"
+    if phase.objective == "discriminator" and not config.discriminator.is_trained:
+        return "a frozen discriminator has nothing to train; remove this phase, or set discriminator.frozen=false"
+    if phase.objective == "gumbel" and kind == "siglip":
+        return "Gumbel training differentiates the reward, and siglip reads decoded text; use siglip_distilled"
+    return None
+
+
+def _problem_with_reward(config: Config, phase: phases.RewardedPhase) -> str | None:
+    baseline = getattr(phase, "baseline", "none")
+    if not phase.uses_reward:
+        return f"{phase.objective} takes no reward" if phase.reward_code or phase.added_rewards else None
+    if phase.reward == "none" and not phase.added_rewards:
+        return "there is no reward; set reward or cider_weight"
+    if phase.reward == "constant" and not phase.added_rewards and (phase.objective == "scst" or baseline != "none"):
+        return "a constant reward equals its own baseline, so the gradient is zero"
+    if phase.reward == "contrast" and not isinstance(config.discriminator, SiglipSettings):
+        return f"the contrast reward needs one of SigLIP's discriminators, not {config.discriminator.kind}"
+    if phase.reward == "contrast" and phase.batch_size + phase.rivals < 2:
+        return "the contrast reward needs other images; raise batch_size or rivals"
+    if phase.retrieval_weight and not config.model.branches:
+        return "retrieval_weight compares the captioner's features, and this one reads none"
+    if isinstance(phase, phases.PolicyGradientPhase) and phase.fakes == "argmax" and baseline != "none":
+        return "argmax fakes take no baseline"
+    if baseline == "image_mean" and phase.captions_per_image < 2:
+        return "the image_mean baseline comes from an image's other samples, so captions_per_image must be at least 2"
+    return None
 
 
 def check_discriminator_is_trained(config: Config, pretrained: bool) -> None:
     """`pretrained` is true if the discriminator comes trained from the run to start from."""
-    if config.discriminator.kind == "siglip":
+    if config.discriminator.kind == "siglip" or pretrained:
         return
-    for name, phase in config.phases.items():
-        if phase.uses_discriminator and not pretrained:
-            if config.discriminator.kind == "siglip_distilled" and phase.objective != "distillation":
-                raise UserError(f"phase {name}: siglip_distilled starts untrained; put a distillation phase before it")
-            if phase.trains_captioner and not phase.discriminator_steps:
-                raise UserError(
-                    f"phase {name}: discriminator_steps=0 freezes a discriminator that nothing has trained, so the "
-                    "reward would be noise; put a discriminator phase before it"
-                )
-            return
+    for name, phase in [(name, phase) for name, phase in config.phases.items() if phase.uses_discriminator][:1]:
+        if config.discriminator.kind == "siglip_distilled" and phase.objective != "distillation":
+            raise UserError(f"phase {name}: siglip_distilled starts untrained; put a distillation phase before it")
+        if isinstance(phase, phases.AdversarialPhase) and not phase.discriminator_steps:
+            raise UserError(
+                f"phase {name}: discriminator_steps=0 freezes a discriminator that nothing has trained, so the "
+                "reward would be noise; put a discriminator phase before it"
+            )
 
 
 def check_detector(settings: Detector) -> None:
@@ -78,69 +104,3 @@ def check_branches(config: Config, available: Collection[str]) -> None:
         else:
             reader = "reward or objective"
         raise UserError(f"the {reader} reads {branch} features, and this data set has none")
-
-
-def _problem_with_siglip(config: Config, phase: Phase) -> str | None:
-    kind = config.discriminator.kind
-    if phase.objective == "distillation" and kind != "siglip_distilled":
-        return f"distillation trains the siglip_distilled discriminator, and discriminator.kind is {kind}"
-    if phase.uses_reward and phase.reward == "contrast" and kind not in SIGLIP_KINDS:
-        return f"the contrast reward needs one of SigLIP's discriminators, and discriminator.kind is {kind}"
-    if phase.uses_reward and phase.reward == "contrast" and phase.batch_size + phase.rivals < 2:
-        return "the contrast reward needs other images; raise batch_size or rivals"
-    if phase.uses_discriminator and config.discriminator.frozen and kind not in SIGLIP_KINDS:
-        return f"only SigLIP's discriminators can be frozen, since {kind} starts untrained"
-    if phase.objective == "discriminator" and config.discriminator.frozen:
-        return "a frozen discriminator has nothing to train; remove this phase, or set discriminator.frozen=false"
-    if phase.objective == "gumbel" and kind == "siglip":
-        return "Gumbel training differentiates the reward, and siglip reads decoded text; use siglip_distilled"
-    return None
-
-
-def _problem(config: Config, phase: Phase, trained: bool) -> str | None:
-    rewarded = phase.uses_reward
-    if phase.refit and phase.objective != "mle":
-        return "refit needs the mle objective"
-    if phase.uses_discriminator and config.discriminator.kind == "none":
-        return f"{phase.objective} needs a discriminator here, and discriminator.kind is none"
-    if (rewarded or phase.uses_discriminator) and phase.objective != "distillation" and not trained:
-        return f"{phase.objective} samples from a trained captioner; put an mle phase first, or use --start-from"
-    if rewarded and phase.reward == "none" and not phase.added_rewards:
-        return "there is no reward; set reward or cider_weight"
-    if (
-        phase.reward == "constant"
-        and not phase.added_rewards
-        and (phase.objective == "scst" or phase.baseline != "none")
-    ):
-        return "a constant reward equals its own baseline, so the gradient is zero"
-    if phase.objective == "gumbel" and (
-        phase.cider_weight or phase.reward not in ("discriminator", "log_discriminator")
-    ):
-        return "Gumbel training differentiates the reward, which works for a discriminator, not for CIDEr or a constant"
-    if phase.reward_code and not rewarded:
-        return f"{phase.objective} takes no reward, so {phase.reward} would never be used"
-    if phase.added_rewards and not rewarded:
-        return f"{phase.added_rewards[0]} is a reward, and {phase.objective} takes none"
-    if phase.mle_weight and phase.objective not in ADVERSARIAL:
-        return f"mle_weight is for {', '.join(ADVERSARIAL)}, not for {phase.objective}"
-    if phase.mle_rate and phase.objective not in ADVERSARIAL:
-        return f"mle_rate is for {', '.join(ADVERSARIAL)}, not for {phase.objective}"
-    if phase.fakes == "argmax" and (
-        phase.objective not in ("policy_gradient", "discriminator") or phase.baseline != "none"
-    ):
-        return "argmax fakes are for the discriminator objective, and for policy_gradient with no baseline"
-    if phase.retrieval_weight and not config.model.branches:
-        return "retrieval_weight compares the captioner's features, and this one reads none"
-    if phase.objective_code:  # An outside objective may read the other settings as it likes.
-        return None
-    if phase.objective != "gumbel" and (phase.feature_matching or phase.straight_through):
-        return "feature_matching and straight_through need the gumbel objective"
-    if phase.objective != "mle" and (phase.label_smoothing or phase.feature_dropout):
-        return "label_smoothing and feature_dropout need the mle objective"
-    if (owner := BASELINES.get(phase.baseline, phase.objective)) != phase.objective:
-        return f"the {phase.baseline} baseline belongs to {owner}, not to {phase.objective}"
-    if phase.baseline == "image_mean" and phase.captions_per_image < 2:
-        return "the image_mean baseline comes from an image's other samples, so captions_per_image must be at least 2"
-    if phase.uses_discriminator and config.discriminator.mismatched and phase.batch_size < 2:
-        return "mismatched captions come from the batch's other images, so batch_size must be at least 2"
-    return None

@@ -8,7 +8,7 @@ from pathlib import Path
 from hierattn.config.trees import Tree, flatten, merge, nested, section
 from hierattn.config.validation import FolderName, check_value
 from hierattn.config.yaml_files import MAX_DEPTH, SettingsFile, our_data_sets, our_experiments, parse_yaml, read_files
-from hierattn.errors import UserError, suggest
+from hierattn.system.errors import UserError, suggest
 
 #: Paths, names of columns and a prompt are taken as typed, whatever YAML would make of their # or :.
 AS_TYPED = ("root", "records", "captions", "weights", "features", "annotations", "start_from", "prompt",
@@ -17,7 +17,7 @@ COMMAND_LINE = "the command line"
 
 
 @dataclass(frozen=True)
-class Layer:
+class SettingsLayer:
     """Some settings from one place."""
 
     origin: str
@@ -47,38 +47,40 @@ class Request:
             raise UserError("--root needs --data, such as --data flickr8k, or --data custom for your own photographs")
         return read_files(self.data or "scenes", our_data_sets(), "data set")
 
-    def default_layers(self) -> list[Layer]:
+    def default_layers(self) -> list[SettingsLayer]:
         """An experiment's `defaults` hold its sizes and schedule, which a data file may scale."""
         return [
-            Layer(f"the defaults in {file.path.name}", section(file.tree, "defaults"), not file.is_ours)
+            SettingsLayer(f"the defaults in {file.path.name}", section(file.tree, "defaults"), not file.is_ours)
             for file in self.experiment_files
         ]
 
-    def data_layers(self) -> list[Layer]:
+    def data_layers(self) -> list[SettingsLayer]:
         name = self.data_files[-1].path
-        layers = [Layer(file.path.name, file.tree, not file.is_ours) for file in self.data_files]
-        return [Layer(name.name, {"data": {"name": name.stem}}), *layers]
+        layers = [SettingsLayer(file.path.name, file.tree, not file.is_ours) for file in self.data_files]
+        return [SettingsLayer(name.name, {"data": {"name": name.stem}}), *layers]
 
-    def experiment_layers(self) -> list[Layer]:
+    def experiment_layers(self) -> list[SettingsLayer]:
         """A file overrides all of the file that it extends, so a user's values win over our `for_data` too."""
         data_name = str(section(combine(self.data_layers()), "data").get("name"))
         layers = []
         for file in self.experiment_files:
             body = {key: value for key, value in file.tree.items() if key not in ("defaults", "for_data")}
-            layers.append(Layer(file.path.name, body, not file.is_ours, adds_phases=True))
+            layers.append(SettingsLayer(file.path.name, body, not file.is_ours, adds_phases=True))
             for name in ("*", data_name):
-                layers.append(Layer(file.path.name, section(section(file.tree, "for_data"), name), not file.is_ours))
+                layers.append(
+                    SettingsLayer(file.path.name, section(section(file.tree, "for_data"), name), not file.is_ours)
+                )
         return layers
 
-    def command_layer(self) -> Layer:
+    def command_layer(self) -> SettingsLayer:
         tree: Tree = {}
         for setting in self.settings:
             tree = merge(tree, _parse_setting(setting))
         if self.root is not None:
             tree = merge(tree, {"data": {"root": self.root}})
-        return Layer(COMMAND_LINE, tree, is_users=True, adds_phases=True)
+        return SettingsLayer(COMMAND_LINE, tree, is_users=True, adds_phases=True)
 
-    def layers(self) -> list[Layer]:
+    def layers(self) -> list[SettingsLayer]:
         return [*self.default_layers(), *self.data_layers(), *self.experiment_layers(), self.command_layer()]
 
     def default_folder(self) -> Path:
@@ -96,7 +98,7 @@ def _parse_setting(setting: str) -> Tree:
     return nested(key.strip(), value)
 
 
-def _phase_names(layers: Sequence[Layer]) -> list[str]:
+def _phase_names(layers: Sequence[SettingsLayer]) -> list[str]:
     """The phases that the layers add and do not remove, in the order in which they were first named."""
     phases: Tree = {}
     for layer in layers:
@@ -110,12 +112,12 @@ def _phase_names(layers: Sequence[Layer]) -> list[str]:
     return [name for name, phase in phases.items() if phase is not None]
 
 
-def origins(layers: Sequence[Layer]) -> dict[str, Layer]:
+def origins(layers: Sequence[SettingsLayer]) -> dict[str, SettingsLayer]:
     """For each dotted key, the last layer that gives it."""
     return {key: layer for layer in layers for key, _ in flatten(layer.tree)}
 
 
-def combine(layers: Sequence[Layer]) -> Tree:
+def combine(layers: Sequence[SettingsLayer]) -> Tree:
     """Each layer overrides those before it."""
     tree: Tree = {}
     for number, layer in enumerate(layers):
@@ -127,7 +129,7 @@ def combine(layers: Sequence[Layer]) -> Tree:
     return tree
 
 
-def _overruled_by_epochs(layer: Layer, earlier: Mapping[str, Layer]) -> Tree:
+def _overruled_by_epochs(layer: SettingsLayer, earlier: Mapping[str, SettingsLayer]) -> Tree:
     """`steps` and its bounds win over `epochs`, so a layer that gives `epochs` unsets those that came before it."""
     unset: Tree = {}
     for name, phase in section(layer.tree, "phases").items():

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from hierattn.errors import UserError
+from hierattn.system.errors import UserError
 
 Tree = dict[str, Any]
 

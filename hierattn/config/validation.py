@@ -14,7 +14,7 @@ from annotated_types import Ge, GroupedMetadata, Le
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, TypeAdapter, ValidationError
 
 from hierattn.config.trees import is_outside
-from hierattn.errors import UserError, suggest
+from hierattn.system.errors import UserError, suggest
 
 T = TypeVar("T")
 #: What a value must be, by the first word of pydantic's name for the error.
@@ -38,6 +38,15 @@ class Checked:
     __pydantic_config__ = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
 
+_TAGGED: dict[str, type] = {}
+
+
+def tag_of(kind: type) -> str:
+    """The name of one class of a union. It stands among the keys in pydantic's errors, and messages leave it out."""
+    _TAGGED[f"<{kind.__name__}>"] = kind
+    return f"<{kind.__name__}>"
+
+
 def check_value(hint: Any, value: Any, path: str) -> Any:
     """The value as that type. `path` is its key, for the error."""
     try:
@@ -58,12 +67,13 @@ def _adapter(hint: Any) -> TypeAdapter:
 
 
 def _message(hint: Any, error: Mapping[str, Any], path: str) -> str:
-    keys = [str(key) for key in error["loc"] if key != "[key]"]
+    places = [str(key) for key in error["loc"] if key != "[key]"]
+    keys = [key for key in places if key not in _TAGGED]
     name = ".".join(filter(None, [path, *keys]))
     problem, value, context = error["type"], error["input"], error.get("ctx", {})
     if problem == "unexpected_keyword_argument":
         above = name.removesuffix(keys[-1])
-        return f"unknown setting {name}; {suggest(name, [above + key for key in _fields_at(hint, keys[:-1])])}"
+        return f"unknown setting {name}; {suggest(name, [above + key for key in _fields_at(hint, places[:-1])])}"
     if problem == "literal_error":
         choices = re.findall("'(.*?)'", context["expected"]) or [context["expected"]]
         return f"{name} cannot be {value!r:.60}; {suggest(str(value), choices)}"
@@ -77,7 +87,10 @@ def _message(hint: Any, error: Mapping[str, Any], path: str) -> str:
 def _fields_at(hint: Any, keys: list[str]) -> list[str]:
     """The settings of the section that the keys lead to."""
     for key in keys:
-        hint = typing.get_type_hints(hint)[key] if dataclasses.is_dataclass(hint) else typing.get_args(hint)[-1]
+        if key in _TAGGED:
+            hint = _TAGGED[key]
+        else:
+            hint = typing.get_type_hints(hint)[key] if dataclasses.is_dataclass(hint) else typing.get_args(hint)[-1]
     fields = dataclasses.fields(hint) if dataclasses.is_dataclass(hint) else ()
     return [field.name for field in fields if not field.name.endswith("code")]
 
@@ -149,6 +162,12 @@ def one_of(*ours: str) -> AfterValidator:
 SECTION = BeforeValidator(lambda value: {} if value is None else value)
 NULL_IS_NONE = BeforeValidator(lambda value: "none" if value is None else value)
 
+Count = Annotated[int, Between(1, 10**9)]
+Natural = Annotated[int, Between(0, 2**31 - 1)]
+Width = Annotated[int, Between(1, 16384)]
+Weight = Annotated[float, Between(0, 1e6)]
+Positive = Annotated[float, Between(1e-12, 1e6)]
+Share = Annotated[float, Between(0, 0.999)]
 Location = Annotated[str, AfterValidator(_absolute)]
 FolderName = Annotated[str, AfterValidator(_folder_name)]
 PhaseName = Annotated[str, AfterValidator(_phase_name)]

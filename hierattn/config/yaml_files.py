@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import yaml
 
 from hierattn.config.trees import Tree
-from hierattn.errors import UserError, suggest
-from hierattn.files import read_text
+from hierattn.system.errors import UserError, suggest
+from hierattn.system.files import read_text
 
 MAX_DEPTH, MAX_VALUES, MAX_CHARACTERS = 20, 10_000, 100_000
 PACKAGE = Path(__file__).parents[1]

@@ -1,16 +1,14 @@
 """Batched beam search."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
 
-from hierattn.decoding.sampling import force
+from hierattn.data.text.tokens import END, START
 from hierattn.layers.masking import NEVER
 from hierattn.models.base import Memory, State
 from hierattn.models.flat import FlatCaptioner
 from hierattn.models.rows import Grid, any_rows, gather_rows
-from hierattn.text.tokens import END, START
 
 
 def beam_search(
@@ -21,7 +19,6 @@ def beam_search(
     max_steps: int,
     length_penalty: float = 1.0,
     count: int = 1,
-    prefix: Sequence[int] = (),
 ) -> tf.Tensor:
     """Tokens `[images * count, max_steps]` of the captions with the best `log p / length ** length_penalty`.
 
@@ -41,7 +38,7 @@ def beam_search(
         best_score: tf.Tensor,
     ) -> tuple[Any, ...]:
         logits, state, _ = model.step(memory, state, words, rows)
-        extended = tf.reshape(scores, [-1, 1]) + tf.nn.log_softmax(force(logits + model.banned, step, prefix))
+        extended = tf.reshape(scores, [-1, 1]) + tf.nn.log_softmax(logits + model.banned)
         scores, chosen = tf.math.top_k(tf.reshape(extended, [images, beam_size * model.words]), beam_size)
         parents, words = tf.reshape(offsets + chosen // model.words, [-1]), tf.reshape(chosen % model.words, [-1])
         tokens = tf.gather(tokens, parents) + words[:, None] * tf.one_hot(step, max_steps, dtype=tf.int32)

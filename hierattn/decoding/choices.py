@@ -4,9 +4,9 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Annotated
 
-from hierattn.config.schema import Count, Decoding
-from hierattn.config.validation import Between, Checked, build
-from hierattn.errors import UserError
+from hierattn.config.schema import Decoding
+from hierattn.config.validation import Between, Checked, Count, build
+from hierattn.system.errors import UserError
 
 
 @dataclass(frozen=True)

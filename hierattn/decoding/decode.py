@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from hierattn.data.text.tokens import END, START
 from hierattn.decoding.sampling import Chooser
 from hierattn.models.base import Memory, State, Tensors
 from hierattn.models.flat import FlatCaptioner
 from hierattn.models.rows import Grid, any_rows, gather_rows, scatter_rows
-from hierattn.text.tokens import END, START
 
 
 class Decoded(NamedTuple):

@@ -1,6 +1,4 @@
-"""Regions in, captions and attention out: the one entry that validation, captioning and export share."""
-
-from collections.abc import Sequence
+"""Regions in, captions and attention out: the graph that validation, scoring and the SavedModel run."""
 
 import tensorflow as tf
 
@@ -22,7 +20,6 @@ def describe(
     sample: Sampling | None = None,
     seed: tf.Tensor | None = None,
     count: int = 1,
-    prefix: Sequence[int] = (),
     scored: bool = False,
 ) -> Tensors:
     """`tokens` `[B * count, steps]`, and the model's attention `[B * count, steps, ...]`."""
@@ -33,8 +30,7 @@ def describe(
         choose = sampling.sampler(seed, sample.temperature, sample.top_k, sample.top_p)
     elif (beam := max(settings.beam, count)) > 1:
         memory = model.specialize(memory, 14 * beam)
-        best = beam_search(model, memory, images, beam, settings.max_steps, settings.length_penalty, count, prefix)
+        best = beam_search(model, memory, images, beam, settings.max_steps, settings.length_penalty, count)
         choose = sampling.replay(best)
-    choose = sampling.beginning_with(prefix, choose)
     decoded = decode(model, memory, Grid(images, count), choose, settings.max_steps, scored=scored)
     return {"tokens": decoded.tokens, **decoded.attention}

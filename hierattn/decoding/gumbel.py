@@ -5,11 +5,11 @@ from typing import Any
 
 import tensorflow as tf
 
+from hierattn.data.text.tokens import END, START
 from hierattn.models.base import Memory, State
 from hierattn.models.flat import FlatCaptioner
 from hierattn.models.ops import fold
 from hierattn.models.rows import Grid, any_rows
-from hierattn.text.tokens import END, START
 
 
 def relax(logits: tf.Tensor, seed: tf.Tensor, temperature: float, straight_through: bool) -> tf.Tensor:

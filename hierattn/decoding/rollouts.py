@@ -5,13 +5,13 @@ from typing import Any
 
 import tensorflow as tf
 
+from hierattn.data.text.tokens import END, NULL, START
 from hierattn.decoding.decode import Decoded, pad_steps
 from hierattn.decoding.sampling import draw
 from hierattn.models.base import Memory, State
 from hierattn.models.flat import FlatCaptioner
 from hierattn.models.ops import caption_lengths, fold
 from hierattn.models.rows import Tiles, any_rows, gather_rows
-from hierattn.text.tokens import END, NULL, START
 
 #: Scores completions `[rows, limit]`, given their layout, the caption that each one continues and
 #: how many of its tokens it keeps.

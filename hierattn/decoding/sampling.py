@@ -1,12 +1,12 @@
 """Choosing the next word from its logits."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import tensorflow as tf
 
+from hierattn.data.text.tokens import END
 from hierattn.layers.masking import NEVER
 from hierattn.models.ops import fold
-from hierattn.text.tokens import END
 
 #: From the logits `[rows, V]`, the step and the rows' numbers, to ids `[rows]`.
 Chooser = Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tf.Tensor]
@@ -19,21 +19,6 @@ def greedy(logits: tf.Tensor, step: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
 def replay(tokens: tf.Tensor) -> Chooser:
     """Follows given captions `[rows, T]`, to recover their attention."""
     return lambda logits, step, rows: tf.gather(tokens[:, step], rows)
-
-
-def beginning_with(prefix: Sequence[int], choose: Chooser) -> Chooser:
-    def constrained(logits: tf.Tensor, step: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
-        return choose(force(logits, step, prefix), step, rows)
-
-    return constrained
-
-
-def force(logits: tf.Tensor, step: tf.Tensor, prefix: Sequence[int]) -> tf.Tensor:
-    """Leaves only the prefix's word, for as long as the prefix lasts."""
-    if not prefix:
-        return logits
-    only = tf.one_hot(tf.constant(prefix)[tf.minimum(step, len(prefix) - 1)], logits.shape[1], 0.0, NEVER)
-    return tf.where(step < len(prefix), only, logits)
 
 
 def sampler(

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from hierattn.datasets.boxes import BoxData
-from hierattn.errors import UserError
-from hierattn.images.pixels import load_image
-from hierattn.inference.description import by_word
+from hierattn.data.datasets.boxes import BoxData
+from hierattn.data.images.pixels import load_image
 from hierattn.metrics import grounding
+from hierattn.plots.views import by_word
+from hierattn.system.errors import UserError
 from hierattn.training.evaluation import CaptionedSplit
 
 

@@ -9,15 +9,15 @@ import numpy as np
 import safetensors
 import tensorflow as tf
 
-from hierattn import files
 from hierattn.config.schema import Detector
-from hierattn.console import progress, say
-from hierattn.datasets.boxes import BoxedImage
-from hierattn.errors import UserError
-from hierattn.images.pixels import load_image
+from hierattn.data.datasets.boxes import BoxedImage
+from hierattn.data.images.pixels import load_image
 from hierattn.models.base import Tensors
 from hierattn.models.encoder import resize
 from hierattn.runs.arrays import Arrays, load_arrays, save_arrays
+from hierattn.system import files
+from hierattn.system.console import progress, say
+from hierattn.system.errors import UserError
 
 MAX_BOXES = 100
 #: Images in each file of cached maps.

@@ -11,12 +11,12 @@ from matplotlib.figure import Figure
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from hierattn.console import progress, say
-from hierattn.datasets.boxes import BoxedImage
-from hierattn.errors import UserError
-from hierattn.images.pixels import load_image, shrink
+from hierattn.data.datasets.boxes import BoxedImage
+from hierattn.data.images.pixels import load_image, shrink
 from hierattn.models.base import Tensors
 from hierattn.plots.attention import detections
+from hierattn.system.console import progress, say
+from hierattn.system.errors import UserError
 
 PICTURES = 4
 

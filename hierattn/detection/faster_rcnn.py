@@ -12,13 +12,13 @@ from official.vision.modeling.layers.roi_sampler import ROISampler
 from official.vision.ops import anchor, box_ops
 
 from hierattn.config.schema import Detector
+from hierattn.data.encoders import vgg
+from hierattn.data.encoders.applications import caffe, load_application
 from hierattn.detection.batches import fit
-from hierattn.encoders import vgg
-from hierattn.encoders.applications import caffe, load_application
-from hierattn.errors import UserError
-from hierattn.hub import pretrained_weights
 from hierattn.models.base import Tensors
 from hierattn.models.encoder import standardize
+from hierattn.system.errors import UserError
+from hierattn.system.hub import pretrained_weights
 
 ASPECTS = [0.5, 1.0, 2.0]
 #: The second stage's box targets are scaled by these, as in the original.

@@ -8,9 +8,8 @@ import keras
 import tensorflow as tf
 
 from hierattn.config.schema import DetectorConfig
-from hierattn.console import say
-from hierattn.datasets.boxes import BoxData, read_boxes
-from hierattn.datasets.stored_split import StoredSplit
+from hierattn.data.datasets.boxes import BoxData, read_boxes
+from hierattn.data.datasets.stored_split import StoredSplit
 from hierattn.detection.batches import batches, cached_maps, pictures
 from hierattn.detection.evaluation import evaluate
 from hierattn.detection.faster_rcnn import FasterRcnn
@@ -19,6 +18,7 @@ from hierattn.models import saved_models
 from hierattn.models.base import Tensors
 from hierattn.runs.checkpoints import Checkpoint
 from hierattn.runs.detector import DetectorRun
+from hierattn.system.console import say
 from hierattn.training.board import Board
 from hierattn.training.cluster import Cluster
 from hierattn.training.loop import Loop

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 
-from hierattn.text.lexicon import lowercase_words, plural
+from hierattn.data.text.lexicon import lowercase_words, plural
 
 #: Other words for COCO's classes. Any class is also known by its own name.
 SYNONYMS = {

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from pycocoevalcap.cider.cider import Cider
 
-from hierattn.console import say, table
-from hierattn.errors import UserError
 from hierattn.metrics import bootstrap
 from hierattn.metrics.estimate import FEWEST_IMAGES, too_few
 from hierattn.metrics.evidence import ERROR_TITLES, Evidence
 from hierattn.metrics.scores import TITLES, References, apply_protocol
+from hierattn.system.console import say, table
+from hierattn.system.errors import UserError
 
 
 class Comparison:

@@ -16,7 +16,7 @@ from typing import ParamSpec, TypeVar
 import numpy as np
 import pycocoevalcap.meteor.meteor
 
-from hierattn.console import say
+from hierattn.system.console import say
 
 P = ParamSpec("P")
 T = TypeVar("T")

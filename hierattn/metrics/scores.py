@@ -6,12 +6,12 @@ from pycocoevalcap.bleu.bleu import Bleu
 from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 
-from hierattn.console import listing, table
-from hierattn.errors import UserError
+from hierattn.data.text.ptb import tokenize
+from hierattn.data.text.vocabulary import space_out, split_words
 from hierattn.metrics import meteor as meteor_jar
 from hierattn.metrics.retrieval import self_retrieval
-from hierattn.text.ptb import tokenize
-from hierattn.text.vocabulary import space_out, split_words
+from hierattn.system.console import listing, table
+from hierattn.system.errors import UserError
 
 TITLES = {"bleu_1": "BLEU-1", "bleu_2": "BLEU-2", "bleu_3": "BLEU-3", "bleu_4": "BLEU-4", "meteor": "METEOR",
           "rouge_l": "ROUGE-L", "cider": "CIDEr", "self_retrieval": "Self-retrieval"}  # fmt: skip

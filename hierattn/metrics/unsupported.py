@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from hierattn.text.lexicon import lowercase_words, meanings
+from hierattn.data.text.lexicon import lowercase_words, meanings
 
 #: A reference that leaves out a place or an action seldom contradicts it, so those do not count.
 KINDS = ("colour", "count", "person", "object", "sport")

@@ -9,10 +9,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from hierattn.errors import UserError
+from hierattn.data.text.tokens import END, NULL, START, UNKNOWN
 from hierattn.layers import LinearOutput
 from hierattn.models.weights import seed_by_name
-from hierattn.text.tokens import END, NULL, START, UNKNOWN
+from hierattn.system.errors import UserError
 
 Tensors = dict[str, tf.Tensor]
 #: Any nest of `[B, ...]` tensors.
@@ -71,7 +71,7 @@ class Network(keras.Model):
 
 
 class CaptionModel(Network):
-    """A captioner writes `encode`, `initial_state` and `step`. docs/extending.md has an example."""
+    """A captioner writes `encode`, `initial_state` and `step`. docs/research/extending.md has an example."""
 
     branches: tuple[str, ...] = ("global",)
     #: True if an all-zero region changes nothing.

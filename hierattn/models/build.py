@@ -3,9 +3,14 @@
 import dataclasses
 from typing import Any
 
-from hierattn import extensions, models
-from hierattn.config import schema
-from hierattn.config.trees import is_outside
+from hierattn import models
+from hierattn.config import extensions
+from hierattn.config.models import (
+    DiscriminatorSettings,
+    ModelSettings,
+    OutsideDiscriminatorSettings,
+    OutsideModelSettings,
+)
 from hierattn.models.base import CaptionModel, Dimensions, Discriminator
 from hierattn.models.discriminators.siglip import DistilledSiglipDiscriminator, SiglipDiscriminator
 
@@ -29,24 +34,22 @@ DISCRIMINATORS = {
 }
 
 
-def _build(config: schema.Model | schema.Discriminator, ours: dict[str, Any], base: type, **given: Any) -> Any:
-    if is_outside(config.kind):
+def _build(config: ModelSettings | DiscriminatorSettings, ours: dict[str, Any], base: type, **given: Any) -> Any:
+    if isinstance(config, OutsideModelSettings | OutsideDiscriminatorSettings):
         model = extensions.construct(config.kind, config.code, base, config, **given)
     else:
-        kind = ours[config.kind]
-        model = kind(
-            **{name: getattr(config, name) for name in extensions.settings_of(kind) if name not in given}, **given
-        )
+        known = extensions.settings_of(ours[config.kind])
+        model = ours[config.kind](**{key: x for key, x in vars(config).items() if key in known}, **given)
     model.build()
     return model
 
 
-def build_captioner(config: schema.Model, dimensions: Dimensions, seed: int = 0) -> CaptionModel:
+def build_captioner(config: ModelSettings, dimensions: Dimensions, seed: int = 0) -> CaptionModel:
     return _build(config, CAPTIONERS, CaptionModel, **dataclasses.asdict(dimensions), seed=seed)
 
 
 def build_discriminator(
-    config: schema.Discriminator, dimensions: Dimensions, seed: int = 0, **given: Any
+    config: DiscriminatorSettings, dimensions: Dimensions, seed: int = 0, **given: Any
 ) -> Discriminator:
     """`given` has what SigLIP's discriminators take from the pretrained model."""
     # It takes the next seed, so that it does not start from the captioner's values where names and shapes coincide.

@@ -4,7 +4,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from hierattn.images.resizing import IMAGENET_DEVIATION, IMAGENET_MEAN, Squeeze
+from hierattn.data.images.resizing import IMAGENET_DEVIATION, IMAGENET_MEAN, Squeeze
 from hierattn.models.precision import FLOAT32, Precision
 from hierattn.models.weights import plain_variable
 

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from hierattn.data.text.tokens import NULL
 from hierattn.layers.masking import NEVER
 from hierattn.models.base import CaptionModel, Discriminator, Memory, Scores, State, Tensors
 from hierattn.models.ops import caption_lengths, dropout, sizes, take
 from hierattn.models.rows import Rows
-from hierattn.text.tokens import NULL
 
 
 class TeacherForced(NamedTuple):

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from hierattn.models.ops import sizes, take
 from hierattn.models.precision import FLOAT32, Precision
-from hierattn.runtime import has_gpu
+from hierattn.system.runtime import has_gpu
 
 
 @dataclasses.dataclass

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from hierattn.text.tokens import NULL
+from hierattn.data.text.tokens import NULL
 
 
 def sizes(x: tf.Tensor) -> list[int | tf.Tensor]:

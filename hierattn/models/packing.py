@@ -5,9 +5,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from hierattn.data.text.tokens import START
 from hierattn.models.ops import caption_lengths, sizes, take
 from hierattn.models.rows import Grid, any_rows
-from hierattn.text.tokens import START
 
 
 class Packing:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import tensorflow as tf
 from tensorflow.python.util._pywrap_util_port import IsMklEnabled
 
-from hierattn.engine.processor import has_bfloat16
+from hierattn.system.processor import has_bfloat16
 
 
 @dataclass(frozen=True)

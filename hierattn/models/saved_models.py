@@ -5,8 +5,8 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from hierattn.destinations import EXPORT, replacing_folder
 from hierattn.models.base import Tensors
+from hierattn.system.destinations import EXPORT, replacing_folder
 
 FORMAT_VERSION = 1
 

@@ -8,20 +8,19 @@ import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
-from unittest import mock
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from hierattn.console import say
+from hierattn.data.text.tokens import END, NULL, START
 from hierattn.models.base import CaptionModel, Discriminator, Network, Tensors
 from hierattn.models.flat import FlatCaptioner, FlatDiscriminator
 from hierattn.models.ops import take
 from hierattn.models.rows import Grid
 from hierattn.models.weights import variables
-from hierattn.runtime import exact_products
-from hierattn.text.tokens import END, NULL, START
+from hierattn.system.console import say
+from hierattn.system.runtime import exact_products
 
 #: How far a result may be from the Keras model's, as a share of its norm. Gradients get more room, since rounding
 #: can tip a relu from closed to open.
@@ -108,11 +107,18 @@ def _scaling_for_dropout(flat: FlatCaptioner) -> Iterator[None]:
     def scale(rate: float, x: tf.Tensor, training: bool = False) -> tf.Tensor:
         return x * (1 - rate) if training else x
 
-    layers = [layer for layer in flat.model._flatten_layers() if isinstance(layer, keras.layers.Dropout)]
-    with contextlib.ExitStack() as stack:
-        for layer in layers:
-            stack.enter_context(mock.patch.dict(vars(layer), call=functools.partial(scale, layer.rate)))
-        stack.enter_context(mock.patch.dict(vars(flat), dropout=lambda x, rate, *_: scale(rate, x, training=True)))
+    dropouts = [layer for layer in flat.model._flatten_layers() if isinstance(layer, keras.layers.Dropout)]
+    replaced: list[tuple[dict, str, Any]] = [
+        (vars(layer), "call", functools.partial(scale, layer.rate)) for layer in dropouts
+    ]
+    replaced.append((vars(flat), "dropout", lambda x, rate, *_: scale(rate, x, training=True)))
+    with contextlib.ExitStack() as restoring:
+        for attributes, name, stand_in in replaced:
+            if name in attributes:
+                restoring.callback(attributes.__setitem__, name, attributes[name])
+            else:
+                restoring.callback(attributes.pop, name)
+            attributes[name] = stand_in
         yield
 
 

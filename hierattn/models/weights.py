@@ -14,8 +14,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from hierattn.errors import UserError
 from hierattn.layers.core import Layer
+from hierattn.system.errors import UserError
 
 Arrays = dict[str, np.ndarray]
 

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ft2font import FT2Font
 from matplotlib.text import Text
 
-from hierattn.console import say
+from hierattn.system.console import say
 
 
 @functools.cache

@@ -5,11 +5,11 @@ from typing import Any
 
 import tensorflow as tf
 
+from hierattn.data.text.vocabulary import Vocabulary
 from hierattn.decoding.rollouts import Scorer
 from hierattn.models.base import Tensors
 from hierattn.models.flat import call_per_image
 from hierattn.models.rows import Rows
-from hierattn.text.vocabulary import Vocabulary
 
 
 class Reward:

@@ -6,21 +6,20 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from hierattn import extensions
-from hierattn.config.schema import Phase
+from hierattn.config import extensions
+from hierattn.config.phases import RewardedPhase
 from hierattn.config.trees import is_outside
+from hierattn.data.text.vocabulary import Vocabulary
 from hierattn.decoding.rollouts import Scorer
 from hierattn.models.base import Tensors
 from hierattn.models.flat import FlatDiscriminator
 from hierattn.models.rows import Rows
 from hierattn.rewards.base import Reward
 from hierattn.rewards.cider import CiderReward, DecodedCiderReward
-from hierattn.rewards.constant import ConstantReward
 from hierattn.rewards.contrast import ContrastReward
 from hierattn.rewards.discriminator import DiscriminatorReward
-from hierattn.rewards.length import LengthReward
 from hierattn.rewards.retrieval import RetrievalReward
-from hierattn.text.vocabulary import Vocabulary
+from hierattn.rewards.simple import ConstantReward, LengthReward
 
 
 class WeightedSum(Reward):
@@ -43,7 +42,7 @@ class WeightedSum(Reward):
 
 
 def build_reward(
-    phase: Phase,
+    phase: RewardedPhase,
     discriminator: FlatDiscriminator | None,
     vocabulary: Vocabulary | None,
     references: Sequence[Sequence[str]],

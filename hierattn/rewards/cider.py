@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
+from hierattn.data.text.tokens import END, NULL, UNKNOWN
+from hierattn.data.text.vocabulary import RESERVED, Vocabulary, split_words
 from hierattn.metrics.retrieval import ORDERS, SIGMA
 from hierattn.models.base import Tensors
 from hierattn.models.ops import caption_lengths
 from hierattn.models.rows import Rows
 from hierattn.rewards.base import Reward
-from hierattn.text.tokens import END, NULL, UNKNOWN
-from hierattn.text.vocabulary import RESERVED, Vocabulary, split_words
 
 #: An n-gram's key is a polynomial in this odd number modulo 2**64.
 RADIX = 0x2545F4914F6CDD1D

@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from hierattn.config.schema import SIGLIP_BRANCH
+from hierattn.config.models import SIGLIP_BRANCH
 from hierattn.decoding.rollouts import Scorer
 from hierattn.layers.masking import NEVER
 from hierattn.models.base import Scores, Tensors

@@ -9,12 +9,12 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
+from hierattn.data.text.tokens import NULL
+from hierattn.data.text.vocabulary import Vocabulary
 from hierattn.models.base import Tensors
 from hierattn.models.ops import is_first_of_its_kind
 from hierattn.models.rows import Rows
 from hierattn.rewards.base import Reward
-from hierattn.text.tokens import NULL
-from hierattn.text.vocabulary import Vocabulary
 
 DIMENSIONS, RIDGE, TEMPERATURE = 256, 10.0, 0.05
 #: Only the commonest words count, which bounds the regression's `[words, words]` matrix.

@@ -1,1 +1,1 @@
-"""All that knows a run directory's files and formats. docs/runs.md describes them."""
+"""All that knows a run directory's files and formats. docs/research/runs.md describes them."""

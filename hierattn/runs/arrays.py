@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
-from hierattn import files
-from hierattn.errors import UserError
 from hierattn.runs import migrate
+from hierattn.system import files
+from hierattn.system.errors import UserError
 
 FORMAT_VERSION = 1
 Arrays = dict[str, np.ndarray]

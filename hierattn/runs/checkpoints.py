@@ -10,8 +10,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from hierattn.errors import UserError
 from hierattn.runs.arrays import load_arrays, save_arrays
+from hierattn.system.errors import UserError
 
 #: Saving takes at most about this share of the time, however short the interval asked for.
 SAVING_SHARE = 0.03

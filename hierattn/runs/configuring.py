@@ -4,22 +4,26 @@ import dataclasses
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hierattn import extensions, pretrained
+from hierattn.config import extensions
 from hierattn.config.checks import check, check_detector
-from hierattn.config.loading import Layer, Request, combine, origins
-from hierattn.config.schema import Config, DetectorConfig, Model
-from hierattn.config.trees import Tree, is_outside, section
-from hierattn.config.validation import Location, Outside, build, check_value
-from hierattn.encoders.detector_safety import refuse_unsafe_detector
-from hierattn.encoders.settings import best_precision, settle_encoders
-from hierattn.errors import UserError
+from hierattn.config.encoders import CaptionersEncoder
+from hierattn.config.loading import Request, SettingsLayer, combine, origins
+from hierattn.config.models import ModelSettings
+from hierattn.config.schema import Config, DetectorConfig
+from hierattn.config.summary import refuse_misplaced_settings
+from hierattn.config.trees import Tree, section
+from hierattn.config.validation import Location, build, check_value
+from hierattn.data.encoders.detector_safety import refuse_unsafe_detector
+from hierattn.data.encoders.settings import best_precision, find_pretrained, settle_encoders
+from hierattn.runs.family import family_of
 from hierattn.runs.inheritance import inherited
 from hierattn.runs.run import read_description
+from hierattn.system.errors import UserError
 
 
 class Resolved(NamedTuple):
     config: Config
-    layers: list[Layer]  # Where the settings came from.
+    layers: list[SettingsLayer]  # Where the settings came from.
 
 
 def resolve(request: Request, earlier: Config | None = None) -> Resolved:
@@ -34,25 +38,26 @@ def resolve(request: Request, earlier: Config | None = None) -> Resolved:
     if layer := _from_run_to_start_from(combine(before + after), request.trust_code):
         # It overrides our own experiments, but nothing that the user wrote in theirs or on the command line.
         after.insert(sum(not other.is_users for other in after), layer)
-    layers = [*before, *_from_pretrained_model(combine(before + after)), *after]
+    kind = check_value(str, section(combine(before + after), "model").get("kind", ModelSettings.kind), "model.kind")
+    family = family_of(kind)
+    layers = [*before, SettingsLayer("the pretrained model", family.own_settings()), *after]
     folders = [file.path.parent for file in (*reversed(request.experiment_files), *reversed(request.data_files))]
     config = build(Config, extensions.resolve(combine(layers), [*folders, Path()]))
-    config = with_presets(config)
+    config = with_encoders_preset(family.settle(config, origins(layers)))
     # A refit sees the held-out images, so no validated phase may follow it, whichever file named it first.
-    config = dataclasses.replace(config, phases=dict(sorted(config.phases.items(), key=lambda item: item[1].refit)))
+    config = dataclasses.replace(config, phases=dict(sorted(config.phases.items(), key=lambda item: item[1].is_refit)))
     config = dataclasses.replace(config, data=settle_encoders(config.data, earlier.data if earlier else None))
     config = with_training_precision(config, earlier)
-    if "decoding.max_steps" not in origins(layers) and not config.model.is_pretrained:
-        steps = max(config.decoding.max_steps, config.text.max_words + 10)
-        config = dataclasses.replace(config, decoding=dataclasses.replace(config.decoding, max_steps=steps))
     if request.experiment:
+        refuse_misplaced_settings(config, layers)
         check(config)
+        family.check(config)
     if not request.trust_code:
         refuse_unsafe_detector(config.data)
     return Resolved(config, layers)
 
 
-def _from_run_to_start_from(settings: Tree, trust_code: bool) -> Layer | None:
+def _from_run_to_start_from(settings: Tree, trust_code: bool) -> SettingsLayer | None:
     source = check_value(Location | None, settings.get("start_from"), "start_from")
     if not source:
         return None
@@ -60,19 +65,7 @@ def _from_run_to_start_from(settings: Tree, trust_code: bool) -> Layer | None:
     if not trust_code:
         named_by_user = [kind for kind, _ in extensions.named_in(settings)]
         extensions.refuse_untrusted(source, [x for x in extensions.named_in(taken) if x[0] not in named_by_user])
-    return Layer("the run to start from", taken)
-
-
-def _from_pretrained_model(settings: Tree) -> list[Layer]:
-    """A pretrained captioner brings its own encoder, which takes the place of the data file's, and its own prompt."""
-    model = Model(check_value(str, section(settings, "model").get("kind", Model.kind), "model.kind"))
-    if is_outside(model.kind):
-        check_value(Outside, model.kind, "model.kind")
-    if not model.is_pretrained:
-        return []
-    found = pretrained.find(model.kind)
-    own = {"data": {"global_encoder": {"kind": found.name}}, "model": {"prompt": found.default_prompt}}
-    return [Layer("the pretrained model", own)]
+    return SettingsLayer("the run to start from", taken)
 
 
 def with_training_precision(config: Config, earlier: Config | None) -> Config:
@@ -83,20 +76,18 @@ def with_training_precision(config: Config, earlier: Config | None) -> Config:
     return dataclasses.replace(config, runtime=dataclasses.replace(config.runtime, precision=precision))
 
 
-def with_presets(config: Config) -> Config:
-    """Spells out a family's name as its preset, so that a run keeps its model if the family's default changes."""
-    model, encoder = config.model, config.data.global_encoder
-    if model.is_pretrained:
-        model = dataclasses.replace(model, kind=pretrained.find(model.kind).name)
-    if encoder.belongs_to_captioner:
-        encoder = dataclasses.replace(encoder, kind=pretrained.find(encoder.kind, "data.global_encoder.kind").name)
-    return dataclasses.replace(config, model=model, data=dataclasses.replace(config.data, global_encoder=encoder))
+def with_encoders_preset(config: Config) -> Config:
+    """Spells out a family's name as its preset, so that a run keeps its encoder if the family's default changes."""
+    if not isinstance(encoder := config.data.global_encoder, CaptionersEncoder):
+        return config
+    encoder = dataclasses.replace(encoder, kind=find_pretrained(encoder.kind, "data.global_encoder.kind").name)
+    return dataclasses.replace(config, data=dataclasses.replace(config.data, global_encoder=encoder))
 
 
 def resolve_detector(request: Request) -> DetectorConfig:
     if any("phases" in layer.tree for layer in request.experiment_layers()):
         raise UserError(f"{request.experiment} is a captioning experiment; run it with train")
-    data = Layer("the data file", {"data": combine(request.data_layers())["data"]})
+    data = SettingsLayer("the data file", {"data": combine(request.data_layers())["data"]})
     layers = [*request.default_layers(), data, *request.experiment_layers(), request.command_layer()]
     config = build(DetectorConfig, combine(layers))
     check_detector(config.detector)

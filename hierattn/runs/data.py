@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hierattn.config.schema import Config, Data
-from hierattn.console import listing, say
-from hierattn.datasets.sources import Source, read_given, read_source
-from hierattn.datasets.stored_split import NOTHING_STORED, StoredSplit
-from hierattn.errors import UserError
-from hierattn.records.folder import Records
-from hierattn.records.prepare import Plan, has_ready_records, plan, prepare
+from hierattn.data.datasets.sources import Source, read_given, read_source
+from hierattn.data.datasets.stored_split import NOTHING_STORED, StoredSplit
+from hierattn.data.records.folder import Records
+from hierattn.data.records.prepare import Plan, has_ready_records, plan, prepare
 from hierattn.runs.run import Run
+from hierattn.runs.source import CaptionerSource
+from hierattn.system.console import listing, say
+from hierattn.system.errors import UserError
 
 SPLIT_SETTINGS = ("held_out", "split_seed", "splits", "restval")
 
@@ -65,8 +66,7 @@ def check_data_is_unchanged(run: Run) -> None:
                 f"the images, captions or encoder weights have changed since the run in {run.folder} began; {advice}"
             )
     except UserError:
-        # Today's readers may understand the same files differently, which must not stop an upgraded run.
-        if not (run.upgraded and run.existing_records()):
+        if not (run.config.keep_stored and run.existing_records()):
             raise
         say(f"{run.folder} keeps its own records, though its files now read differently. To train on those, {advice}.")
         return
@@ -98,8 +98,8 @@ def source_to_score_on(data: Data, split: StoredSplit) -> Source:
     return given.with_held_out(data, split)
 
 
-def plan_to_score_on(run: Run, data: Data, split: StoredSplit) -> Plan:
+def plan_to_score_on(run: CaptionerSource, data: Data, split: StoredSplit) -> Plan:
     """Records of `data` through the run's encoders, which hold out nothing that `split` has trained on."""
     if has_ready_records(data):
         return _plan_ready_records(data, split)
-    return plan(data, run.encoders, source_to_score_on(data, split), [run.fingerprint])
+    return plan(data, run.encoders, source_to_score_on(data, split), [run.fingerprint] if isinstance(run, Run) else [])

@@ -5,17 +5,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from hierattn import files
 from hierattn.config.loading import Request
 from hierattn.config.schema import Data, DetectorConfig
 from hierattn.config.validation import build, check_value
-from hierattn.datasets.sources import Source, read_given, read_source
-from hierattn.datasets.stored_split import StoredSplit
-from hierattn.errors import UserError
+from hierattn.data.datasets.sources import Source, read_given, read_source
+from hierattn.data.datasets.stored_split import StoredSplit
 from hierattn.runs import migrate
 from hierattn.runs.configuring import resolve_detector
 from hierattn.runs.directory import SPLIT, RunDirectory
 from hierattn.runs.resuming import settings_to_resume
+from hierattn.system import files
+from hierattn.system.errors import UserError
 
 Normalization = Literal["caffe", "torchvision"]
 #: Settings that leave the weights as they would be.
@@ -65,13 +65,13 @@ class DetectorRun(RunDirectory):
             self.refuse_foreign(self.maps)
             return config
         old = build(DetectorConfig, stored["config"])
-        return settings_to_resume(self.folder, old, config, request, bool(stored.get("upgraded")), FREE)
+        return settings_to_resume(self.folder, old, config, request, FREE)
 
     def source(self, data: Data) -> Source:
         """The data set. A run that has begun keeps its own images and splits."""
         if (stored := self._stored()) is None:
             return read_source(data)
-        if stored.get("upgraded") and not (self.folder / SPLIT).exists():
+        if not (stored.get("stores_split") or (self.folder / SPLIT).exists()):
             return read_given(data).as_stored(migrate.recover_split(data, None))
         return read_given(data).as_stored(StoredSplit.load(self.folder / SPLIT))
 
@@ -87,6 +87,6 @@ class DetectorRun(RunDirectory):
             "categories": categories,
             "fingerprint": fingerprint,
             "normalization": self.normalization(config),
-            "upgraded": bool((self._stored() or {}).get("upgraded")),
+            "stores_split": (self._stored() or {}).get("stores_split", True),
         }
         files.write_json(self._description, {"format_version": migrate.FORMAT_VERSION, **description})

@@ -8,9 +8,9 @@ from typing import Any
 
 import filelock
 
-from hierattn import files
-from hierattn.datasets.stored_split import StoredSplit
-from hierattn.errors import UserError
+from hierattn.data.datasets.stored_split import StoredSplit
+from hierattn.system import files
+from hierattn.system.errors import UserError
 
 VOCABULARY, SPLIT, PHASES, LOCK = "vocabulary.json", "split.json", "phases", ".lock"
 

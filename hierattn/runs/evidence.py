@@ -4,15 +4,15 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from hierattn.config.schema import Data
-from hierattn.console import say
-from hierattn.datasets.boxes import BoxData, box_files, read_boxes
-from hierattn.datasets.sources import read_given
-from hierattn.datasets.stored_split import StoredSplit
-from hierattn.encoders.matcher import Matcher
-from hierattn.errors import UserError
+from hierattn.data.datasets.boxes import BoxData, box_files, read_boxes
+from hierattn.data.datasets.sources import read_given
+from hierattn.data.datasets.stored_split import StoredSplit
+from hierattn.data.encoders.matcher import Matcher
+from hierattn.data.records.prepare import has_ready_records
 from hierattn.metrics.evidence import Evidence, Labels, Pictures
-from hierattn.records.prepare import has_ready_records
 from hierattn.runs.siglip import photographs
+from hierattn.system.console import say
+from hierattn.system.errors import UserError
 
 
 def labels_of(boxes: BoxData, split: str) -> Labels:

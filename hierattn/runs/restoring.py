@@ -2,19 +2,14 @@
 
 import keras
 
-from hierattn import pretrained
-from hierattn.config.schema import Model
-from hierattn.errors import UserError
 from hierattn.models import weights
-from hierattn.models.base import CaptionModel, Dimensions, Discriminator
-from hierattn.models.build import build_captioner, build_discriminator
+from hierattn.models.base import CaptionModel, Discriminator
+from hierattn.models.build import build_discriminator
 from hierattn.runs.arrays import Arrays
 from hierattn.runs.run import Run
 from hierattn.runs.siglip import SiglipData
-
-
-def dimensions(run: Run) -> Dimensions:
-    return Dimensions(len(run.vocabulary), run.widths, run.config.text.unknown)
+from hierattn.runs.source import CaptionerSource
+from hierattn.system.errors import UserError
 
 
 def restore(model: keras.Model, arrays: Arrays, origin: object) -> None:
@@ -24,27 +19,17 @@ def restore(model: keras.Model, arrays: Arrays, origin: object) -> None:
     weights.assign(model, arrays)
 
 
-def new_captioner(run: Run, settings: Model, seed: int = 0, precision: str = "float32") -> CaptionModel:
-    """Builds a captioner for the run's vocabulary and features, with the weights that training starts from."""
-    if not settings.is_pretrained:
-        return build_captioner(settings, dimensions(run), seed)
-    base = pretrained.find(settings.kind)
-    if not base.identity().items() <= run.encoders["global"].items():
-        raise UserError(f"{run.folder} adapts {run.encoders['global']}, and the base model here is {base.identity()}")
-    return base.build_captioner(settings, dimensions(run), seed, precision)
-
-
 def new_discriminator(run: Run, siglip: SiglipData | None, seed: int = 0) -> Discriminator:
     settings = run.config.discriminator
     if siglip is None:
-        return build_discriminator(settings, dimensions(run), seed)
+        return build_discriminator(settings, run.dimensions, seed)
     scale, bias = siglip.matcher.scale_and_bias
     tower = {"read": siglip.matcher.reader(run.vocabulary)} if settings.kind == "siglip" else {}
-    return build_discriminator(settings, dimensions(run), seed, scale=scale, bias=bias, **tower)
+    return build_discriminator(settings, run.dimensions, seed, scale=scale, bias=bias, **tower)
 
 
-def load_captioner(run: Run, phase: str | None = None) -> CaptionModel:
-    arrays = run.weights("captioner", phase)
-    model = new_captioner(run, run.config.model)
-    restore(model, arrays, run.folder)
+def load_captioner(source: CaptionerSource, phase: str | None = None) -> CaptionModel:
+    arrays = source.weights("captioner", phase)
+    model = source.family.build(source, source.config.model, 0, "float32")
+    restore(model, arrays, source.folder)
     return model

@@ -7,22 +7,25 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from hierattn.config.loading import Layer, Request, origins
+from hierattn.config.loading import Request, SettingsLayer, origins
+from hierattn.config.models import AdapterSettings
 from hierattn.config.schema import Config, DetectorConfig
 from hierattn.config.trees import differences, matches, merge, nested, values_of
 from hierattn.config.validation import build
-from hierattn.console import say
-from hierattn.encoders.detector_safety import refuse_unsafe_detector
-from hierattn.errors import UserError
+from hierattn.data.encoders.detector_safety import refuse_unsafe_detector
 from hierattn.runs.configuring import Resolved, resolve, with_training_precision
 from hierattn.runs.directory import RunDirectory
 from hierattn.runs.run import Run, is_run
+from hierattn.system.console import say
+from hierattn.system.errors import UserError
 
 T = TypeVar("T", Config, DetectorConfig)
 #: The settings that may change when a run is resumed. The data may move, as long as its content stays the same.
 FREE = ("runtime.", "evaluation.test", "evaluation.meteor", "evaluation.default_phase", "data.root", "data.records",
         "data.captions", "data.*_column", "data.splits",
         "data.*_encoder.weights", "data.*_encoder.features", "*code.digest", "*code.folder")  # fmt: skip
+#: Under `keep_stored`, these are not worth a word.
+KEPT = ("keep_stored", "decoding.tidy")
 #: The settings that say which experiment a run is, whatever its sizes and schedule.
 METHOD = ("seed", "start_from", "data.name", "model.kind", "model.output", "model.shuffle_objects",
           "discriminator.kind", "phases.*.objective", "phases.*.reward", "phases.*.baseline", "phases.*.cider_weight",
@@ -36,7 +39,7 @@ def settings_for(request: Request, folder: Path | None = None, reuse: Sequence[P
         return resolve(request, Run.read(reuse[0]).config if reuse else None)
     run = Run.read(folder)
     asked = resolve(request, run.config)
-    config = settings_to_resume(folder, run.config, asked.config, request, run.upgraded, FREE)
+    config = settings_to_resume(folder, run.config, asked.config, request, FREE)
     return asked if config == asked.config else _as_stored(config, request)
 
 
@@ -53,17 +56,17 @@ def stored_settings(folder: Path, request: Request) -> Resolved:
 
 
 def _as_stored(config: Config, request: Request) -> Resolved:
-    return Resolved(config, [Layer("run.json", dataclasses.asdict(config)), request.command_layer()])
+    return Resolved(config, [SettingsLayer("run.json", dataclasses.asdict(config)), request.command_layer()])
 
 
-def settings_to_resume(folder: Path, stored: T, asked: T, request: Request, upgraded: bool, free: Sequence[str]) -> T:
+def settings_to_resume(folder: Path, stored: T, asked: T, request: Request, free: Sequence[str]) -> T:
     """The stored settings, with those that are free to change taken from the command.
 
-    The command that began an upgraded run may give other sizes today, since the defaults and our own files have
-    changed. So for such a run, only the method and what is typed on the command line must agree.
+    With `keep_stored`, the experiment's files may give other sizes than the run has. Only the method and what is typed
+    on the command line must then agree.
     """
-    changes = differences(stored, asked, free)
-    if not upgraded:
+    changes = differences(stored, asked, [*free, *KEPT] if stored.keep_stored else free)
+    if not stored.keep_stored:
         _refuse_changes(folder, changes)
         return asked
     typed = origins([request.command_layer()])
@@ -71,9 +74,9 @@ def settings_to_resume(folder: Path, stored: T, asked: T, request: Request, upgr
     is_typed = {key: re.sub(r"[._]code\.settings\.", ".", key) in typed for key in changes}
     method = {key for key in changes if matches(key, METHOD)}
     if isinstance(stored, Config) and isinstance(asked, Config):
-        # A family's name may stand for another preset today, and an experiment may have gained a refit.
-        method -= {"model.kind"} if stored.model.is_pretrained and asked.model.is_pretrained else set()
-        refits = [f"phases.{name}." for name, phase in asked.phases.items() if phase.refit]
+        # A family's name may have come to stand for another preset, and an experiment may have gained a refit.
+        method -= {"model.kind"} if type(stored.model) is type(asked.model) is AdapterSettings else set()
+        refits = [f"phases.{name}." for name, phase in asked.phases.items() if phase.is_refit]
         method = {key for key in method if not matches(key, refits)}
     _refuse_changes(folder, {key: text for key, text in changes.items() if is_typed[key] or key in method})
     if changes:

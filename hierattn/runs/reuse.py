@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from hierattn import files
 from hierattn.config.schema import Config
 from hierattn.config.trees import matches, values_of
+from hierattn.system import files
 
 
 def deciding_settings(config: Config, phase: str) -> dict[str, Any]:
@@ -16,7 +16,9 @@ def deciding_settings(config: Config, phase: str) -> dict[str, Any]:
     if any(config.phases[name].uses_discriminator for name in names):
         deciding.append("discriminator.")
     values = {
-        key: x for key, x in values_of(config).items() if matches(key, deciding) and not key.endswith("code.folder")
+        key: x
+        for key, x in values_of(config).items()
+        if matches(key, deciding) and not key.endswith(("code.folder", ".tidy"))
     }
     return values | {"phases": names}
 

@@ -11,21 +11,21 @@ from typing import Any
 
 import pydantic
 
-from hierattn import extensions, files, pretrained
-from hierattn.config.schema import Config, Count, Decoding, Positive
-from hierattn.config.validation import build, check_value
-from hierattn.datasets.stored_split import NOTHING_STORED, StoredSplit
-from hierattn.encoders.detector_safety import refuse_unsafe_detector
-from hierattn.errors import UserError
+from hierattn.config import extensions
+from hierattn.config.schema import Config, Decoding
+from hierattn.config.validation import Count, Positive, build, check_value
+from hierattn.data.datasets.stored_split import NOTHING_STORED, StoredSplit
+from hierattn.data.encoders.detector_safety import refuse_unsafe_detector
+from hierattn.data.records.folder import MANIFEST, Records
 from hierattn.metrics.confidence import USUAL_HALFWAY
-from hierattn.records.folder import MANIFEST, Records
 from hierattn.runs import migrate
 from hierattn.runs.arrays import Arrays, load_arrays, save_arrays
 from hierattn.runs.directory import PHASES, SPLIT, VOCABULARY, RunDirectory
-from hierattn.runs.neighbours import Neighbours
+from hierattn.runs.family import family_of
 from hierattn.runs.reuse import deciding_settings
-from hierattn.text.subwords import SubwordVocabulary
-from hierattn.text.vocabulary import Vocabulary
+from hierattn.runs.source import CaptionerSource
+from hierattn.system import files
+from hierattn.system.errors import UserError
 
 DESCRIPTION, RESULT, NEIGHBOURS = "run.json", "result.json", "neighbours.safetensors"
 TEST_REPORT, TEST_CAPTIONS = "test.json", "test_captions.json"
@@ -36,7 +36,7 @@ UNTRAINED = "0.untrained"
 #: The name of the validation figure that calibrates the confidence.
 HALFWAY = "halfway_surprisal"
 #: The fields of a `Run` that its description holds as they are.
-STORED = ("encoders", "widths", "records", "fingerprint", "upgraded")
+STORED = ("encoders", "widths", "records", "fingerprint", "stores_split")
 
 
 def is_run(folder: Path) -> bool:
@@ -51,7 +51,7 @@ class RunDescription(pydantic.BaseModel):
     widths: dict[str, Count]
     records: str | None
     fingerprint: str | None
-    upgraded: bool = False
+    stores_split: bool
 
 
 def read_description(folder: Path) -> dict[str, Any]:
@@ -76,35 +76,15 @@ def read_description(folder: Path) -> dict[str, Any]:
     return stored
 
 
-def build_vocabulary(config: Config, records: Records, base: Vocabulary | None = None) -> Vocabulary:
-    """Builds the vocabulary of the records' training captions. The words of `base` keep their ids."""
-    captions = [caption for captions in records.captions["train"].values() for caption in captions]
-    if config.model.is_pretrained:
-        return SubwordVocabulary(pretrained.find(config.model.kind).tokenizer, config.text).fitted_to(captions)
-    return Vocabulary.build(captions, config.text, base)
-
-
-def _read_vocabulary(path: Path, config: Config) -> Vocabulary:
-    if config.model.is_pretrained:
-        tokenizer = pretrained.find(config.model.kind).tokenizer
-        return SubwordVocabulary(tokenizer, config.text, SubwordVocabulary.stored_limit(path))
-    return Vocabulary.load(path, config.text)
-
-
 def has_begun(folder: Path, phase: str) -> bool:
     return (folder / PHASES / phase).exists()
 
 
 @dataclass(frozen=True)
-class Run(RunDirectory):
-    config: Config
-    vocabulary: Vocabulary
-    encoders: dict[str, dict[str, Any]]  # Each branch's identity, as in the records.
-    widths: dict[str, int]
+class Run(CaptionerSource, RunDirectory):
     records: str | None = None  # The folder of the records that it trains on.
     fingerprint: str | None = None  # The digest of those records.
-    upgraded: bool = False  # True if an earlier release began it.
-    has_other_prompt: bool = False  # True if the user has replaced its prompt for this command.
+    stores_split: bool = True  # Otherwise its split is recovered from its records.
 
     @classmethod
     def open(cls, folder: str | Path, trust_code: bool = False) -> "Run":
@@ -122,9 +102,8 @@ class Run(RunDirectory):
         """Opens a run only to read its files."""
         stored = read_description(folder)
         config = build(Config, stored["config"])
-        return cls(
-            folder, config, _read_vocabulary(folder / VOCABULARY, config), **{key: stored[key] for key in STORED}
-        )
+        vocabulary = family_of(config.model.kind).read_vocabulary(folder / VOCABULARY, config)
+        return cls(folder, config, vocabulary, **{key: stored[key] for key in STORED})
 
     def save(self) -> None:
         self.vocabulary.save(self.folder / VOCABULARY)
@@ -143,24 +122,14 @@ class Run(RunDirectory):
 
     @functools.cached_property
     def split(self) -> StoredSplit:
-        """Which split each of its images is in."""
         if self.records is None:
             return NOTHING_STORED
-        if (self.folder / SPLIT).exists() or not self.upgraded:
+        if (self.folder / SPLIT).exists() or self.stores_split:
             return StoredSplit.load(self.folder / SPLIT)
         test_count = next(
             (len(self.test_captions(name)) for name in self.config.phases if self.test_report(name)), None
         )
         return migrate.recover_split(self.config.data, self.existing_records(), test_count)
-
-    @property
-    def export(self) -> Path:
-        return self.folder / "export"
-
-    @property
-    def is_adapted(self) -> bool:
-        """True if it holds only adapters. A SavedModel must hold the base model too, so only `export` writes one."""
-        return self.config.model.is_pretrained
 
     @property
     def decoding(self) -> Decoding:
@@ -172,8 +141,8 @@ class Run(RunDirectory):
 
     @property
     def scored_phases(self) -> list[str]:
-        phases = self.config.phases
-        return [name for name in phases if phases[name].is_validated and self.config.evaluation.test]
+        phases = self.config.phases.items() if self.config.evaluation.test else ()
+        return [name for name, phase in phases if phase.trains_captioner and not phase.is_refit]
 
     @property
     def is_finished(self) -> bool:
@@ -181,14 +150,8 @@ class Run(RunDirectory):
             return False
         for phase in self.has_weights("captioner"):
             self.weights("captioner", phase)  # This names a file that is lost or damaged.
-        return (self.is_adapted or self.saved_model.exists()) and set(self.scored_phases) <= set(metrics)
-
-    def captions_file(self, name: str) -> Path:
-        """The file to which `evaluate` writes its captions."""
-        path = self.folder / "results" / f"{name}.json"
-        if not path.parent.resolve().is_relative_to(self.folder.resolve()):
-            raise UserError(f"{path.parent} is a link that leads out of the run; choose a place with --out")
-        return path
+        is_exported = self.saved_model.exists() or not self.family.is_exported_by_training
+        return is_exported and set(self.scored_phases) <= set(metrics)
 
     def measurement(self, name: str, measure: Callable[[], Arrays]) -> Arrays:
         """Calls `measure` the first time, and from then on reads its result from the run."""
@@ -197,17 +160,17 @@ class Run(RunDirectory):
             save_arrays(path, measure())
         return load_arrays(path)[0]
 
-    def _phase_file(self, phase: str, name: str) -> Path:
+    def phase_file(self, phase: str, name: str) -> Path:
         return self.folder / PHASES / phase / name
 
     def checkpoint(self, phase: str) -> Path:
-        return self._phase_file(phase, "checkpoint.safetensors")
+        return self.phase_file(phase, "checkpoint.safetensors")
 
     def is_done(self, phase: str) -> bool:
-        return self._phase_file(phase, RESULT).exists()
+        return self.phase_file(phase, RESULT).exists()
 
     def result(self, phase: str) -> dict[str, Any]:
-        path = self._phase_file(phase, RESULT)
+        path = self.phase_file(phase, RESULT)
         result = files.read_versioned(path, PHASE_FORMAT_VERSION)
         best = result.get("best")
         if best is not None and not (isinstance(best, dict) and isinstance(best.get("cider"), int | float)):
@@ -216,31 +179,31 @@ class Run(RunDirectory):
 
     def finish_phase(self, phase: str, result: dict[str, Any]) -> None:
         header = {"format_version": PHASE_FORMAT_VERSION, "settings": deciding_settings(self.config, phase)}
-        files.write_json(self._phase_file(phase, RESULT), header | result, None)
+        files.write_json(self.phase_file(phase, RESULT), header | result, None)
         self.checkpoint(phase).unlink(missing_ok=True)
 
     def copy_phase(self, phase: str, source: "Run") -> None:
-        found = source._phase_file(phase, RESULT).parent.glob("[!.]*")
+        found = source.phase_file(phase, RESULT).parent.glob("[!.]*")
         if source.config.rerank != self.config.rerank:  # The weights are the same, but the captions are not.
             found = (path for path in found if path.name not in (NEIGHBOURS, TEST_REPORT, TEST_CAPTIONS))
         # The result marks the phase as done, so it goes last.
         for path in sorted(found, key=lambda path: path.name == RESULT):
-            with files.replacing(self._phase_file(phase, path.name)) as scratch:
+            with files.replacing(self.phase_file(phase, path.name)) as scratch:
                 shutil.copyfile(path, scratch)
 
     def test_report(self, phase: str) -> dict[str, Any] | None:
-        path = self._phase_file(phase, TEST_REPORT)
+        path = self.phase_file(phase, TEST_REPORT)
         return files.read_json(path) if path.exists() else None
 
     def test_captions(self, phase: str) -> list[dict[str, Any]]:
-        return files.read_json(self._phase_file(phase, TEST_CAPTIONS))
+        return files.read_json(self.phase_file(phase, TEST_CAPTIONS))
 
     def save_test(self, phase: str, captions: list[dict[str, Any]], report: dict[str, Any]) -> None:
-        files.write_json(self._phase_file(phase, TEST_CAPTIONS), captions)
-        files.write_json(self._phase_file(phase, TEST_REPORT), {"format_version": PHASE_FORMAT_VERSION, **report})
+        files.write_json(self.phase_file(phase, TEST_CAPTIONS), captions)
+        files.write_json(self.phase_file(phase, TEST_REPORT), {"format_version": PHASE_FORMAT_VERSION, **report})
 
     def save_weights(self, phase: str, network: str, arrays: Arrays) -> None:
-        save_arrays(self._phase_file(phase, f"{network}.safetensors"), arrays, self._run_id())
+        save_arrays(self.phase_file(phase, f"{network}.safetensors"), arrays, self._run_id())
 
     def has_weights(self, network: str) -> list[str]:
         """The phases that have saved the "captioner" or the "discriminator", in order."""
@@ -248,17 +211,17 @@ class Run(RunDirectory):
         for name, phase in self.config.phases.items():
             # A finished phase counts even if its file is lost, so that reading it gives an error that names the file.
             is_expected = network == "captioner" and phase.trains_captioner and self.is_done(name)
-            if is_expected or self._phase_file(name, f"{network}.safetensors").exists():
+            if is_expected or self.phase_file(name, f"{network}.safetensors").exists():
                 found.append(name)
         return found
 
     @property
     def validated_phases(self) -> list[str]:
-        return [name for name in self.has_weights("captioner") if not self.config.phases[name].refit]
+        return [name for name in self.has_weights("captioner") if not self.config.phases[name].is_refit]
 
     def seen_splits(self, phase: str | None) -> list[str]:
         """The held-out splits that a refit has been trained on."""
-        is_refit = phase in self.config.phases and self.config.phases[str(phase)].refit
+        is_refit = phase in self.config.phases and self.config.phases[str(phase)].is_refit
         return list(self.split.drawn) if is_refit else []
 
     @property
@@ -283,26 +246,10 @@ class Run(RunDirectory):
     @property
     def final_phase(self) -> str | None:
         """The phase that captions new photographs. It is a refit if there is one, and else None for the default."""
-        refits = [name for name, phase in self.config.phases.items() if phase.refit and self.is_done(name)]
+        refits = [name for name, phase in self.config.phases.items() if phase.is_refit and self.is_done(name)]
         return refits[-1] if refits else None
 
-    def has_neighbours(self, phase: str | None = None) -> bool:
-        if not self.config.uses_neighbours:
-            return False
-        phase = phase or self.default_phase
-        return self.is_done(phase) and self._phase_file(phase, NEIGHBOURS).exists()
-
-    def neighbours(self, phase: str | None = None) -> Neighbours | None:
-        """The captioned photographs that the phase copies from or reranks by, if it has any."""
-        if not self.has_neighbours(phase):
-            return None
-        return Neighbours.load(self._phase_file(phase or self.default_phase, NEIGHBOURS))
-
-    def save_neighbours(self, phase: str, neighbours: Neighbours) -> None:
-        neighbours.save(self._phase_file(phase, NEIGHBOURS))
-
     def halfway_surprisal(self, phase: str | None = None) -> float:
-        """The surprisal at which half of that phase's captions have an error, as far as validation could tell."""
         if phase in (None, self.final_phase) and self.has_weights("captioner"):
             phase = self.default_phase
         best = self.result(phase).get("best") if phase and self.is_done(phase) else None
@@ -314,7 +261,7 @@ class Run(RunDirectory):
         if phase not in phases:
             found = f"only for {', '.join(phases)}" if phases else "or any other yet"
             raise UserError(f"{self.folder} has no {network} weights for the phase {phase}, {found}")
-        arrays, run_id = load_arrays(self._phase_file(phase, f"{network}.safetensors"))
+        arrays, run_id = load_arrays(self.phase_file(phase, f"{network}.safetensors"))
         if run_id != self._run_id():
             raise UserError(
                 f"the weights in {self.folder} were trained with another vocabulary or encoder than it now holds"

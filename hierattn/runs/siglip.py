@@ -6,15 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from hierattn.config.schema import SIGLIP_BRANCH, Data
-from hierattn.console import say
-from hierattn.datasets.sources import read_given
-from hierattn.datasets.stored_split import StoredSplit
-from hierattn.encoders.matcher import Matcher, grid_has_vector, vector_in_grid
-from hierattn.errors import UserError
-from hierattn.records.batches import in_order, report_damaged_shards
-from hierattn.records.folder import Records
-from hierattn.records.prepare import has_ready_records
+from hierattn.config.models import SIGLIP_BRANCH
+from hierattn.config.schema import Data
+from hierattn.data.datasets.sources import read_given
+from hierattn.data.datasets.stored_split import StoredSplit
+from hierattn.data.encoders.matcher import Matcher
+from hierattn.data.records.folder import Records
+from hierattn.data.records.prepare import has_ready_records
+from hierattn.system.errors import UserError
 
 
 @dataclass(frozen=True)
@@ -41,26 +40,3 @@ def join_siglip_vectors(
     vectors = matcher.image_vectors(photographs(data, split, images))
     records.join(SIGLIP_BRANCH, images, vectors[:, None])
     return SiglipData(matcher, vectors[: len(records.captions["train"])])
-
-
-def _join_from_grids(records: Records, splits: Sequence[str]) -> None:
-    images, vectors = [], []
-    with report_damaged_shards(records):
-        for split in splits:
-            for batch in in_order(records, split, ["global"], 64) if records.captions[split] else ():
-                images += [image.decode() for image in batch["id"].numpy()]
-                vectors.append(vector_in_grid(batch["global"].numpy()))
-    records.join(SIGLIP_BRANCH, images, np.concatenate(vectors)[:, None])
-
-
-def join_for_neighbours(records: Records, data: Data, split: StoredSplit, splits: Sequence[str]) -> bool:
-    """Without the photographs or SigLIP's weights there is no copying or reranking, and the model still works."""
-    if grid_has_vector(data.global_encoder) and not has_ready_records(data):
-        _join_from_grids(records, splits)
-        return True
-    try:
-        join_siglip_vectors(records, data, split, splits)
-    except UserError as error:
-        say(f"The model works alone, without similar photographs: {error}.")
-        return False
-    return True

@@ -5,24 +5,26 @@ from pathlib import Path
 
 import keras
 
-from hierattn.captions.split_names import SPLITS
 from hierattn.config.checks import check_branches
 from hierattn.config.schema import Config
 from hierattn.config.trees import differences
-from hierattn.console import say
-from hierattn.encoders.identity import describe_encoders, same_encoders
-from hierattn.errors import UserError
+from hierattn.data.datasets.split_names import SPLITS
+from hierattn.data.encoders.identity import describe_encoders, same_encoders
+from hierattn.data.records.folder import Records
 from hierattn.models import weights
-from hierattn.records.folder import Records
 from hierattn.runs.arrays import Arrays
+from hierattn.runs.family import family_of
 from hierattn.runs.inheritance import ADJUSTABLE
 from hierattn.runs.reuse import deciding_settings
-from hierattn.runs.run import Run, build_vocabulary
+from hierattn.runs.run import Run
+from hierattn.runs.source import CaptionerSource
+from hierattn.system.console import say
+from hierattn.system.errors import UserError
 
 
 def has_same_discriminator(source: Run, config: Config) -> bool:
     theirs, ours = source.config.discriminator, config.discriminator
-    is_alike = all(getattr(theirs, key) == getattr(ours, key) for key in ("kind", "units", "center"))
+    is_alike = all(getattr(theirs, key, None) == getattr(ours, key, None) for key in ("kind", "units", "center"))
     return bool(source.has_weights("discriminator")) and is_alike
 
 
@@ -42,13 +44,14 @@ def new_run(folder: Path, config: Config, records: Records) -> Run:
         if (source.config.text.unknown, source.config.text.cleaning) != (config.text.unknown, config.text.cleaning):
             raise UserError(f"text.unknown and text.cleaning must stay as they are in {source.folder}")
         source.weights("captioner")  # Damaged weights are named before anything is written.
-    vocabulary = build_vocabulary(config, records, source.vocabulary if source else None)
+    captions = [caption for captions in records.captions["train"].values() for caption in captions]
+    vocabulary = family_of(config.model.kind).build_vocabulary(captions, config, source.vocabulary if source else None)
     encoders = {branch: records.encoders[branch] for branch in config.model.branches}
     widths = {branch: records.shapes[branch][1] for branch in branches}
     return Run(folder, config, vocabulary, encoders, widths, str(records.folder), records.fingerprint)
 
 
-def check_encoders(run: Run, records: Records) -> None:
+def check_encoders(run: CaptionerSource, records: Records) -> None:
     for branch, identity in run.encoders.items():
         # A checkpoint of the authors' code does not say what made its features, only how wide they are.
         theirs = {name: x for name, x in records.encoders.items() if name == branch}
@@ -80,7 +83,8 @@ def _has_same_phase(other: Run, run: Run, phase: str) -> bool:
     if other.config.neighbours != run.config.neighbours:  # Copying is weighed as the phase ends.
         return False
     # Some settings may change when a run is resumed, so those that the phase was trained with come first.
-    theirs = deciding_settings(other.config, phase) | other.result(phase).get("settings", {})
+    trained_with = other.result(phase).get("settings", {})
+    theirs = {key: trained_with.get(key, value) for key, value in deciding_settings(other.config, phase).items()}
     return theirs == deciding_settings(run.config, phase)
 
 

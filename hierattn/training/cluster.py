@@ -9,7 +9,7 @@ from typing import TypeVar
 import tensorflow as tf
 
 from hierattn.config.schema import Config
-from hierattn.errors import UserError
+from hierattn.system.errors import UserError
 
 T = TypeVar("T")
 

@@ -2,23 +2,23 @@
 
 from dataclasses import dataclass, field
 
-from hierattn.console import progress
-from hierattn.inference.scoring import AnyDecoder
+from hierattn.data.records.batches import in_order, report_damaged_shards
+from hierattn.data.records.folder import Records
+from hierattn.data.text.tokens import END
 from hierattn.metrics.confidence import surprisal
 from hierattn.metrics.language import language_statistics
 from hierattn.metrics.scores import Scores, apply_protocol, score
-from hierattn.records.batches import in_order, report_damaged_shards
-from hierattn.records.folder import Records
 from hierattn.runs.arrays import Arrays
-from hierattn.runs.run import Run
-from hierattn.text.tokens import END
+from hierattn.runs.decoder import BatchDecoder
+from hierattn.runs.source import CaptionerSource
+from hierattn.system.console import progress
 
 
 @dataclass(frozen=True)
 class CaptionedSplit:
     """One split's generated captions, by image id."""
 
-    run: Run
+    run: CaptionerSource
     records: Records
     split: str
     tokens: dict[str, list[int]]
@@ -54,15 +54,15 @@ class CaptionedSplit:
         return language_statistics(words, known, training)
 
 
-def training_captions(run: Run, records: Records) -> set[tuple[str, ...]]:
+def training_captions(run: CaptionerSource, records: Records) -> set[tuple[str, ...]]:
     """The training captions as the model saw them, without their rare words."""
     encoded = (run.vocabulary.encode(text) for texts in records.captions["train"].values() for text in texts)
     return {tuple(run.vocabulary.spell(ids)) for ids in encoded if ids}
 
 
 def caption_split(
-    run: Run,
-    decoder: AnyDecoder,
+    run: CaptionerSource,
+    decoder: BatchDecoder,
     records: Records,
     split: str,
     seed: int = 0,

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from hierattn.console import progress as progress_bar
-from hierattn.console import say
-from hierattn.errors import Stopped, UserError
 from hierattn.models.base import Tensors
 from hierattn.runs.checkpoints import Checkpoint, Progress
+from hierattn.system.console import progress as progress_bar
+from hierattn.system.console import say
+from hierattn.system.errors import Stopped, UserError
 from hierattn.training.board import Board
 from hierattn.training.cluster import Cluster
 from hierattn.training.schedule import is_validation_due
@@ -49,7 +49,7 @@ class Loop:
         """Trains from the last checkpoint to the end. Only the chief validates and writes."""
         cluster = self.cluster
         self.progress = self.checkpoint.restore()
-        if self.progress.step > self.steps:  # An upgraded run may count its epochs differently now.
+        if self.progress.step > self.steps:  # One more step ends the phase with a validation.
             self.steps = self.progress.step + 1
         cluster.wait()
         if self.progress.step:

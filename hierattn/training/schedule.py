@@ -1,6 +1,6 @@
 """What a step's number decides. Steps count from 1."""
 
-from hierattn.config.schema import Phase
+from hierattn.config.phases import ScheduledPhase
 
 #: The share of a `triangle` schedule in which the rate rises.
 WARM_UP = 0.25
@@ -12,7 +12,7 @@ def inverse_time(rate: float, step: int) -> float:
     return rate * HALVING_STEPS / (HALVING_STEPS + step - 1)
 
 
-def learning_rate(phase: Phase, step: int, steps: int, per_epoch: float) -> float:
+def learning_rate(phase: ScheduledPhase, step: int, steps: int, per_epoch: float) -> float:
     rate = phase.learning_rate * phase.decay ** ((step - 1) // (phase.decay_epochs * per_epoch))
     if phase.schedule == "triangle":
         done = (step - 0.5) / steps

@@ -4,15 +4,15 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from hierattn.errors import UserError
+from hierattn.data.records.batches import Batch
+from hierattn.data.text.tokens import NULL
 from hierattn.models.base import Tensors
 from hierattn.models.fused_ops import tracing_options
 from hierattn.models.ops import fold
 from hierattn.models.precision import Precision
 from hierattn.models.randomness import random_states, reseed
-from hierattn.records.batches import Batch
-from hierattn.runtime import has_xla
-from hierattn.text.tokens import NULL
+from hierattn.system.errors import UserError
+from hierattn.system.runtime import has_xla
 from hierattn.training.adam import Adam
 from hierattn.training.objectives.base import Setup, gradients
 from hierattn.training.objectives.build import build_objective

@@ -1,6 +1,5 @@
 """What is measured and drawn on the validation split while a run trains."""
 
-import dataclasses
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -8,26 +7,22 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import tensorflow as tf
 
-from hierattn.config.schema import SIGLIP_BRANCH, Phase
-from hierattn.console import say
-from hierattn.encoders.matcher import Matcher
-from hierattn.images.pixels import from_thumbnail
-from hierattn.inference.decoder import Decoder
-from hierattn.inference.description import by_word
-from hierattn.inference.networks import CaptionNetworks
-from hierattn.inference.scoring import AnyDecoder, SearchDecoder
-from hierattn.inference.style import choose_style
-from hierattn.inference.writer import Writer
+from hierattn.config.models import SIGLIP_BRANCH
+from hierattn.config.phases import MlePhase
+from hierattn.data.encoders.matcher import Matcher
+from hierattn.data.images.pixels import from_thumbnail
+from hierattn.data.records.batches import CaptionedImages, in_order, regions_of
+from hierattn.data.records.folder import Records
 from hierattn.metrics.confidence import calibrate
 from hierattn.metrics.scores import TOO_LONG, are_long
 from hierattn.metrics.siglip import finds_own_image
 from hierattn.models.flat import FlatCaptioner, FlatDiscriminator
 from hierattn.models.rows import Grid
 from hierattn.plots.attention import attention_figures, co_attention
-from hierattn.plots.views import grid_side, grid_view
-from hierattn.records.batches import CaptionedImages, in_order, regions_of
-from hierattn.records.folder import Records
+from hierattn.plots.views import by_word, grid_side, grid_view
+from hierattn.runs.decoder import BatchDecoder
 from hierattn.runs.run import HALFWAY, Run
+from hierattn.system.console import say
 from hierattn.training.board import Board
 from hierattn.training.evaluation import CaptionedSplit, caption_split, training_captions
 from hierattn.training.objectives.base import Objective, Setup, real_captions
@@ -46,24 +41,9 @@ class Validation:
         self.branches = run.config.branches
 
     @functools.cached_property
-    def networks(self) -> CaptionNetworks:
-        return CaptionNetworks.of_model(self.run, self.captioner.model)
-
-    @functools.cached_property
-    def decoder(self) -> AnyDecoder:
+    def decoder(self) -> BatchDecoder:
         """The model alone, with its weights as they are."""
-        if self.run.is_adapted:
-            return SearchDecoder(Writer([self.networks]), choose_style(self.run, beam=self.run.decoding.beam))
-        return Decoder(self.run, self.captioner.model, self.run.decoding)
-
-    def decoder_as_in(self, run: Run, phase: str | None = None) -> AnyDecoder:
-        """The same model, which copies or reranks as the phase of that run does."""
-        neighbours = run.neighbours(phase) if SIGLIP_BRANCH in self.records.joined else None
-        if not (neighbours or run.config.rerank):
-            return self.decoder
-        config = dataclasses.replace(self.run.config, rerank=run.config.rerank)
-        style = choose_style(dataclasses.replace(self.run, config=config))
-        return SearchDecoder(Writer([self.networks], neighbours), style)
+        return self.run.family.validation_decoder(self.run, self.captioner.model)
 
     @functools.cached_property
     def training_captions(self) -> set[tuple[str, ...]]:
@@ -98,8 +78,7 @@ class Validation:
     def _means(self, objective: Objective, branches: Sequence[str], seeded: bool) -> Callable[[], dict[str, float]]:
         """An objective's metrics on one caption of each image, always with the same random numbers."""
         images = CaptionedImages(self.records, "val", self.run.vocabulary, evenly=True)
-        # A pretrained vocabulary is large, and its logits take much memory.
-        most = 4 if self.run.is_adapted else self.run.config.evaluation.batch_size
+        most = self.run.family.largest_loss_batch or self.run.config.evaluation.batch_size
         size = max(2, min(most, images.images))
         batches = images.batches(branches, size, 1, 0).take(math.ceil(images.images / size))
         loss = tf.function(
@@ -114,7 +93,7 @@ class Validation:
 
     @functools.cached_property
     def _setup(self) -> Setup:
-        return Setup(self.run.config, Phase(), self.captioner, self.discriminator, self.run.vocabulary)
+        return Setup(self.run.config, MlePhase(), self.captioner, self.discriminator, self.run.vocabulary)
 
     @functools.cached_property
     def _likelihood(self) -> Callable[[], dict[str, float]]:

@@ -6,9 +6,9 @@ import shutil
 import pytest
 from commands import refusal, snapshot
 
-from hierattn import destinations, files
-from hierattn.errors import UserError
-from hierattn.server.page import page
+from hierattn.app.server.page import page
+from hierattn.system import destinations, files
+from hierattn.system.errors import UserError
 
 
 @pytest.mark.parametrize(

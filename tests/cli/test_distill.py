@@ -7,7 +7,7 @@ from commands import here, refusal
 from photos import TOY
 
 import hierattn
-from hierattn.datasets import scenes
+from hierattn.data.datasets import scenes
 from hierattn.runs.run import Run
 
 

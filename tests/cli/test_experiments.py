@@ -5,7 +5,6 @@ import tensorflow as tf
 from commands import SMALL, assert_same_weights, brief, here, load_config, weights
 
 from hierattn.config.yaml_files import our_experiments
-from hierattn.training import experiment
 from hierattn.training.validation import Validation
 
 pytestmark = pytest.mark.slow
@@ -31,7 +30,7 @@ def runs(tmp_path_factory):
 )
 def test_a_few_steps_of_every_experiment(method, runs, monkeypatch, tiny_model):
     if method not in IN_FULL:
-        monkeypatch.setattr(experiment, "export_captioner", lambda *_: None)
+        monkeypatch.setattr("hierattn.training.job.export_captioner", lambda *_: None)
         monkeypatch.setattr(Validation, "draw", lambda *_: None)
         monkeypatch.setattr(Validation, "of_discriminator", lambda _: {"discriminator_accuracy": 0.0})
     config, run = load_config(method), runs / method
@@ -59,7 +58,7 @@ def test_a_few_steps_of_every_experiment(method, runs, monkeypatch, tiny_model):
 
 @pytest.mark.exhaustive
 def test_a_reused_phase_equals_one_trained_again(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(experiment, "export_captioner", lambda *_: None)
+    monkeypatch.setattr("hierattn.training.job.export_captioner", lambda *_: None)
     monkeypatch.setattr(Validation, "draw", lambda *_: None)
     settings = ["nonatt_rl", "--set", *SMALL, *brief(mle=2, scst=2)]
     here("train", "nonatt_ce", "--out", tmp_path / "first", "--set", *SMALL, *brief(mle=2))

@@ -11,10 +11,10 @@ import pytest
 import tensorflow as tf
 from commands import REPOSITORY, here, refusal, snapshot
 
-from hierattn.datasets import scenes
-from hierattn.inference.decoder import Decoder
-from hierattn.records.batches import in_order
-from hierattn.records.folder import Records
+from hierattn.data.datasets import scenes
+from hierattn.data.records.batches import in_order
+from hierattn.data.records.folder import Records
+from hierattn.runs.decoder import Decoder
 from hierattn.runs.restoring import load_captioner
 from hierattn.runs.run import Run
 from hierattn.training.evaluation import CaptionedSplit

@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 from commands import REPOSITORY, here
 
-from hierattn import runtime
+from hierattn.system import runtime
 
 SLIPS = [
     "--help", "serve --help", "--version", "caption smolvlm a.jpg --bean 3", "caption smolvlm absent",

@@ -11,9 +11,9 @@ from photos import folder_of
 from PIL import Image
 
 import hierattn
-from hierattn.datasets import scenes
+from hierattn.app.server.page import page, page_entry
+from hierattn.data.datasets import scenes
 from hierattn.runs.run import Run
-from hierattn.server.page import page, page_entry
 
 
 @pytest.fixture(scope="module")
@@ -177,7 +177,9 @@ def test_the_python_examples_for_captioning_and_deployment(demo, tmp_path, monke
     assert here("export", "my_run") == 0
     names = {}
     for name in ("captioning.md", "deployment.md"):
-        (code,) = re.findall(r"```python\n(.*?)```", (REPOSITORY / "docs" / name).read_text(encoding="utf-8"), re.S)
+        (code,) = re.findall(
+            r"```python\n(.*?)```", (REPOSITORY / "docs/photographs" / name).read_text(encoding="utf-8"), re.S
+        )
         exec(code.replace("A dog", "A red"), names)  # The demo knows no dogs.
     assert names["result"].caption.startswith("a red")
     assert capsys.readouterr().out.splitlines()[-1] == names["captioner"].caption("dog.jpg")

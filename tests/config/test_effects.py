@@ -15,15 +15,14 @@ from hierattn.cli.train import worse_phases
 from hierattn.config.loading import Request
 from hierattn.config.schema import Text
 from hierattn.config.summary import warnings_about
+from hierattn.data.records.batches import CaptionedImages
+from hierattn.data.records.folder import Records
+from hierattn.data.text.vocabulary import Vocabulary
 from hierattn.metrics import meteor
-from hierattn.records.batches import CaptionedImages
-from hierattn.records.folder import Records
-from hierattn.reproduction.plan import plan_runs
-from hierattn.reproduction.tables import TABLES
 from hierattn.runs.configuring import resolve
 from hierattn.runs.run import Run
-from hierattn.text.vocabulary import Vocabulary
-from hierattn.training import experiment
+from hierattn.studies.plan import plan_runs
+from hierattn.studies.tables import TABLES
 from hierattn.training.step import add_weights
 from hierattn.training.validation import Validation
 
@@ -96,13 +95,13 @@ def test_an_ignored_setting_gets_a_warning(experiment, setting):
 
 @pytest.mark.slow
 def test_only_the_encoders_that_are_read_run_and_a_reused_phase_gets_meteor(tmp_path, monkeypatch):
-    monkeypatch.setattr(experiment, "export_captioner", lambda *_: None)
+    monkeypatch.setattr("hierattn.training.job.export_captioner", lambda *_: None)
     monkeypatch.setattr(Validation, "draw", lambda *_: None)
     command = ["train", "hier_mle", "--data", "custom", "--root", folder_of(tmp_path / "photos", 11), "--set", *SMALL]
     command += [*TOY, "model.kind=global", "data.local_encoder.kind=detr", *brief(mle=1)]
     assert here(*command, "--out", tmp_path / "first") == 0
     assert list(Records(Path(Run.open(tmp_path / "first").records)).shapes) == ["global"]
-    monkeypatch.setattr(experiment, "has_java", lambda: True)
+    monkeypatch.setattr("hierattn.training.job.has_java", lambda: True)
     monkeypatch.setattr(meteor, "meteor", lambda *_: 0.25)
     assert here(*command, "evaluation.meteor=true", "--out", tmp_path / "second", "--reuse", tmp_path / "first") == 0
     assert json.loads((tmp_path / "second/metrics.json").read_text())["mle"]["meteor"] == 25

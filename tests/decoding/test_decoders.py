@@ -3,7 +3,8 @@ import pytest
 import tensorflow as tf
 import tiny
 
-from hierattn.config.schema import Config, Decoding, Phase, Text
+from hierattn.config.phases import PHASES
+from hierattn.config.schema import Config, Decoding, Text
 from hierattn.decoding import gumbel, sampling
 from hierattn.decoding.beam import beam_search
 from hierattn.decoding.decode import decode, pad_steps
@@ -118,7 +119,10 @@ def test_soft_gumbel_gradient_matches_finite_differences(kind):
         tiny.discriminator("co_attention", fused=fused),
     )
     setup = Setup(
-        Config(text=Text(max_words=3)), Phase("gumbel", temperature=2.0, feature_matching=1.0), model, discriminator
+        Config(text=Text(max_words=3)),
+        PHASES.settings("gumbel", temperature=2.0, feature_matching=1.0),
+        model,
+        discriminator,
     )
     batch = add_weights(
         tiny.regions(tiny.images(2)) | {"captions": tiny.tokens([(4, 2), (5, 6, 2)], 4)[:, None], "image": tf.range(2)}

@@ -10,14 +10,15 @@ from commands import SMALL, brief, here, load_config, refusal, stop_at
 from PIL import Image
 
 import hierattn
+from hierattn.config.encoders import LOCAL_ENCODERS
 from hierattn.config.loading import Request
-from hierattn.config.schema import Data, Detector, LocalEncoder
-from hierattn.datasets import scenes
-from hierattn.datasets.sources import read_source
-from hierattn.errors import UserError
+from hierattn.config.schema import Data, Detector
+from hierattn.data.datasets import scenes
+from hierattn.data.datasets.sources import read_source
 from hierattn.runs.arrays import load_arrays
 from hierattn.runs.configuring import resolve_detector
 from hierattn.runs.detector import DetectorRun
+from hierattn.system.errors import UserError
 
 SCENES = load_config(None, settings=["data.scenes=60"]).data
 needs_packages = pytest.mark.skipif(
@@ -54,7 +55,7 @@ def test_decoupled_decay_shrinks_weights_as_the_papers_l2_term_would():
 @pytest.mark.slow
 @needs_packages
 def test_boxes_follow_the_caption_splits_and_the_flips():
-    from hierattn.datasets.boxes import read_boxes
+    from hierattn.data.datasets.boxes import read_boxes
     from hierattn.detection.batches import batches, pictures
     from hierattn.detection.evaluation import average_precision
 
@@ -80,7 +81,7 @@ def test_boxes_follow_the_caption_splits_and_the_flips():
 
 @needs_packages
 def test_cached_maps_are_the_backbones_and_only_lost_ones_are_made_again(tmp_path, monkeypatch, capsys):
-    from hierattn.datasets.boxes import read_boxes
+    from hierattn.data.datasets.boxes import read_boxes
     from hierattn.detection import batches
     from hierattn.detection.faster_rcnn import small
 
@@ -118,7 +119,7 @@ def test_the_normalization_follows_the_weights_and_version_1_without_one_is_caff
 def test_a_frozen_vgg16_from_an_h5_file_resumes_and_keeps_its_convolutions(tmp_path, monkeypatch):
     import keras
 
-    from hierattn.encoders.detector_safety import refuse_unsafe_detector
+    from hierattn.data.encoders.detector_safety import refuse_unsafe_detector
 
     whole, out = keras.applications.VGG16(weights=None), tmp_path / "run"
     whole.save_weights(tmp_path / "vgg16.h5")
@@ -129,7 +130,7 @@ def test_a_frozen_vgg16_from_an_h5_file_resumes_and_keeps_its_convolutions(tmp_p
     assert here(*command) != 0 and (out / "cached_maps").is_dir()
     stopped = {x.shape: x for k, x in load_arrays(out / "checkpoint.safetensors")[0].items() if "weights/" in k}
     assert here(*command) == 0 and not (out / "cached_maps").exists()
-    refuse_unsafe_detector(Data(local_encoder=LocalEncoder("detector", str(out))))
+    refuse_unsafe_detector(Data(local_encoder=LOCAL_ENCODERS.settings("detector", weights=str(out))))
     final = {tuple(x.shape): x.numpy() for x in tf.saved_model.load(str(out / "saved_model")).weights}
     np.testing.assert_array_equal(final[3, 3, 3, 64], whole.get_weights()[0])
     fc6, fc7 = (25088, 4096), (4096, 4096)
@@ -149,7 +150,7 @@ def test_a_frozen_vgg16_from_an_h5_file_resumes_and_keeps_its_convolutions(tmp_p
     ],
 )
 def test_a_damaged_box_file_is_refused_with_the_place_and_the_cause(tmp_path, old, new, cause):
-    from hierattn.datasets.boxes import read_boxes
+    from hierattn.data.datasets.boxes import read_boxes
 
     content = {
         "categories": [{"id": 1, "name": "dog"}],

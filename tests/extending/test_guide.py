@@ -1,4 +1,4 @@
-"""The examples, and the code in docs/extending.md."""
+"""The examples, and the code in docs/research/extending.md."""
 
 import json
 import re
@@ -10,13 +10,13 @@ import tensorflow as tf
 from commands import REPOSITORY, SMALL, assert_same_weights, brief, here, refusal, stop_at, weights
 
 import hierattn
-from hierattn.datasets import scenes
+from hierattn.data.datasets import scenes
 from hierattn.metrics import scores
 from hierattn.runs.run import Run
 
 pytestmark = pytest.mark.slow
 
-GUIDE = (REPOSITORY / "docs/extending.md").read_text(encoding="utf-8")
+GUIDE = (REPOSITORY / "docs/research/extending.md").read_text(encoding="utf-8")
 PYTHON, YAML = (re.findall(rf"```{language}\n(.*?)```", GUIDE, re.S) for language in ("python", "yaml"))
 
 
@@ -70,8 +70,8 @@ def test_the_swapped_attention_trains_and_the_reward_shortens_captions(tmp_path)
 def test_a_discriminator_an_encoder_and_an_objective(tmp_path, capsys):
     home = tmp_path / "home"
     home.mkdir()
-    (home / "mine.py").write_text(PYTHON[1])
-    (home / "mine.yaml").write_text(YAML[1])
+    shutil.copy(REPOSITORY / "examples/parts.py", home / "mine.py")
+    (home / "mine.yaml").write_text((REPOSITORY / "examples/parts.yaml").read_text().replace("parts:", "mine:"))
     run = tmp_path / "run"
     assert (
         here("train", home / "mine.yaml", "--out", run, "--set", *SMALL, *brief(mle=4, discriminator=4, mixed=2)) == 0
@@ -110,5 +110,5 @@ def test_a_reward_in_python_and_long_captions_chosen_by_rouge(tmp_path, monkeypa
 
 def test_as_a_keras_model(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec(PYTHON[2], names := {})
+    exec(PYTHON[1], names := {})
     assert names["model"]({**names["features"], "tokens": names["tokens"]}).shape == (2, 4, 100)

@@ -52,7 +52,7 @@ def test_own_and_inherited_settings_are_stored_with_their_defaults(tmp_path):
         (["model.kind=global", "model.depth=3"], "unknown setting model.depth"),
         (["model.kind=global", "model.code={folder: x}"], "unknown setting model.code"),
         (["phases.scst.reward=own:Cost"], "needs the setting phases.scst.reward.cost"),
-        (["phases.mle.reward=own:Cost", "phases.mle.reward.cost=1"], "would never be used"),
+        (["phases.mle.reward=own:Cost", "phases.mle.reward.cost=1"], "the objective mle does not read it"),
     ],
 )
 def test_refusals(settings, message, tmp_path):

@@ -15,12 +15,13 @@ from photos import TOY
 from PIL import Image
 
 import hierattn
-from hierattn.config.schema import Data, GlobalEncoder, LocalEncoder
-from hierattn.datasets import scenes
-from hierattn.encoders import extractor
-from hierattn.encoders.detector_safety import refuse_unsafe_detector
-from hierattn.images.in_graph import decode_picture
-from hierattn.images.pixels import load_image
+from hierattn.config.encoders import GLOBAL_ENCODERS, LOCAL_ENCODERS
+from hierattn.config.schema import Data
+from hierattn.data.datasets import scenes
+from hierattn.data.encoders import extractor
+from hierattn.data.encoders.detector_safety import refuse_unsafe_detector
+from hierattn.data.images.in_graph import decode_picture
+from hierattn.data.images.pixels import load_image
 from hierattn.metrics import bootstrap, meteor
 from hierattn.runs.arrays import load_arrays
 from hierattn.runs.run import Run
@@ -62,7 +63,7 @@ def test_reading_ahead_is_bounded_in_bytes_and_leaves_warnings_alone(monkeypatch
     loaded = []
     monkeypatch.setattr(extractor, "load_image", lambda source, **_: loaded.append(1) or load_image(source))
     stream = extractor.Extractor.for_data(
-        Data(global_encoder=GlobalEncoder("toy"), local_encoder=LocalEncoder("none"))
+        Data(global_encoder=GLOBAL_ENCODERS.settings("toy"), local_encoder=LOCAL_ENCODERS.settings("none"))
     ).stream
     filters = list(warnings.filters)
     for done, _ in enumerate(stream([scenes.draw(0)] * 40)):
@@ -150,7 +151,7 @@ def test_a_detector_that_does_more_than_compute_needs_trust(run, tmp_path, capsy
     assert "--trust-code" not in refusal(capsys, "caption", run, tmp_path / "a.png", "--trust-code")
     module.serving_default = tf.function(lambda: tf.constant(1.0) + 1, input_signature=[])
     tf.saved_model.save(module, str(tmp_path / "detector"))
-    refuse_unsafe_detector(Data(local_encoder=LocalEncoder(**encoder)))
+    refuse_unsafe_detector(Data(local_encoder=LOCAL_ENCODERS.settings(**encoder)))
     assert not (tmp_path / "mark").exists()
 
 

@@ -6,11 +6,11 @@ import pytest
 from commands import here, load_config, refusal
 from photos import data_of, folder_of
 
+from hierattn.data.records.imported import FeatureFiles
+from hierattn.data.records.prepare import plan, prepare
+from hierattn.data.text.vocabulary import Vocabulary
 from hierattn.metrics.scores import apply_protocol, score
 from hierattn.plots import attention, fonts
-from hierattn.records.imported import FeatureFiles
-from hierattn.records.prepare import plan, prepare
-from hierattn.text.vocabulary import Vocabulary
 
 IMPORTED = ["data.global_encoder.kind=none", "data.local_encoder.kind=imported"]
 

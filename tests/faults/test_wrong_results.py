@@ -12,13 +12,13 @@ import tensorflow as tf
 from commands import here
 from pycocoevalcap.cider.cider import Cider
 
-from hierattn import hub, runtime
+from hierattn.app.pretrained.subwords import SubwordVocabulary
 from hierattn.config.schema import Text
-from hierattn.encoders import vgg
-from hierattn.errors import UserError
+from hierattn.data.encoders import vgg
+from hierattn.data.text.vocabulary import Vocabulary
 from hierattn.models import fused_ops
-from hierattn.text.subwords import SubwordVocabulary
-from hierattn.text.vocabulary import Vocabulary
+from hierattn.system import hub, runtime
+from hierattn.system.errors import UserError
 
 WHOLE = bytes(range(1, 256)) * 100
 DAMAGED = WHOLE[:4096] + bytes(8192) + WHOLE[12288:]
@@ -44,7 +44,7 @@ def test_a_damaged_download_is_fetched_again(tmp_path, monkeypatch, name, blob):
     REPOSITORY.file(name)
     blob.write_bytes(DAMAGED)
     assert REPOSITORY.file(name).read_bytes() == WHOLE and len(fetched) == 2
-    monkeypatch.setattr(hub.files, "file_digest", None)  # The file is not read again.
+    monkeypatch.setattr(hub.cache.files, "file_digest", None)  # The file is not read again.
     assert REPOSITORY.file(name) == link
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from commands import here, refusal
 
-from hierattn.datasets import scenes
-from hierattn.encoders.matcher import Matcher
+from hierattn.data.datasets import scenes
+from hierattn.data.encoders.matcher import Matcher
 from hierattn.metrics import siglip
 from hierattn.metrics.chair import SYNONYMS, named_objects
 from hierattn.metrics.evidence import Evidence, Labels

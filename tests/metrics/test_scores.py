@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hierattn.cli.main import main
+from hierattn.data.text.ptb import tokenize
 from hierattn.metrics import meteor
 from hierattn.metrics.language import language_statistics
 from hierattn.metrics.scores import apply_protocol, score
-from hierattn.text.ptb import tokenize
 
 needs_java = pytest.mark.skipif(not meteor.has_java(), reason="Java is not installed")
 REFERENCES = {"1": ["A dog runs on the beach.", "The dog is running."], "2": ["Two men sit on a bench."]}

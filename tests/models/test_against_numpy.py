@@ -6,13 +6,14 @@ import reference
 import tensorflow as tf
 import tiny
 
-from hierattn.config.schema import Config, Decoding, Phase, Text
+from hierattn.config.phases import PHASES
+from hierattn.config.schema import Config, Decoding, Text
 from hierattn.decoding.describe import describe
 from hierattn.models.rows import Grid, Tiles
 from hierattn.training.objectives.base import Setup
 from hierattn.training.step import add_weights
 
-MODELS = {
+CAPTIONERS = {
     "hierarchical": tiny.settings(),
     "paper": tiny.settings(global_state="previous", output="linear", gate=False, attention_penalty=0.0),
     "projected": tiny.settings(projection=3, normalize=True),
@@ -20,17 +21,17 @@ MODELS = {
     "local": tiny.settings("local"),
     **{kind: tiny.settings(kind) for kind in ("non_attentional", "att2all", "sentinel", "context_aware")},
 }
-DISCRIMINATORS = ["sentence", "global_coherence", "global_local_coherence", "joint_embedding", "co_attention"]
+DISCRIMINATOR_KINDS = ["sentence", "global_coherence", "global_local_coherence", "joint_embedding", "co_attention"]
 CAPTIONS = [(4, 5, 2), (8, 3, 3, 7, 6, 2), (2,), (), (6, 6, 4, 2), (7, 2)]  # Two for each image; one slot is empty.
 PICTURES = tiny.images(3)
 FORMS = pytest.mark.parametrize("fused", [False, True], ids=["plain", "fused"])
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", CAPTIONERS)
 @FORMS
 def test_loss_and_the_gradient_of_each_weight(name, fused):
-    settings, limit = MODELS[name], 7
+    settings, limit = CAPTIONERS[name], 7
     model, smoothing = tiny.captioner(settings, fused=fused), 0.2 * (name == "projected")
     targets = (1 - smoothing) * np.eye(model.words) + smoothing / model.words
 
@@ -47,7 +48,7 @@ def test_loss_and_the_gradient_of_each_weight(name, fused):
                     total += settings.attention_penalty * np.sum((16 / 196 - sum(a["global"] for _, a in steps)) ** 2)
         return total / 5
 
-    setup = Setup(Config(text=Text(max_words=limit - 1)), Phase(label_smoothing=smoothing), model)
+    setup = Setup(Config(text=Text(max_words=limit - 1)), PHASES.settings("mle", label_smoothing=smoothing), model)
     batch = tiny.regions(PICTURES) | {
         "captions": tf.reshape(tiny.tokens(CAPTIONS, limit), [3, 2, limit]),
         "image": tf.range(3),
@@ -63,16 +64,16 @@ def test_loss_and_the_gradient_of_each_weight(name, fused):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", CAPTIONERS)
 @pytest.mark.parametrize("fast", [False, True], ids=["grid", "tiles"])
 @FORMS
 def test_single_steps_and_attention(name, fast, fused):
-    model, caption = tiny.captioner(MODELS[name], fused=fused), (4, 8, 3, 2)
+    model, caption = tiny.captioner(CAPTIONERS[name], fused=fused), (4, 8, 3, 2)
     memory = model.encode(tiny.regions(PICTURES))
     memory = model.specialize(memory, 1000) if fast else memory
     rows = Tiles(tf.constant([0] * 35 + [2] * 2)) if fast else Grid(3, 2)
     state, owners = model.initial_state(memory, rows), rows.image.numpy()
-    expected = [reference.steps(tiny.weights(model), MODELS[name], picture, caption) for picture in PICTURES]
+    expected = [reference.steps(tiny.weights(model), CAPTIONERS[name], picture, caption) for picture in PICTURES]
     for step, word in enumerate((1, *caption[:-1])):
         logits, state, attention = model.step(memory, state, tf.fill([len(owners)], word), rows)
         np.testing.assert_allclose(logits, [expected[image][step][0] for image in owners], atol=2e-5)
@@ -81,7 +82,7 @@ def test_single_steps_and_attention(name, fast, fused):
             np.testing.assert_allclose(attention[f"{branch}_attention"], alphas, atol=1e-5)
 
 
-@pytest.mark.parametrize("kind", DISCRIMINATORS)
+@pytest.mark.parametrize("kind", DISCRIMINATOR_KINDS)
 @FORMS
 def test_discriminator_on_ids_one_hots_and_from_a_prefix(kind, fused):
     discriminator, captions = tiny.discriminator(kind, fused=fused), [c or (5, 2) for c in CAPTIONS]
@@ -106,7 +107,7 @@ def test_an_image_without_objects_trains_and_decodes(fused):
     model, regions = tiny.captioner(tiny.settings(projection=3), fused=fused), tiny.regions(PICTURES)
     regions["local"] *= [[[1.0]], [[0.0]], [[1.0]]]
     batch = regions | {"captions": tiny.tokens([(4, 2)] * 3, 21)[:, None], "image": tf.range(3)}
-    gradients, _ = tiny.gradients("mle", Setup(Config(), Phase(), model), add_weights(batch), None)
+    gradients, _ = tiny.gradients("mle", Setup(Config(), PHASES.settings("mle"), model), add_weights(batch), None)
     assert all(np.isfinite(gradient).all() for gradient in gradients.values())
     output = describe(model, regions, Decoding())
     assert not output["local_attention"][1].numpy().any() and np.isfinite(output["global_attention"]).all()

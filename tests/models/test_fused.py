@@ -6,7 +6,9 @@ import tensorflow as tf
 import tiny
 
 from hierattn import layers, models
-from hierattn.config.schema import DOGNIN_KINDS, YAN_KINDS, Config, Discriminator, Phase, Text
+from hierattn.config.models import DISCRIMINATORS, MODELS
+from hierattn.config.phases import PHASES
+from hierattn.config.schema import Config, Text
 from hierattn.models import selection
 from hierattn.models.base import Dimensions
 from hierattn.models.build import build_captioner, build_discriminator
@@ -32,13 +34,13 @@ BATCH = add_weights(tiny.regions(tiny.images(2)) | {"captions": CAPTIONS, "image
     ],
 )
 def test_equal_metrics_and_gradients(objective, captioner, discriminator):
-    config = Config(text=Text(max_words=4), discriminator=Discriminator(discriminator, mismatched=True))
+    config = Config(text=Text(max_words=4), discriminator=DISCRIMINATORS.settings(discriminator, mismatched=True))
     plain, fused = (
         tiny.gradients(
             objective,
             Setup(
                 config,
-                Phase(objective, feature_matching=1.0),
+                PHASES.settings(objective, feature_matching=1.0),
                 tiny.captioner(tiny.settings(captioner), fused=fused),
                 tiny.discriminator(discriminator, fused=fused),
             ),
@@ -88,7 +90,7 @@ def changed(how, monkeypatch, **settings):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", [*YAN_KINDS, *DOGNIN_KINDS])
+@pytest.mark.parametrize("kind", list(MODELS.classes))
 def test_each_of_our_captioners_gets_its_fused_form(kind):
     model = build_captioner(tiny.settings(kind, dropout=0.5), Dimensions(9, tiny.WIDTHS))
     for training in (False, True):
@@ -98,7 +100,7 @@ def test_each_of_our_captioners_gets_its_fused_form(kind):
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["sentence", "global_coherence", "global_local_coherence", "co_attention"])
 def test_each_of_our_discriminators_gets_its_fused_form_until_it_is_edited(kind, monkeypatch):
-    model = build_discriminator(Discriminator(kind, 4), Dimensions(9, tiny.WIDTHS))
+    model = build_discriminator(DISCRIMINATORS.settings(kind, units=4), Dimensions(9, tiny.WIDTHS))
     assert type(selection.flat_discriminator(model)) is model.fused_class
     monkeypatch.setattr(layers.LSTMCell, "call", cell_without_forget_bias)
     assert type(selection.flat_discriminator(model)) is FlatDiscriminator
@@ -120,7 +122,7 @@ def test_a_changed_model_trains_in_the_plain_form(how, monkeypatch, capsys):
 def test_an_edited_attention_gets_its_true_gradient(monkeypatch):
     flat = selection.flat_captioner(changed("patched class", monkeypatch, dropout=0.0), training=True)
     tiny.scrambled(flat.model, 0)
-    setup = Setup(Config(text=Text(max_words=4)), Phase(), flat)
+    setup = Setup(Config(text=Text(max_words=4)), PHASES.settings("mle"), flat)
     gradient = tiny.gradients("mle", setup, BATCH, None)[0]["local/attention/w_a"].numpy()
 
     def loss(w):

@@ -8,7 +8,8 @@ import tiny
 
 import hierattn
 from hierattn import models
-from hierattn.config.schema import Config, Phase, Runtime, Text
+from hierattn.config.phases import PHASES
+from hierattn.config.schema import Config, Runtime, Text
 from hierattn.models.selection import flat_captioner
 from hierattn.models.weights import arrays, variables
 from hierattn.training.objectives.base import Setup
@@ -33,7 +34,7 @@ class WithDense(models.HierarchicalCaptioner):
 
 def update_once(model, number=1, rate=0.01):
     config = Config(text=Text(max_words=4), runtime=Runtime(xla=False))
-    update = Update(Setup(config, Phase(), flat_captioner(model)), "mle")
+    update = Update(Setup(config, PHASES.settings("mle"), flat_captioner(model)), "mle")
     return lambda number=number: update(REGIONS | {"captions": TOKENS[:, None], "image": tf.range(4)}, 0, number, rate)
 
 

@@ -9,7 +9,8 @@ import tensorflow as tf
 import tiny
 
 from hierattn.benchmark.baseline import PlainGenerator
-from hierattn.config.schema import Config, Decoding, Phase, Runtime
+from hierattn.config.phases import PHASES
+from hierattn.config.schema import Config, Decoding, Runtime
 from hierattn.decoding.describe import describe
 from hierattn.models.build import build_captioner
 from hierattn.models.flat import FlatCaptioner
@@ -34,7 +35,9 @@ def load(xla=False, fused=True):
     settings, dimensions = sizes_of(weights)
     model = build_captioner(dataclasses.replace(settings, dropout=0.0), dimensions)
     assign(model, weights)
-    return Setup(Config(runtime=Runtime(xla=xla)), Phase(), (model.fused_class if fused else FlatCaptioner)(model))
+    return Setup(
+        Config(runtime=Runtime(xla=xla)), PHASES.settings("mle"), (model.fused_class if fused else FlatCaptioner)(model)
+    )
 
 
 def batch(copies=1):

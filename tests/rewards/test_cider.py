@@ -5,9 +5,9 @@ import tiny
 from pycocoevalcap.cider.cider import Cider
 
 from hierattn.config.schema import Text
+from hierattn.data.text.vocabulary import Vocabulary
 from hierattn.models.rows import Grid
 from hierattn.rewards.cider import CiderReward
-from hierattn.text.vocabulary import Vocabulary
 
 
 def rewards(references, candidates, count_end, min_count=1):

@@ -3,11 +3,12 @@ import pytest
 import tensorflow as tf
 import tiny
 
-from hierattn.config.schema import Phase, Text
+from hierattn.config.phases import PHASES
+from hierattn.config.schema import Text
+from hierattn.data.text.vocabulary import Vocabulary
 from hierattn.models.rows import Grid
 from hierattn.rewards import retrieval
 from hierattn.rewards.build import build_reward
-from hierattn.text.vocabulary import Vocabulary
 
 COLOURS, ANIMALS = ("red", "blue", "green"), ("dog", "cat", "bird", "fish")
 REFERENCES = [[f"a {colour} {animal}", f"the {animal} is {colour}"] for colour in COLOURS for animal in ANIMALS]
@@ -17,7 +18,9 @@ VOCABULARY = Vocabulary.build([text for texts in REFERENCES for text in texts], 
 
 def rewards(captions, images, vectors=VECTORS):
     """`[image, caption]`."""
-    reward = build_reward(Phase("scst", reward="none", retrieval_weight=0.5), None, VOCABULARY, REFERENCES, vectors)
+    reward = build_reward(
+        PHASES.settings("scst", reward="none", retrieval_weight=0.5), None, VOCABULARY, REFERENCES, vectors
+    )
     tokens = tiny.tokens([VOCABULARY.encode(text) or [2] for text in captions] * len(images), 9)
     rows = Grid(len(images), len(captions))
     return 2 * rows.group(reward._score_rows(reward.encode({}, tf.constant(images)), tokens, rows)).numpy()

@@ -7,9 +7,8 @@ import pytest
 from commands import SMALL, assert_same_weights, brief, here, refusal, snapshot, stop_at, weights
 from photos import TOY, folder_of
 
-from hierattn.datasets import scenes
+from hierattn.data.datasets import scenes
 from hierattn.runs.run import Run
-from hierattn.training import experiment
 from hierattn.training.validation import Validation
 
 pytestmark = pytest.mark.slow
@@ -34,7 +33,7 @@ def first(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
-    monkeypatch.setattr(experiment, "export_captioner", lambda run, _: (run.folder / "saved_model").mkdir())
+    monkeypatch.setattr("hierattn.training.job.export_captioner", lambda run, model, folder: folder.mkdir())
     monkeypatch.setattr(Validation, "draw", lambda *_: None)
 
 

@@ -6,7 +6,9 @@ import reference
 import tensorflow as tf
 import tiny
 
-from hierattn.config.schema import Config, Decoding, Discriminator, Phase, Runtime, Text
+from hierattn.config.models import DISCRIMINATORS
+from hierattn.config.phases import PHASES
+from hierattn.config.schema import Config, Decoding, Runtime, Text
 from hierattn.decoding import sampling
 from hierattn.decoding.decode import decode
 from hierattn.decoding.describe import describe
@@ -73,11 +75,11 @@ def test_rollout_values(model_kind, kind, fused):
 @pytest.mark.parametrize(
     ("model_kind", "kind", "phase"),
     [
-        ("hierarchical", "global_local_coherence", Phase("policy_gradient", rollouts=2)),
-        ("global", "sentence", Phase("policy_gradient", rollouts=1, baseline="batch_mean")),
-        ("local", "sentence", Phase("policy_gradient", rollouts=1, baseline="previous_value")),
-        ("context_aware", "co_attention", Phase("scst", reward="log_discriminator")),
-        ("non_attentional", "sentence", Phase("scst", reward="log_discriminator", baseline="image_mean")),
+        ("hierarchical", "global_local_coherence", PHASES.settings("policy_gradient", rollouts=2)),
+        ("global", "sentence", PHASES.settings("policy_gradient", rollouts=1, baseline="batch_mean")),
+        ("local", "sentence", PHASES.settings("policy_gradient", rollouts=1, baseline="previous_value")),
+        ("context_aware", "co_attention", PHASES.settings("scst", reward="log_discriminator")),
+        ("non_attentional", "sentence", PHASES.settings("scst", reward="log_discriminator", baseline="image_mean")),
     ],
 )
 def test_mean_gradient_is_that_of_the_expected_reward(model_kind, kind, phase):
@@ -126,9 +128,11 @@ def test_three_part_discriminator_loss():
     model, discriminator = tiny.captioner(settings, WORDS), tiny.discriminator(kind, WORDS)
     real = [(3, 4, 2), (4, 2)]
     captions = tf.tile(tiny.tokens(real, LIMIT)[:, None], [1, 3000, 1])
-    config = Config(text=CONFIG.text, discriminator=Discriminator(kind, mismatched=True))
+    config = Config(text=CONFIG.text, discriminator=DISCRIMINATORS.settings(kind, mismatched=True))
     batch = add_weights(tiny.regions(PICTURES) | {"captions": captions, "image": tf.range(2)})
-    figures = tiny.gradients("discriminator", Setup(config, Phase(), model, discriminator), batch, SEED)[1]
+    figures = tiny.gradients("discriminator", Setup(config, PHASES.settings("mle"), model, discriminator), batch, SEED)[
+        1
+    ]
     exact = 0
     for image, picture in enumerate(PICTURES):
         d = verdicts(discriminator, kind, picture)
@@ -144,7 +148,7 @@ def test_three_part_discriminator_loss():
 def test_log_probabilities_give_the_gradients_of_reinforce_and_of_maximum_likelihood():
     """The third caption reaches the limit, which forces its END."""
     model = tiny.captioner(tiny.settings(), WORDS, fused=False)
-    setup, rows = Setup(CONFIG, Phase("scst"), model), Grid(2, 2)
+    setup, rows = Setup(CONFIG, PHASES.settings("scst"), model), Grid(2, 2)
     tokens = tiny.tokens([(3, 2), (2,), (3, 4, 3, 2), (4, 4, 2)], LIMIT)
     batch = {**tiny.regions(PICTURES), "captions": rows.group(tokens)}
     values, weights = tf.constant([[1.0], [-2], [3], [0.5]]) * tf.ones([4, LIMIT]), model.model.trainable_weights

@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 from commands import SMALL, brief, here
 
-from hierattn.config.schema import Phase
-from hierattn.errors import Stopped
+from hierattn.config.phases import PHASES
 from hierattn.runs.data import own_records
 from hierattn.runs.run import Run
-from hierattn.training import experiment
+from hierattn.system.errors import Stopped
 from hierattn.training.phase import PhaseLoop
 from hierattn.training.validation import Validation
 
@@ -27,7 +26,7 @@ def test_a_resumed_phase_keeps_adjusted_weights_and_trains_on_without_them(tmp_p
     monkeypatch.setattr(Validation, "of_captioner", validate)
     monkeypatch.setattr(Validation, "loss", lambda _: {})
     monkeypatch.setattr(Validation, "draw", lambda *_: None)
-    monkeypatch.setattr(experiment, "_conclude", lambda run: None)
+    monkeypatch.setattr("hierattn.training.job.Job.export", lambda _: None)
     monkeypatch.setattr("hierattn.cli.train.report", str)
     plain, adjusted = tmp_path / "plain", tmp_path / "adjusted"
     assert here("train", "hier_mle_longer", "--out", plain, "--set", *SETTINGS) == 0
@@ -49,6 +48,6 @@ def test_a_resumed_phase_keeps_adjusted_weights_and_trains_on_without_them(tmp_p
 @pytest.mark.parametrize("objective, shares", [("mle", [0.2]), ("discriminator", [])])
 def test_only_a_phase_that_trains_the_captioner_adjusts_it(objective, shares, monkeypatch):
     monkeypatch.setattr("hierattn.training.phase.adjusted", adjusted := MagicMock())
-    loop = MagicMock(phase=Phase(objective=objective, logit_adjustment=0.2))
+    loop = MagicMock(phase=PHASES.settings("mle", objective=objective, logit_adjustment=0.2))
     PhaseLoop.validate(loop)
     assert [call.args[1] for call in adjusted.call_args_list] == shares and loop._validate.call_count == 1

@@ -4,7 +4,9 @@ import numpy as np
 import tensorflow as tf
 import tiny
 
-from hierattn.config.schema import Config, Discriminator, Phase, Text
+from hierattn.config.models import DISCRIMINATORS
+from hierattn.config.phases import PHASES
+from hierattn.config.schema import Config, Text
 from hierattn.models.base import Dimensions
 from hierattn.models.build import build_discriminator
 from hierattn.models.ops import fold
@@ -19,7 +21,7 @@ BATCH = add_weights(tiny.regions(tiny.images(2)) | {"captions": CAPTIONS, "image
 
 
 def gradient(objective, seed=SEED, **settings):
-    phase = Phase(objective, reward="constant", **settings)
+    phase = PHASES.settings(objective, reward="constant", **settings)
     setup = Setup(Config(text=Text(max_words=3)), phase, tiny.captioner(tiny.settings("local")))
     found = tiny.gradients(objective, setup, BATCH, seed)[0]
     return np.concatenate([found[name].numpy().ravel() for name in sorted(found)])
@@ -37,7 +39,9 @@ def test_the_previous_value_cancels_a_constant_reward():
 
 def test_a_centred_discriminator_stores_each_branchs_mean_and_scale():
     pictures = [{name: 50 + len(name) * x for name, x in picture.items()} for picture in tiny.images(12)]
-    model = build_discriminator(Discriminator("global_local_coherence", 4, center=True), Dimensions(9, tiny.WIDTHS))
+    model = build_discriminator(
+        DISCRIMINATORS.settings("global_local_coherence", units=4, center=True), Dimensions(9, tiny.WIDTHS)
+    )
     model.adapt([tiny.regions(pictures[:5]), tiny.regions(pictures[5:])])
     means = [np.array([picture[name].mean(0) for picture in pictures]) for name in tiny.WIDTHS]
     expected = np.hstack([(x - x.mean(0)) / x.var(0).mean() ** 0.5 for x in means]) @ arrays(model)["image/w"]

@@ -7,8 +7,12 @@ import tiny
 from commands import SMALL, assert_same_weights, brief, here, load_config, refusal, stop_at, weights
 
 from hierattn.config import schema
-from hierattn.encoders.matcher import Matcher
-from hierattn.errors import UserError
+from hierattn.config.models import DISCRIMINATORS
+from hierattn.config.phases import PHASES
+from hierattn.data.encoders.matcher import Matcher
+from hierattn.data.text.lexicon import meanings
+from hierattn.data.text.tokens import END
+from hierattn.data.text.vocabulary import Vocabulary
 from hierattn.models.base import Dimensions
 from hierattn.models.build import build_discriminator
 from hierattn.models.flat import FlatDiscriminator
@@ -16,9 +20,7 @@ from hierattn.models.rows import Grid, Tiles
 from hierattn.rewards.build import build_reward
 from hierattn.rewards.contrast import ContrastReward
 from hierattn.runs.run import Run
-from hierattn.text.lexicon import meanings
-from hierattn.text.tokens import END
-from hierattn.text.vocabulary import Vocabulary
+from hierattn.system.errors import UserError
 from hierattn.training.objectives.argmax import argmax_captions
 from hierattn.training.objectives.base import Setup
 from hierattn.training.objectives.wrong_words import WrongWords
@@ -41,7 +43,10 @@ def unit_vectors(count, width, seed=0):
 
 
 def distilled(fused):
-    settings, dimensions = schema.Discriminator("siglip_distilled", 4), Dimensions(len(VOCABULARY), {"siglip": 6})
+    settings, dimensions = (
+        DISCRIMINATORS.settings("siglip_distilled", units=4),
+        Dimensions(len(VOCABULARY), {"siglip": 6}),
+    )
     model = tiny.scrambled(build_discriminator(settings, dimensions, scale=5.0, bias=-1.0), 0)
     return (model.fused_class if fused else FlatDiscriminator)(model)
 
@@ -50,7 +55,7 @@ def test_an_untrained_head_gives_siglips_own_logits(tiny_model):
     matcher, images = Matcher(), unit_vectors(2, 128)
     (scale, bias), dimensions = matcher.scale_and_bias, Dimensions(len(VOCABULARY), {"siglip": 128})
     given = {"read": matcher.reader(VOCABULARY), "scale": scale, "bias": bias}
-    flat = FlatDiscriminator(build_discriminator(schema.Discriminator("siglip", 4), dimensions, **given))
+    flat = FlatDiscriminator(build_discriminator(DISCRIMINATORS.settings("siglip", units=4), dimensions, **given))
     logits = tf.function(lambda: flat.score(flat.encode({"siglip": images[:, None]}), TOKENS, Grid(2, 2)).logit)()
     expected = matcher.logits((matcher.text_vectors(CAPTIONS) * images.repeat(2, 0)).sum(1))
     np.testing.assert_allclose(logits, expected, atol=1e-4)
@@ -75,7 +80,7 @@ def test_the_contrast_reward_is_a_log_softmax_over_the_other_images(fused):
 
 
 def test_each_word_costs_a_part_of_the_reward():
-    reward = build_reward(schema.Phase("scst", reward="constant", word_cost=0.1), None, VOCABULARY, (), None)
+    reward = build_reward(PHASES.settings("scst", reward="constant", word_cost=0.1), None, VOCABULARY, (), None)
     scores = reward._score_rows(reward.encode({}, tf.range(4)), TOKENS, Grid(4, 1))
     np.testing.assert_allclose(scores, [0.5 - 0.1 * len(text.split()) for text in CAPTIONS], atol=1e-6)
 
@@ -99,7 +104,7 @@ def test_the_authors_fakes_are_the_argmax_after_each_real_prefix():
     model = tiny.captioner(tiny.settings(), len(VOCABULARY), seed=3)
     regions, config = tiny.regions(tiny.images(4)), schema.Config(text=VOCABULARY.text)
     batch = add_weights(regions | {"captions": TOKENS[:, None], "image": tf.range(4)})
-    setup = Setup(config, schema.Phase("policy_gradient", fakes="argmax", reward="constant"), model)
+    setup = Setup(config, PHASES.settings("policy_gradient", fakes="argmax", reward="constant"), model)
     fakes, log_probabilities = (x[:, 0].numpy() for x in argmax_captions(setup, batch))
     logits = model.model.teacher_force(model.model.encode(regions), TOKENS[:, None])[0][:, 0].numpy() + model.banned
     total = 0.0
@@ -124,10 +129,10 @@ def test_the_authors_control_has_their_rates():
     ("experiment", "settings", "message"),
     [
         ("hier_pg", ["phases.policy_gradient.reward=contrast"], "needs one of SigLIP's discriminators"),
-        ("hier_pg", ["discriminator.frozen=true"], "only SigLIP's discriminators can be frozen"),
+        ("hier_pg", ["discriminator.frozen=true"], "frozen cannot be used here"),
         ("hier_pg", ["discriminator.kind=siglip_distilled"], "put a distillation phase before it"),
         ("hier_pg_siglip", ["discriminator.kind=siglip"], "distillation trains the siglip_distilled"),
-        ("hier_pg_authors", ["phases.policy_gradient.baseline=batch_mean"], "argmax fakes are for"),
+        ("hier_pg_authors", ["phases.policy_gradient.baseline=batch_mean"], "argmax fakes take no baseline"),
     ],
 )
 def test_settings_that_cannot_work_are_refused(experiment, settings, message, tmp_path, capsys):
@@ -136,10 +141,9 @@ def test_settings_that_cannot_work_are_refused(experiment, settings, message, tm
 
 @pytest.fixture
 def no_extras(monkeypatch):
-    from hierattn.training import experiment
     from hierattn.training.validation import Validation
 
-    monkeypatch.setattr(experiment, "export_captioner", lambda run, model: run.saved_model.mkdir())
+    monkeypatch.setattr("hierattn.training.job.export_captioner", lambda run, model, folder: folder.mkdir())
     monkeypatch.setattr(Validation, "draw", lambda *_: None)
 
 

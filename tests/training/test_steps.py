@@ -4,7 +4,8 @@ import tensorflow as tf
 import tiny
 
 from hierattn.benchmark import cases
-from hierattn.config.schema import Config, Phase, Runtime, Text
+from hierattn.config.phases import PHASES
+from hierattn.config.schema import Config, Runtime, Text
 from hierattn.decoding.decode import decode
 from hierattn.decoding.sampling import greedy
 from hierattn.models.base import Dimensions
@@ -25,7 +26,9 @@ def batch_of(length):
 
 def update_of(objective, **runtime):
     config = Config(text=Text(max_words=7), runtime=Runtime(xla=False, **runtime))
-    setup = Setup(config, Phase(objective, rollouts=4), tiny.captioner(tiny.settings()), tiny.discriminator("sentence"))
+    setup = Setup(
+        config, PHASES.settings(objective, rollouts=4), tiny.captioner(tiny.settings()), tiny.discriminator("sentence")
+    )
     return Update(setup, objective)
 
 
@@ -59,7 +62,7 @@ def test_lengths_cause_no_retracing_and_bfloat16_stays_close():
 def test_the_logged_norm_is_that_of_the_gradient_at_every_steps_logits(objective, monkeypatch):
     captioner, discriminator = tiny.captioner(tiny.settings("non_attentional")), tiny.discriminator("sentence")
     setup = Setup(
-        Config(text=Text(max_words=7), runtime=Runtime(xla=False)), Phase(objective), captioner, discriminator
+        Config(text=Text(max_words=7), runtime=Runtime(xla=False)), PHASES.settings(objective), captioner, discriminator
     )
     update, seen = Update(setup, objective), []
     with monkeypatch.context() as patch, tf.GradientTape() as tape:
@@ -73,9 +76,12 @@ def test_the_logged_norm_is_that_of_the_gradient_at_every_steps_logits(objective
 
 
 def test_learning_rate_schedules():
-    halving = Phase(learning_rate=8, decay=0.5, decay_epochs=2)
+    halving = PHASES.settings("mle", learning_rate=8, decay=0.5, decay_epochs=2)
     assert [learning_rate(halving, step, 50, 10) for step in (1, 20, 21, 41)] == [8, 8, 4, 2]
-    rates = [learning_rate(Phase(learning_rate=8, schedule="triangle"), step, 200, 10) for step in range(1, 201)]
+    rates = [
+        learning_rate(PHASES.settings("mle", learning_rate=8, schedule="triangle"), step, 200, 10)
+        for step in range(1, 201)
+    ]
     np.testing.assert_allclose(rates, np.interp(np.arange(200) + 0.5, [0, 50, 200], [0, 8, 0]))
 
 
@@ -84,7 +90,7 @@ def test_feature_dropout_drops_its_share_and_rescales_the_rest(monkeypatch):
     encode = model.encode
     monkeypatch.setattr(model, "encode", lambda regions, training: seen.update(regions) or encode(regions))
     batch = batch_of(3) | {branch: tf.ones([2, 200, width]) for branch, width in tiny.WIDTHS.items()}
-    setup = Setup(Config(text=Text(max_words=7)), Phase(feature_dropout=0.2), model)
+    setup = Setup(Config(text=Text(max_words=7)), PHASES.settings("mle", feature_dropout=0.2), model)
     tiny.gradients("mle", setup, add_weights(batch), tf.constant([0, 1], tf.int64))
     for branch in tiny.WIDTHS:
         assert set(np.unique(seen[branch])) == {0, 1.25}

@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from hierattn import layers
-from hierattn.config.schema import SIGLIP_BRANCH
+from hierattn.config.models import SIGLIP_BRANCH
 from hierattn.layers.core import Layer, product
 from hierattn.models.base import Discriminator, Scores, Tensors
 from hierattn.models.discriminators.fused import FusedDistilled

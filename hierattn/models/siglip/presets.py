@@ -1,6 +1,6 @@
 """The published checkpoint."""
 
-from hierattn.hub import WEIGHTS, Repository
+from hierattn.system.hub import WEIGHTS, Repository
 
 TOKENIZER = "tokenizer.json"
 SIGLIP_BASE = Repository(

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hierattn import files
+from hierattn.system import files
 
 #: The token that ends a text. It is also the padding.
 END_OF_TEXT = 1

@@ -3,12 +3,12 @@
 import numpy as np
 import tensorflow as tf
 
-from hierattn.errors import UserError
-from hierattn.images.resizing import Squeeze
+from hierattn.data.images.resizing import Squeeze
 from hierattn.layers.masking import standardized
 from hierattn.models.base import Tensors
 from hierattn.models.precision import FLOAT32, Precision
 from hierattn.models.siglip.transformer import EPSILON, HEAD_WIDTH, PERCEPTRON, NamedArrays, Part, Transformer, depth_of
+from hierattn.system.errors import UserError
 
 
 class Tower(Transformer):

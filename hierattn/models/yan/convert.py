@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from hierattn.config.schema import Model
-from hierattn.errors import UserError
+from hierattn.config.models import HierarchicalSettings
 from hierattn.models.base import Dimensions
+from hierattn.system.errors import UserError
 
 
 def read_checkpoint(prefix: str) -> dict[str, np.ndarray]:
@@ -53,10 +53,10 @@ def convert(variables: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     return ours
 
 
-def sizes_of(weights: Mapping[str, np.ndarray]) -> tuple[Model, Dimensions]:
+def sizes_of(weights: Mapping[str, np.ndarray]) -> tuple[HierarchicalSettings, Dimensions]:
     (units, global_width), (local_units, local_width) = (
         weights[f"{b}/attention/w_a"].shape for b in ("global", "local")
     )
     words, embedding = weights["embedding"].shape
-    model = Model(embedding=embedding, units=units, local_units=local_units)
+    model = HierarchicalSettings(embedding=embedding, units=units, local_units=local_units)
     return model, Dimensions(words, {"global": global_width, "local": local_width})

@@ -1,7 +1,7 @@
 """The generator of Yan et al., equations 1 to 4, and its two one-branch ablations.
 
 This file and the layers that it uses are the model's definition. Edit or subclass them freely: `fused.py`
-is used only while it gives the same results. docs/models.md says where the authors' code and paper differ.
+is used only while it gives the same results. docs/research/yan.md says where the authors' code and paper differ.
 """
 
 from typing import Any, Literal

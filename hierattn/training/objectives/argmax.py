@@ -5,10 +5,10 @@ The fake caption is the likeliest word at each step under teacher forcing, and i
 
 import tensorflow as tf
 
+from hierattn.data.records.batches import Batch, regions_of
+from hierattn.data.text.tokens import END, NULL
 from hierattn.models.base import Tensors
 from hierattn.models.ops import caption_lengths, sizes
-from hierattn.records.batches import Batch, regions_of
-from hierattn.text.tokens import END, NULL
 from hierattn.training.objectives.base import Objective, Setup, weighted_means, with_gradient_norm
 
 

@@ -5,12 +5,17 @@ import contextvars
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from hierattn.config.schema import Config, Phase
+from hierattn.config.phases import Phase, RewardedPhase
+from hierattn.config.schema import Config
+from hierattn.data.records.batches import Batch, regions_of
+from hierattn.data.text.tokens import NULL, UNKNOWN
+from hierattn.data.text.vocabulary import Vocabulary
 from hierattn.decoding.decode import Decoded, decode, pad_steps
 from hierattn.decoding.sampling import sampler
 from hierattn.models.base import Memory, Tensors
@@ -18,13 +23,11 @@ from hierattn.models.flat import FlatCaptioner, FlatDiscriminator
 from hierattn.models.ops import sizes
 from hierattn.models.rows import Grid
 from hierattn.models.weights import variables
-from hierattn.records.batches import Batch, regions_of
 from hierattn.rewards.base import Reward
 from hierattn.rewards.build import build_reward
 from hierattn.runs.siglip import SiglipData
-from hierattn.text.tokens import NULL, UNKNOWN
-from hierattn.text.vocabulary import Vocabulary
 
+Settings = TypeVar("Settings", bound=Phase)
 #: Each replica runs in a thread of its own, and has its own tape.
 _TAPE: contextvars.ContextVar[tf.GradientTape | None] = contextvars.ContextVar("tape", default=None)
 #: A scalar whose gradient collects the squares of the logits' gradients.
@@ -49,6 +52,10 @@ class Setup:
         """Tokens in a caption, END included."""
         return self.config.text.max_words + 1 if self.vocabulary is None else self.vocabulary.limit
 
+    def phase_as(self, kind: type[Settings]) -> Settings:
+        """An objective's own settings. Where it serves in another objective's phase, it has the defaults."""
+        return self.phase if isinstance(self.phase, kind) else kind()
+
     @property
     def discriminator(self) -> FlatDiscriminator:
         assert self.adversary is not None, "the configuration checks let this through"
@@ -56,6 +63,7 @@ class Setup:
 
     @functools.cached_property
     def reward(self) -> Reward:
+        assert isinstance(self.phase, RewardedPhase)
         rivals = self.siglip.images if self.siglip else None
         return build_reward(self.phase, self.adversary, self.vocabulary, self.references, self.image_vectors, rivals)
 

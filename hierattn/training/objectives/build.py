@@ -1,8 +1,7 @@
 """From an objective's name to the objective."""
 
-from hierattn import extensions
-from hierattn.config.schema import ADVERSARIAL
-from hierattn.config.trees import is_outside
+from hierattn.config import extensions
+from hierattn.config.phases import AdversarialPhase, OutsidePhase, PolicyGradientPhase
 from hierattn.training.objectives.argmax import ArgmaxGradient
 from hierattn.training.objectives.base import Objective, Setup
 from hierattn.training.objectives.discriminator import DiscriminatorLoss
@@ -23,8 +22,14 @@ OBJECTIVES: dict[str, type[Objective]] = {
 
 
 def build_objective(setup: Setup, name: str) -> Objective:
-    if is_outside(name):
-        return extensions.construct(name, setup.phase.objective_code, Objective, setup=setup)
-    is_argmax = name == "policy_gradient" and setup.phase.fakes == "argmax"
-    objective = ArgmaxGradient(setup) if is_argmax else OBJECTIVES[name](setup)
-    return WithLikelihood(setup, objective) if setup.phase.mle_weight and name in ADVERSARIAL else objective
+    """`name` is the phase's own objective, or one that takes turns with it."""
+    phase, is_own = setup.phase, name == setup.phase.objective
+    if is_own and isinstance(phase, OutsidePhase):
+        objective = extensions.construct(name, phase.objective_code, Objective, setup=setup)
+    elif is_own and isinstance(phase, PolicyGradientPhase) and phase.fakes == "argmax":
+        objective = ArgmaxGradient(setup)
+    else:
+        objective = OBJECTIVES[name](setup)
+    if is_own and isinstance(phase, AdversarialPhase) and phase.mle_weight:
+        return WithLikelihood(setup, objective, phase.mle_weight)
+    return objective

@@ -2,12 +2,13 @@
 
 import tensorflow as tf
 
-from hierattn.config.schema import SIGLIP_KINDS
+from hierattn.config.models import SiglipSettings
+from hierattn.config.phases import DiscriminatorPhase, PolicyGradientPhase
+from hierattn.data.records.batches import Batch, regions_of
 from hierattn.models.base import Tensors
 from hierattn.models.discriminators.siglip import HEAD
 from hierattn.models.ops import fold, sizes
 from hierattn.models.rows import Grid
-from hierattn.records.batches import Batch, regions_of
 from hierattn.training.objectives.argmax import argmax_captions
 from hierattn.training.objectives.base import Objective, Setup, no_gradient, real_captions
 from hierattn.training.objectives.wrong_words import WrongWords
@@ -25,14 +26,14 @@ class DiscriminatorLoss(Objective):
 
     def trained_weights(self) -> dict[str, tf.Variable]:
         """SigLIP's discriminators train only their head."""
-        prefix = HEAD if self._setup.config.discriminator.kind in SIGLIP_KINDS else ""
+        prefix = HEAD if isinstance(self._setup.config.discriminator, SiglipSettings) else ""
         return {name: x for name, x in super().trained_weights().items() if name.startswith(prefix)}
 
     def _captions(self, batch: Batch, seed: tf.Tensor) -> dict[str, tuple[tf.Tensor, tf.Tensor]]:
         """Each kind of caption `[B, S, T]`, with its weights `[B, S]`."""
         setup, weight = self._setup, batch["weight"]
         real = real_captions(setup, batch["captions"])
-        if setup.phase.fakes == "argmax":
+        if isinstance(setup.phase, DiscriminatorPhase | PolicyGradientPhase) and setup.phase.fakes == "argmax":
             with no_gradient():
                 generated, _ = argmax_captions(setup, batch)
         else:

@@ -9,13 +9,14 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
+from hierattn.config.models import DistilledSiglipSettings
+from hierattn.data.records.batches import Batch, regions_of
+from hierattn.data.text.vocabulary import Vocabulary
 from hierattn.models.base import Tensors
 from hierattn.models.discriminators.siglip import HEAD
 from hierattn.models.ops import fold, sizes
 from hierattn.models.rows import Grid
-from hierattn.records.batches import Batch, regions_of
 from hierattn.rewards.contrast import log_share
-from hierattn.text.vocabulary import Vocabulary
 from hierattn.training.objectives.base import Objective, Setup, real_captions
 
 #: In each step, a caption's image is picked out of this many training images.
@@ -39,6 +40,7 @@ class Distillation(Objective):
         super().__init__(setup)
         assert setup.vocabulary is not None and setup.siglip is not None
         self.model = setup.discriminator.model
+        assert isinstance(setup.config.discriminator, DistilledSiglipSettings)
         captions = first_captions(setup.references, setup.vocabulary, setup.config.discriminator.teacher_captions)
         self.captions = real_captions(setup, tf.constant(captions)[:, None])[:, 0]
         texts = [setup.vocabulary.decode(row) for row in self.captions.numpy()]

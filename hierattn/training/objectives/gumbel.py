@@ -2,26 +2,21 @@
 
 import tensorflow as tf
 
+from hierattn.config.phases import GumbelPhase
+from hierattn.data.records.batches import Batch, regions_of
 from hierattn.decoding.gumbel import gumbel_captions
-from hierattn.errors import UserError
 from hierattn.models.base import Tensors
 from hierattn.models.fused_ops import OPTIONS, tracing_options
 from hierattn.models.ops import sizes
 from hierattn.models.rows import Grid
-from hierattn.records.batches import Batch, regions_of
-from hierattn.training.objectives.base import (
-    Objective,
-    no_gradient,
-    real_captions,
-    weighted_means,
-    with_gradient_norm,
-)
+from hierattn.system.errors import UserError
+from hierattn.training.objectives.base import Objective, no_gradient, real_captions, weighted_means, with_gradient_norm
 
 
 class Gumbel(Objective):
     def loss(self, batch: Batch, seed: tf.Tensor) -> Tensors:
         setup, regions = self._setup, regions_of(batch)
-        model, discriminator, phase = setup.captioner, setup.discriminator, setup.phase
+        model, discriminator, phase = setup.captioner, setup.discriminator, setup.phase_as(GumbelPhase)
         rows, weight = Grid(*sizes(batch["weight"])), tf.reshape(batch["sample_weight"], [-1])
         with no_gradient():
             seen = discriminator.encode(regions)

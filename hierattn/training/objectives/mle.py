@@ -2,15 +2,16 @@
 
 import tensorflow as tf
 
+from hierattn.config.phases import MlePhase
+from hierattn.data.records.batches import Batch, regions_of
 from hierattn.models.base import Tensors
 from hierattn.models.ops import dropout, fold
-from hierattn.records.batches import Batch, regions_of
 from hierattn.training.objectives.base import Objective, Setup
 
 
 class MaximumLikelihood(Objective):
     def loss(self, batch: Batch, seed: tf.Tensor) -> Tensors:
-        model, phase, weight = self._setup.captioner, self._setup.phase, tf.reshape(batch["weight"], [-1])
+        model, phase, weight = self._setup.captioner, self._setup.phase_as(MlePhase), tf.reshape(batch["weight"], [-1])
         regions = {
             name: dropout(x, phase.feature_dropout, seed, 2 + salt)
             for salt, (name, x) in enumerate(regions_of(batch).items())
@@ -29,12 +30,12 @@ class MaximumLikelihood(Objective):
 
 
 class WithLikelihood(MaximumLikelihood):
-    """Another objective's loss plus `mle_weight` times this one, in one update."""
+    """Another objective's loss plus `weight` times this one, in one update."""
 
-    def __init__(self, setup: Setup, other: Objective) -> None:
+    def __init__(self, setup: Setup, other: Objective, weight: float) -> None:
         super().__init__(setup)
-        self.other = other
+        self.other, self.weight = other, weight
 
     def loss(self, batch: Batch, seed: tf.Tensor) -> Tensors:
         metrics, likelihood = self.other.loss(batch, fold(seed, 0)), super().loss(batch, fold(seed, 1))
-        return metrics | likelihood | {"loss": metrics["loss"] + self._setup.phase.mle_weight * likelihood["loss"]}
+        return metrics | likelihood | {"loss": metrics["loss"] + self.weight * likelihood["loss"]}

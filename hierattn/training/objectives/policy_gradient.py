@@ -2,12 +2,13 @@
 
 import tensorflow as tf
 
+from hierattn.config.phases import PolicyGradientPhase
+from hierattn.data.records.batches import Batch, regions_of
 from hierattn.decoding.decode import pad_steps
 from hierattn.decoding.rollouts import rollout_values
 from hierattn.models.base import Tensors
 from hierattn.models.ops import caption_lengths, fold, sizes
 from hierattn.models.rows import Grid
-from hierattn.records.batches import Batch, regions_of
 from hierattn.training.objectives.base import (
     Objective,
     draw_captions,
@@ -23,7 +24,7 @@ class PolicyGradient(Objective):
 
     def loss(self, batch: Batch, seed: tf.Tensor) -> Tensors:
         setup, regions = self._setup, regions_of(batch)
-        model, phase, limit = setup.captioner, setup.phase, setup.limit
+        model, phase, limit = setup.captioner, setup.phase_as(PolicyGradientPhase), setup.limit
         rows, weight = Grid(*sizes(batch["weight"])), tf.reshape(batch["sample_weight"], [-1])
         # A constant reward needs only one roll-out.
         rollouts = 1 if phase.reward == "constant" and not phase.added_rewards else phase.rollouts

@@ -2,19 +2,14 @@
 
 import tensorflow as tf
 
+from hierattn.config.phases import ScstPhase
+from hierattn.data.records.batches import Batch, regions_of
 from hierattn.decoding.decode import decode, pad_steps
 from hierattn.decoding.sampling import greedy, sampler
 from hierattn.models.base import Tensors
 from hierattn.models.ops import caption_lengths, sizes
 from hierattn.models.rows import Grid
-from hierattn.records.batches import Batch, regions_of
-from hierattn.training.objectives.base import (
-    Objective,
-    mean_of_others,
-    no_gradient,
-    reinforce,
-    weighted_means,
-)
+from hierattn.training.objectives.base import Objective, mean_of_others, no_gradient, reinforce, weighted_means
 
 
 class SelfCritical(Objective):
@@ -25,7 +20,7 @@ class SelfCritical(Objective):
     def loss(self, batch: Batch, seed: tf.Tensor) -> Tensors:
         setup, model, limit = self._setup, self._setup.captioner, self._setup.limit
         rows, weight = Grid(*sizes(batch["weight"])), tf.reshape(batch["sample_weight"], [-1])
-        by_greedy = setup.phase.baseline != "image_mean"
+        by_greedy = setup.phase_as(ScstPhase).baseline != "image_mean"
         both = Grid(rows.images, rows.sequences + by_greedy)  # The greedy row is each image's last.
         draw = sampler(seed, limit=limit)
 

@@ -3,11 +3,11 @@
 import numpy as np
 import tensorflow as tf
 
-from hierattn.errors import UserError
+from hierattn.data.text.lexicon import meanings
+from hierattn.data.text.tokens import END, UNKNOWN
+from hierattn.data.text.vocabulary import Vocabulary
 from hierattn.models.ops import fold, sizes
-from hierattn.text.lexicon import meanings
-from hierattn.text.tokens import END, UNKNOWN
-from hierattn.text.vocabulary import Vocabulary
+from hierattn.system.errors import UserError
 
 
 def _single_token(vocabulary: Vocabulary, word: str) -> int | None:

@@ -8,10 +8,10 @@ import pytest
 import tensorflow as tf
 from safetensors.numpy import load_file
 
-from hierattn.datasets import scenes
-from hierattn.encoders.matcher import Matcher
-from hierattn.errors import UserError
+from hierattn.data.datasets import scenes
+from hierattn.data.encoders.matcher import Matcher
 from hierattn.models.siglip.text import CHUNK, TextTower
+from hierattn.system.errors import UserError
 
 REFERENCE = load_file(Path(__file__).with_name("reference.safetensors"))
 WRITER = runpy.run_path(str(Path(__file__).with_name("write_reference.py")))
@@ -49,11 +49,14 @@ def test_pictures_and_texts_are_extracted_once(tiny_model, tmp_path, monkeypatch
         scenes.draw(number).save(path)
     first = Matcher()
     images, texts = first.image_vectors(paths), first.cached_text_vectors(["a dog", "a cat", "a dog"])
-    paths[0] = paths[0].rename(tmp_path / "moved.png")
     again = Matcher()
     np.testing.assert_array_equal(again.image_vectors(paths), images)
     np.testing.assert_array_equal(again.cached_text_vectors(["a cat", "a dog"]), texts[1:])
     assert not {"picture_extractor", "text_tower"} & set(vars(again))
+    entries = set((tmp_path / "cache/features").rglob("*.*"))
+    paths[0] = paths[0].rename(tmp_path / "moved.png")
+    np.testing.assert_array_equal(again.image_vectors(paths), images)
+    assert entries and set((tmp_path / "cache/features").rglob("*.*")) == entries
     paths[1].write_text("no picture")
     with pytest.raises(UserError, match="1.png: not an image"):
         again.image_vectors(paths)

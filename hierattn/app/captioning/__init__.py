@@ -1,0 +1,1 @@
+"""`Captioner`, its search, and the exports that need no TensorFlow."""

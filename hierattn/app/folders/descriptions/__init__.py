@@ -1,0 +1,1 @@
+"""The descriptions that photo managers keep in EXIF, IPTC and XMP."""

@@ -1,0 +1,1 @@
+"""Where `caption` and `review` keep captions. A store replaces only drafts, and never a person's text."""

@@ -1,0 +1,75 @@
+"""One self-contained web page on which each word shows its attention."""
+
+import base64
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hierattn.app.folders.drafts import Mark
+from hierattn.app.folders.stores.base import Caption
+from hierattn.app.server.assembly import assemble
+from hierattn.data.images.pixels import load_image, thumbnail
+from hierattn.plots.views import grid_side
+from hierattn.system.files import parse_json, read_text
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from hierattn.app.captioning.description import Description
+
+
+def _photo(pixels: "np.ndarray") -> str:
+    return "data:image/jpeg;base64," + base64.b64encode(thumbnail(pixels, 480)).decode()
+
+
+def attention_entry(result: "Description", view: tuple[float, ...]) -> dict[str, Any]:
+    arrays = {
+        "grid": result.global_attention,
+        "objects": result.local_attention,
+        "boxes": result.boxes,
+        "sentinel": result.sentinel,
+    }
+    if result.global_attention is not None and not grid_side(result.global_attention.shape[1]):
+        del arrays["grid"]
+    return {
+        "words": result.words,
+        "given_words": result.given_words,
+        "caption": result.caption,
+        "confidence": result.confidence,
+        "truncated": result.truncated,
+        "alternatives": [other.caption for other in result.alternatives],
+        "view": view,
+        **{key: values.astype(float).round(6).tolist() for key, values in arrays.items() if values is not None},
+    }
+
+
+def page_entry(name: str, result: "Description", view: tuple[float, ...], model: str) -> dict[str, Any]:
+    """The mark goes into the page's table, so that training does not take its captions for a person's."""
+    mark = str(Mark.of(model, "unknown", result.caption))
+    return {"name": name, "photo": _photo(result.image), "mark": mark, **attention_entry(result, view)}
+
+
+def stored_entry(image: Path, captions: Sequence[Caption]) -> dict[str, Any]:
+    """An entry with no attention, for captions that were there before the job."""
+    first, *others = (line for caption in captions for line in caption.text.splitlines() if line.strip())
+    return {
+        "name": str(image),
+        "words": [],
+        "caption": first,
+        "alternatives": others,
+        "author": "an earlier draft" if captions[0].is_draft else "a person's caption",
+        "mark": str(mark.moved_to(first, image)) if captions[0].is_draft and (mark := captions[0].mark) else "",
+        "photo": _photo(load_image(image)),
+    }
+
+
+def entries_in(path: Path) -> list[dict[str, Any]]:
+    """The entries of a page that `page` wrote earlier."""
+    found = re.search('<script id="entries"[^>]*>(.*?)</script>', read_text(path)) if path.exists() else None
+    return parse_json(found[1], path)["entries"] if found else []
+
+
+def page(entries: list[dict[str, Any]], live: bool = False, notice: str = "", skipped: Sequence[str] = ()) -> str:
+    """A `live` page takes photographs, and asks the server that it came from for their entries."""
+    return assemble("gallery.html", {"entries": entries, "live": live, "notice": notice, "skipped": skipped})

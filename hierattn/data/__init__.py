@@ -1,0 +1,1 @@
+"""From photographs and captions to batches: text, images, data sets, encoders and TFRecords."""

@@ -1,1 +1,0 @@
-"""Using a trained captioner: from Python, and as a SavedModel."""

@@ -1,0 +1,1 @@
+"""Files, the cache, downloads, messages, errors, and starting TensorFlow."""
