@@ -9,7 +9,10 @@ from hierattn.system.errors import UserError
 if TYPE_CHECKING:
     from hierattn.app.captioning.captioner import Captioner
     from hierattn.app.captioning.description import Description
+    from hierattn.app.captioning.discriminator import load_discriminator
+    from hierattn.cli.functions import evaluate, score, study, train
     from hierattn.data.records.writing import Example, write_records
+    from hierattn.metrics.own import Metric
     from hierattn.models.base import CaptionModel, Discriminator
     from hierattn.models.encoder import Encoder
     from hierattn.rewards.base import Reward
@@ -22,9 +25,15 @@ __all__ = [
     "Discriminator",
     "Encoder",
     "Example",
+    "Metric",
     "Objective",
     "Reward",
     "UserError",
+    "evaluate",
+    "load_discriminator",
+    "score",
+    "study",
+    "train",
     "write_records",
 ]
 
@@ -35,8 +44,14 @@ _MODULES = {
     "Discriminator": "models.base",
     "Encoder": "models.encoder",
     "Example": "data.records.writing",
+    "Metric": "metrics.own",
     "Objective": "training.objectives.base",
     "Reward": "rewards.base",
+    "evaluate": "cli.functions",
+    "load_discriminator": "app.captioning.discriminator",
+    "score": "cli.functions",
+    "study": "cli.functions",
+    "train": "cli.functions",
     "write_records": "data.records.writing",
 }
 

@@ -40,7 +40,6 @@ class Views:
     def add(self, image: Path, result: "Description") -> None:
         from hierattn.app.captioning.description import as_json
         from hierattn.app.server.page import page_entry
-        from hierattn.plots.views import grid_view
 
         self.as_json.append(as_json(str(image), result))
         for found in (result, *result.alternatives):
@@ -48,17 +47,15 @@ class Views:
                 write(f"{image}\t{found.caption}", sys.stdout)
             if found.truncated:
                 say(f"A caption of {image} was cut off at the limit on its length.")
-        view = grid_view(self.source.encoders, result.image)
         if self.options.attention:
-            self._write_pictures(image, result, view)
+            self._write_pictures(image, result)
         if self.options.html:
-            self.entries[image] = page_entry(str(image), result, view, self.source.folder.name)
+            self.entries[image] = page_entry(str(image), result, result.view, self.source.folder.name)
 
-    def _write_pictures(self, image: Path, result: "Description", view: tuple[float, ...]) -> None:
-        from hierattn.plots.attention import attention_figures, png
+    def _write_pictures(self, image: Path, result: "Description") -> None:
+        from hierattn.plots.attention import png
 
-        output = {key: value for key, value in vars(result).items() if value is not None}
-        for kind, figure in attention_figures(result.image, result.words, output, result.boxes, view).items():
+        for kind, figure in result.figures().items():
             with files.replacing(self.pictures[image][kind]) as scratch:
                 scratch.write_bytes(png(figure))
 

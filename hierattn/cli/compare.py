@@ -12,6 +12,7 @@ from hierattn.system.errors import UserError
 
 if TYPE_CHECKING:
     from hierattn.runs.run import Run
+    from hierattn.runs.source import CaptionerSource
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -23,7 +24,7 @@ def arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--split", choices=["val", "test"], default="test", help="default: test")
     parser.add_argument(
-        "--html", "--out", metavar="FILE", type=Path, default=Path("compare.html"),
+        "--html", metavar="FILE", type=Path, default=Path("compare.html"),
         help="the page of the images where the runs differ most (default: compare.html)",
     )  # fmt: skip
     parser.add_argument("--no-meteor", action="store_true", help="skip METEOR, the slowest score")
@@ -62,6 +63,22 @@ def same_weights(runs: Mapping[str, "Run"], phases: Mapping[str, str | None]) ->
         ]
         advice = f" These phases differ, and can be named instead: {', '.join(others)}." if others else ""
         yield f"{first} ({phases[first]}) and {second} ({phases[second]}) have the same weights.{advice}"
+
+
+def seed_groups(runs: Mapping[str, "CaptionerSource"]) -> list[list[str]]:
+    """The runs that differ only in their seeds, each in the order of its seeds. A single group is not formed."""
+    from hierattn.config.trees import matches, values_of
+    from hierattn.runs.resuming import FREE
+
+    groups: dict[str, dict[tuple[int, ...], str]] = {}
+    for name, run in runs.items():
+        values = values_of(run.config)
+        seeds = tuple(values.pop(key) for key in list(values) if key == "seed" or matches(key, ["phases.*.seed"]))
+        method = {key: x for key, x in values.items() if not matches(key, FREE) or key.endswith("code.digest")}
+        key = json.dumps([method, run_and_phase(name)[1], getattr(run, "fingerprint", name)], sort_keys=True)
+        groups.setdefault(name if seeds in groups.get(key, {}) else key, {})[seeds] = name
+    found = [[group[seeds] for seeds in sorted(group)] for group in groups.values()]
+    return found if len(found) > 1 else [[name] for name in runs]
 
 
 def run(options: Namespace) -> None:
@@ -116,7 +133,7 @@ def run(options: Namespace) -> None:
         phases[name] = phase or (stored.default_phase if isinstance(stored, Run) else None)
         decoder = decoder_for([stored], phases[name], choose_style(stored), *scored_on)
         captions[name] = by_first_runs_ids(name, caption_split(stored, decoder, records[name], options.split).captions)
-    comparison = Comparison(references, captions, not options.no_meteor, evidence, phases)
+    comparison = Comparison(references, captions, not options.no_meteor, evidence, phases, seed_groups(runs))
     pictures = thumbnails(records[names[0]], options.split, comparison.most_different())
     files.write_text(options.html, comparison_page(comparison, pictures))
     print(json.dumps(comparison.summary()) if options.json else comparison.table(options.split))

@@ -1,6 +1,8 @@
 import json
 from argparse import ArgumentParser, Namespace
+from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from hierattn.cli.options import (
     add_boxes,
@@ -22,9 +24,7 @@ def arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--protocol", choices=["standard", "original"], help="see docs/research/scoring.md (default: the run's)"
     )
-    parser.add_argument(
-        "--out", "--results", metavar="FILE", type=Path, help="the COCO results file (default: in RUN/results/)"
-    )
+    parser.add_argument("--out", metavar="FILE", type=Path, help="the COCO results file (default: in RUN/results/)")
     add_boxes(parser)
     add_siglip(parser)
     parser.add_argument("--no-meteor", action="store_true", help="skip METEOR, the slowest score")
@@ -35,13 +35,36 @@ def arguments(parser: ArgumentParser) -> None:
     add_decoder(parser)
 
 
+class Evaluation(NamedTuple):
+    method: str
+    scores: dict[str, float | None]
+    errors: Mapping[str, float | None]
+    statistics: dict[str, float]
+
+
 def run(options: Namespace) -> None:
-    from hierattn.app.captioning.sources import open_source
     from hierattn.metrics.evidence import ERROR_TITLES
+    from hierattn.metrics.scores import TITLES, score_table, titles_with
+    from hierattn.system.console import table
+
+    method, scores, errors, statistics = evaluate(options)
+    if options.json:
+        print(json.dumps({**scores, **errors, **statistics}))
+        return
+    rows = [
+        [key + ("" if key in ("mean_length", "named_objects") else " (%)"), str(round(value, 1))]
+        for key, value in statistics.items()
+    ]
+    main_table = score_table({method: scores}, options.split, titles_with([x for x in scores if x not in TITLES]))
+    print(main_table, score_table({method: errors}, options.split, ERROR_TITLES), table(rows), sep="\n\n")
+
+
+def evaluate(options: Namespace) -> Evaluation:
+    from hierattn.app.captioning.sources import open_source
     from hierattn.metrics.meteor import NO_JAVA, has_java
-    from hierattn.metrics.scores import doubts_about_cider, score_table
+    from hierattn.metrics.scores import doubts_about_cider
     from hierattn.system import destinations, files
-    from hierattn.system.console import say, table
+    from hierattn.system.console import say
     from hierattn.system.runtime import start_on_device
 
     check_root(options.root)
@@ -82,12 +105,4 @@ def run(options: Namespace) -> None:
     errors = evidence.scores(references, captioned.captions)
     if boxes and scores_attention:
         statistics |= score_attention(captioned, boxes)
-    if options.json:
-        print(json.dumps(scores | errors | statistics))
-    else:
-        rows = [
-            [key + ("" if key in ("mean_length", "named_objects") else " (%)"), str(round(value, 1))]
-            for key, value in statistics.items()
-        ]
-        error_table = score_table({method: errors}, options.split, ERROR_TITLES)
-        print(score_table({method: scores}, options.split), error_table, table(rows), sep="\n\n")
+    return Evaluation(method, scores, errors, statistics)

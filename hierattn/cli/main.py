@@ -26,6 +26,7 @@ COMMANDS = {
     "score": "score a file of captions against references",
     "train_detector": "train the Faster R-CNN that gives the paper's local features",
     "import_original": "turn a checkpoint of Yan et al.'s code into a run",
+    "study": "compare your own variants over a grid and seeds, and write tables for a paper",
     "reproduce": "run the papers' tables, with intervals and verdicts",
     "benchmark": "time training, extraction and captioning beside their peers",
     "cache": "show what the cache holds, or clear it",

@@ -59,7 +59,7 @@ def add_siglip(parser: ArgumentParser) -> None:
 
 def add_boxes(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--boxes", "--labels", metavar="FILE", help="COCO boxes, for CHAIR (default: the data set's instances*.json)"
+        "--boxes", metavar="FILE", help="COCO boxes, for CHAIR (default: the data set's instances*.json)"
     )
 
 

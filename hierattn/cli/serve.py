@@ -17,8 +17,8 @@ def arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     from hierattn.app.captioning.sources import open_source
-    from hierattn.cli.version import version_of
     from hierattn.system.console import say
+    from hierattn.system.provenance import version_of
 
     require_serve_extra("serve")
     stored = open_source(options.run, options.trust_code, options.prompt)

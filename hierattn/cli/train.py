@@ -8,6 +8,7 @@ from hierattn.cli.options import add_data, add_strict, add_trust, check_root
 from hierattn.system.errors import UserError
 
 if TYPE_CHECKING:
+    from hierattn.config.schema import Config
     from hierattn.runs.run import Run
 
 DEMO = (
@@ -32,11 +33,17 @@ def arguments(parser: ArgumentParser) -> None:
         default=[],
         help="take over this run's finished phases where the data and settings are the same",
     )
+    parser.add_argument("--dry-run", action="store_true", help="print the settings, time, memory and disk, and stop")
     add_strict(parser)
     add_trust(parser)
 
 
 def run(options: Namespace) -> None:
+    if finished := train(options):
+        print(report(finished))
+
+
+def train(options: Namespace) -> "Run | None":
     from hierattn.config.loading import Request
     from hierattn.config.summary import main_settings, warnings_about
     from hierattn.runs.family import family_of
@@ -55,20 +62,38 @@ def run(options: Namespace) -> None:
     config, layers = (
         stored_settings(folder, request) if options.resume else settings_for(request, folder, options.reuse)
     )
-    start_on_device()
-    from hierattn.training.experiment import train
-
-    say(table([["setting", "value", "from"], *main_settings(config, layers)], text_columns=(0, 1, 2)))
+    if not options.dry_run:
+        start_on_device()
+    shown = table([["setting", "value", "from"], *main_settings(config, layers)], text_columns=(0, 1, 2))
+    (print if options.dry_run else say)(shown)
     for warning in warnings_about(config, layers) + family_of(config.model.kind).warnings_about(config):
         say(warning)
+    if options.dry_run:
+        print(cost_of(config, folder))
+        return None
     if config.data.layout == "scenes":
         say(DEMO)
-    if finished := train(config, folder, options.reuse, options.strict, check_data=not options.resume):
-        print(report(finished))
+    from hierattn.training import experiment
+
+    return experiment.train(config, folder, options.reuse, options.strict, check_data=not options.resume)
+
+
+def cost_of(config: "Config", folder: Path) -> str:
+    from hierattn.runs.run import Run, is_run
+    from hierattn.studies.cost import Estimator, duration, size
+
+    done = [name for name in config.phases if is_run(folder) and Run.read(folder).is_done(name)]
+    if not (cost := Estimator(config).cost(config, done)):
+        return "A pretrained captioner has no estimate. docs/photographs/smolvlm.md has a measured time and memory."
+    return (
+        f"About {duration(cost.seconds)} of training on this processor, {size(cost.memory)} of memory, "
+        f"{size(cost.disk)} in {folder} and {size(cost.records)} for the records. Extraction and scoring take "
+        "further time."
+    )
 
 
 def report(run: "Run") -> str:
-    from hierattn.metrics.scores import score_table
+    from hierattn.metrics.scores import score_table, titles_with
     from hierattn.runs.run import UNTRAINED
 
     lines, folder = [], shlex.quote(str(run.folder))
@@ -79,7 +104,7 @@ def report(run: "Run") -> str:
         lines += held_out_scores(run, rows)
     else:
         best = {name: run.result(name)["best"] for name in run.validated_phases}
-        lines += ["", score_table(best, "validation")]
+        lines += ["", score_table(best, "validation", titles_with(run.config.evaluation.metrics))]
     lines += worse_phases(run)
     if run.seen_splits(run.final_phase):
         lines.append(f"caption, serve and export use {run.final_phase}, which has since learnt from those images too.")
@@ -96,12 +121,12 @@ def report(run: "Run") -> str:
 
 def held_out_scores(run: "Run", rows: dict[str, Any]) -> list[str]:
     from hierattn.metrics.estimate import FEWEST_IMAGES, too_few
-    from hierattn.metrics.scores import TITLES, score_table
+    from hierattn.metrics.scores import TITLES, score_table, titles_with
     from hierattn.runs.run import UNTRAINED
 
     if (images := len(run.test_captions(run.default_phase))) < FEWEST_IMAGES:
         return ["", f"{too_few(images)} Judge the captions by eye, or caption more photographs."]
-    lines = ["", score_table(rows, f"test, {images:,} images")]
+    lines = ["", score_table(rows, f"test, {images:,} images", titles_with(run.config.evaluation.metrics))]
     before, after = ((run.test_report(phase) or {}).get("estimate") for phase in (UNTRAINED, run.default_phase))
     if after:
         low, high = after["interval"]
@@ -119,7 +144,7 @@ def held_out_scores(run: "Run", rows: dict[str, Any]) -> list[str]:
 def worse_phases(run: "Run") -> list[str]:
     from hierattn.metrics.scores import TITLES
 
-    scores, title = run.validation_scores(), TITLES[run.deciding_score]
+    scores, title = run.validation_scores(), TITLES.get(run.choosing_score, run.choosing_score)
     lines = [
         f"{later} made validation worse: {title} went from {scores[earlier]:.1f} to {scores[later]:.1f}."
         for earlier, later in itertools.pairwise(scores)

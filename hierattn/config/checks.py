@@ -5,7 +5,9 @@ from collections.abc import Collection
 from hierattn.config import phases
 from hierattn.config.models import SIGLIP_BRANCH, SiglipSettings
 from hierattn.config.schema import Config, Detector
-from hierattn.system.errors import UserError
+from hierattn.system.errors import UserError, suggest
+
+VALIDATION_SCORES = ("bleu_1", "bleu_2", "bleu_3", "bleu_4", "rouge_l", "cider", "self_retrieval")
 
 
 def check(config: Config) -> None:
@@ -22,6 +24,11 @@ def check(config: Config) -> None:
         if problem:
             raise UserError(f"phase {name}: {problem}")
         trained |= phase.trains_captioner
+    scores = [*VALIDATION_SCORES, *config.evaluation.metrics]
+    if (chosen := config.evaluation.choose_by) and chosen not in scores:
+        raise UserError(f"evaluation.choose_by cannot be {chosen!r:.60}; {suggest(chosen, scores)}")
+    if taken := [name for name in config.evaluation.metrics if name in (*VALIDATION_SCORES, "meteor", "loss", "step")]:
+        raise UserError(f"evaluation.metrics.{taken[0]} has the name of one of our own scores; choose another")
     if config.neighbours and config.rerank:
         raise UserError("neighbours and rerank each choose the caption; set neighbours=false or rerank=null")
     if (data := config.data).layout != "records":
@@ -47,22 +54,26 @@ def _problem_with_discriminator(config: Config, phase: phases.Phase) -> str | No
 
 def _problem_with_reward(config: Config, phase: phases.RewardedPhase) -> str | None:
     baseline = getattr(phase, "baseline", "none")
+    kinds = phase.reward_kinds
     if not phase.uses_reward:
-        return f"{phase.objective} takes no reward" if phase.reward_code or phase.added_rewards else None
-    if phase.reward == "none" and not phase.added_rewards:
+        return f"{phase.objective} takes no reward" if kinds - set(phases.DISCRIMINATOR_REWARDS) else None
+    if not kinds:
         return "there is no reward; set reward or cider_weight"
-    if phase.reward == "constant" and not phase.added_rewards and (phase.objective == "scst" or baseline != "none"):
+    if len(dict(phase.terms)) < len(phase.terms):
+        return "a reward is given twice, such as in the list and by cider_weight; set that shorthand to 0"
+    if kinds == {"constant"} and (phase.objective == "scst" or baseline != "none"):
         return "a constant reward equals its own baseline, so the gradient is zero"
-    if phase.reward == "contrast" and not isinstance(config.discriminator, SiglipSettings):
+    if "contrast" in kinds and not isinstance(config.discriminator, SiglipSettings):
         return f"the contrast reward needs one of SigLIP's discriminators, not {config.discriminator.kind}"
-    if phase.reward == "contrast" and phase.batch_size + phase.rivals < 2:
+    if "contrast" in kinds and phase.batch_size + phase.rivals < 2:
         return "the contrast reward needs other images; raise batch_size or rivals"
-    if phase.retrieval_weight and not config.model.branches:
+    if "retrieval" in kinds and not config.model.branches:
         return "retrieval_weight compares the captioner's features, and this one reads none"
-    if isinstance(phase, phases.PolicyGradientPhase) and phase.fakes == "argmax" and baseline != "none":
-        return "argmax fakes take no baseline"
-    if baseline == "image_mean" and phase.captions_per_image < 2:
-        return "the image_mean baseline comes from an image's other samples, so captions_per_image must be at least 2"
+    if isinstance(phase, phases.PolicyGradientPhase) and phase.fakes == "argmax":
+        if baseline != "none" or phase.kl_weight:
+            return "argmax fakes take no baseline and no KL penalty"
+    if baseline in ("image_mean", "grpo") and phase.captions_per_image < 2:
+        return f"the {baseline} baseline comes from an image's other samples, so captions_per_image must be at least 2"
     return None
 
 

@@ -17,6 +17,7 @@ import pydantic
 from hierattn.config.encoders import GLOBAL_ENCODERS, LOCAL_ENCODERS
 from hierattn.config.kinds import Code, Kinds
 from hierattn.config.models import BRANCHES, DISCRIMINATORS, MODELS
+from hierattn.config.source_code import class_digest
 from hierattn.config.trees import Tree, is_outside, section
 from hierattn.config.validation import Outside, check_value
 from hierattn.system import files
@@ -31,7 +32,7 @@ EXTENSIBLE: dict[str, tuple[Kinds, str]] = {
     "data.local_encoder": (LOCAL_ENCODERS, "Encoder"),
 }
 #: Constructor arguments that hierattn supplies, so they are not settings.
-SUPPLIED = ("words", "widths", "unknown", "seed", "vocabulary", "references", "setup", "name")
+SUPPLIED = ("words", "widths", "unknown", "seed", "vocabulary", "references", "image_paths", "setup", "name")
 #: Settings that other parts read too. They stay in their section, and a class that names them gets them as well.
 SHARED = ("objects", "grid", "weights")
 
@@ -111,6 +112,9 @@ def construct(kind: str, code: Code | None, base: type, config: Any = None, **su
     if gone := [key for key in code.settings if key not in known]:
         raise UserError(f"{kind} no longer takes {gone[0]}, which it had when the run began")
     shared = {key: getattr(config, key) for key in SHARED if key in known and hasattr(config, key)}
+    parameters = inspect.signature(found).parameters.values()
+    if not any(p.kind is p.VAR_KEYWORD for p in parameters):  # It gets only what it asks for.
+        supplied = {p.name: supplied[p.name] for p in parameters if p.name in supplied}
     return found(**code.settings, **{key: x for key, x in shared.items() if x is not None}, **supplied)
 
 
@@ -138,7 +142,7 @@ def _resolve_section(
     reads = getattr(found, "branches", ())
     if isinstance(reads, str) or not set(reads) <= set(BRANCHES):
         raise UserError(f'{kind}.branches must be a tuple of "global" and "local", not {reads!r}')
-    digest = files.file_digest(Path(inspect.getfile(found)))
+    digest = class_digest(found)
     code = Code(settings, list(reads), bool(getattr(found, "uses_reward", False)), folder, digest)
     return given, dataclasses.asdict(code)
 
@@ -163,6 +167,13 @@ def resolve(tree: Tree, folders: Sequence[Path]) -> Tree:
             raise UserError(f"unknown setting {path}.code; name a class of your own with {path}.kind: module:Class")
     for name in section(tree, "phases"):
         phase = section(tree["phases"], name)
+        if "reward_terms" in phase:
+            raise UserError(f"unknown setting phases.{name}.reward_terms; give reward as a list")
+        if isinstance(phase.get("reward"), list) and phase.get("objective") != "gumbel":
+            phase |= {
+                "reward": "none",
+                "reward_terms": _reward_terms(phase["reward"], f"phases.{name}.reward", folders),
+            }
         for key, base in (("objective", "Objective"), ("reward", "Reward")):
             if f"{key}_code" in phase:
                 raise UserError(f"unknown setting phases.{name}.{key}_code")
@@ -170,13 +181,36 @@ def resolve(tree: Tree, folders: Sequence[Path]) -> Tree:
             if is_outside(given.get("kind")):
                 _, phase[f"{key}_code"] = _resolve_section(given, f"phases.{name}.{key}", base, folders)
                 phase[key] = given["kind"]
+    metrics = section(section(tree, "evaluation"), "metrics")
+    for name, given in metrics.items():
+        given = {"kind": None} | given if isinstance(given, dict) else {"kind": given}
+        code = _resolve_section(given, f"evaluation.metrics.{name}", "Metric", folders)[1]
+        metrics[name] = {"kind": given["kind"], "code": code}
     return tree
+
+
+def _reward_terms(terms: Sequence[Any], path: str, folders: Sequence[Path]) -> Tree:
+    """Each term of a list of rewards, by the name under which it is logged."""
+    named: Tree = {}
+    for term in terms:
+        term = dict(term) if isinstance(term, dict) else {"kind": term}
+        if not isinstance(kind := term.get("kind"), str) or "code" in term:
+            raise UserError(f"each term of {path} must be like cider or {{kind: cider, weight: 5}}, not {term!r:.60}")
+        name = kind.rpartition(":")[2]
+        if is_outside(kind):
+            term, code = _resolve_section(term, f"{path}.{name}", "Reward", folders, ["weight"])
+            term["code"] = code
+        named[f"{name}_{len(named) + 1}" if name in named else name] = term
+    return named
 
 
 def named_in(tree: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     """Each outside class that stored or unresolved settings name, with its stored `Code` if there is one."""
     for key, value in tree.items():
-        if isinstance(value, Mapping):
+        if (key == "reward" and isinstance(value, list)) or (key == "metrics" and isinstance(value, Mapping)):
+            for item in value.values() if isinstance(value, Mapping) else value:
+                yield from named_in(item if isinstance(item, Mapping) else {"kind": item})
+        elif isinstance(value, Mapping):
             yield from named_in(value)
         elif key in ("kind", "objective", "reward") and is_outside(value):
             yield value, tree.get("code" if key == "kind" else f"{key}_code")

@@ -1,9 +1,11 @@
 """The one order of settings: the defaults, then the data file, then the experiment, then `--set`."""
 
 import functools
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from hierattn.config.trees import Tree, flatten, merge, nested, section
 from hierattn.config.validation import FolderName, check_value
@@ -87,6 +89,15 @@ class Request:
         """Where a run goes without `--out`."""
         data_name = check_value(FolderName, section(combine(self.layers()), "data").get("name"), "data.name")
         return Path("runs") / f"{Path(self.experiment or '').stem}-{data_name}"
+
+
+def as_settings(values: Mapping[str, Any]) -> list[str]:
+    """Values by their dotted keys, as `--set` takes them."""
+    settings = []
+    for key, value in values.items():
+        is_text = key.rpartition(".")[2] in AS_TYPED and value is not None
+        settings.append(f"{key}={value if is_text else json.dumps(value, default=str, ensure_ascii=False)}")
+    return settings
 
 
 def _parse_setting(setting: str) -> Tree:

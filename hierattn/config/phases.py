@@ -1,13 +1,14 @@
 """The settings of a phase, for each objective."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 from hierattn.config.kinds import Code, Kinds
 from hierattn.config.validation import NULL_IS_NONE, Between, Checked, Count, Natural, Positive, Share, Weight, one_of
 
 DISCRIMINATOR_REWARDS = ("discriminator", "log_discriminator", "contrast")
+OUR_REWARDS = (*DISCRIMINATOR_REWARDS, "cider", "retrieval", "length", "constant")
 Fakes = Literal["sampled", "argmax"]
 
 
@@ -42,8 +43,8 @@ class Phase(Checked):
 
     @property
     def outside_code(self) -> list[Code]:
-        """That of its objective and its reward, where they are the user's own."""
-        return [code for key in ("objective_code", "reward_code") if (code := getattr(self, key, None))]
+        """That of its objective and its rewards, where they are the user's own."""
+        return []
 
 
 @dataclass(frozen=True)
@@ -90,39 +91,65 @@ class GumbelPhase(AdversarialPhase):
 
 
 @dataclass(frozen=True)
+class RewardTerm(Checked):
+    kind: Annotated[str, one_of(*OUR_REWARDS)]
+    weight: Annotated[float, Between(-1e6, 1e6)] = 1.0
+    code: Code | None = None
+
+
+@dataclass(frozen=True)
 class RewardedPhase(AdversarialPhase):
-    reward: Annotated[str, one_of(*DISCRIMINATOR_REWARDS, "constant", "none"), NULL_IS_NONE] = "discriminator"
+    reward: Annotated[str, one_of(*OUR_REWARDS, "none"), NULL_IS_NONE] = "discriminator"
     cider_weight: Weight = 0.0
     retrieval_weight: Weight = 0.0
     word_cost: Weight = 0.0
     temperature: Positive = 0.5
     rivals: Annotated[int, Between(0, 65536)] = 0
     reward_code: Code | None = None
+    #: A `reward` that was given as a list is stored here, by the names under which its terms are logged.
+    reward_terms: dict[str, RewardTerm] = field(default_factory=dict)
 
     @property
     def uses_reward(self) -> bool:
         return True
 
     @property
-    def added_rewards(self) -> list[str]:
-        """The names of the settings that add a term to this phase's reward."""
-        return [name for name in ("cider_weight", "retrieval_weight", "word_cost") if getattr(self, name)]
+    def terms(self) -> list[tuple[str, RewardTerm]]:
+        """The reward is the weighted sum of these, which include the terms that the shorthands add."""
+        terms = list(self.reward_terms.items())
+        if self.reward != "none":
+            terms.append((self.reward.rpartition(":")[2], RewardTerm(self.reward, 1.0, self.reward_code)))
+        shorthands = {"cider": self.cider_weight, "retrieval": self.retrieval_weight, "length": -self.word_cost}
+        return terms + [(kind, RewardTerm(kind, weight)) for kind, weight in shorthands.items() if weight]
+
+    @property
+    def reward_kinds(self) -> set[str]:
+        return {term.kind for _, term in self.terms}
 
     @property
     def uses_discriminator(self) -> bool:
-        return self.uses_reward and self.reward in DISCRIMINATOR_REWARDS
+        return self.uses_reward and not self.reward_kinds.isdisjoint(DISCRIMINATOR_REWARDS)
+
+    @property
+    def outside_code(self) -> list[Code]:
+        return [term.code for _, term in self.terms if term.code]
 
 
 @dataclass(frozen=True)
-class PolicyGradientPhase(RewardedPhase):
+class ReinforcePhase(RewardedPhase):
+    kl_weight: Weight = 0.0
+
+
+@dataclass(frozen=True)
+class PolicyGradientPhase(ReinforcePhase):
     rollouts: Annotated[int, Between(1, 4096)] = 16
     baseline: Annotated[Literal["none", "batch_mean", "previous_value"], NULL_IS_NONE] = "none"
     fakes: Fakes = "sampled"
 
 
 @dataclass(frozen=True)
-class ScstPhase(RewardedPhase):
-    baseline: Annotated[Literal["none", "image_mean"], NULL_IS_NONE] = "none"
+class ScstPhase(ReinforcePhase):
+    baseline: Annotated[Literal["none", "image_mean", "grpo"], NULL_IS_NONE] = "none"
 
 
 OUR_OBJECTIVES: dict[str, type[Phase]] = {
@@ -143,6 +170,10 @@ class OutsidePhase(RewardedPhase):
     @property
     def uses_reward(self) -> bool:
         return bool(self.objective_code and self.objective_code.uses_reward)
+
+    @property
+    def outside_code(self) -> list[Code]:
+        return super().outside_code + ([self.objective_code] if self.objective_code else [])
 
 
 PHASES = Kinds[Phase](OUR_OBJECTIVES, outside=OutsidePhase, key="objective")

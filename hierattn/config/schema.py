@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 from hierattn.config.encoders import GLOBAL_ENCODERS, LOCAL_ENCODERS, DetrEncoder, EncoderSettings, GridEncoder
-from hierattn.config.kinds import Kinds
+from hierattn.config.kinds import Code, Kinds
 from hierattn.config.models import DISCRIMINATORS, MODELS, DiscriminatorSettings, HierarchicalSettings, ModelSettings
 from hierattn.config.phases import PHASES, Phase
 from hierattn.config.validation import (
@@ -17,6 +17,7 @@ from hierattn.config.validation import (
     FolderName,
     Location,
     Natural,
+    Outside,
     PhaseName,
     Positive,
     Share,
@@ -83,7 +84,15 @@ class Decoding(Checked):
 
 
 @dataclass(frozen=True)
+class OwnMetric(Checked):
+    kind: Outside
+    code: Code | None = None
+
+
+@dataclass(frozen=True)
 class Evaluation(Checked):
+    metrics: dict[PhaseName, OwnMetric] = field(default_factory=dict)
+    choose_by: str | None = None
     test: bool = True
     protocol: Literal["standard", "original"] = "standard"
     meteor: bool = True

@@ -15,7 +15,8 @@ SHOWN = ("start_from", "data.*_encoder.kind", "model.kind", "model.units", "mode
          "phases.*.epochs", "phases.*.steps", "phases.*.batch_size", "phases.*.learning_rate")  # fmt: skip
 #: These change what is learnt. One that the user has turned on where it does not belong is refused, not dropped.
 DECISIVE = ("cider_weight", "retrieval_weight", "word_cost", "mle_weight", "mle_rate", "feature_matching", "frozen",
-            "straight_through", "label_smoothing", "feature_dropout", "baseline", "fakes", "refit")  # fmt: skip
+            "straight_through", "label_smoothing", "feature_dropout", "baseline", "fakes", "refit",
+            "kl_weight")  # fmt: skip
 
 
 def _keys_of_other_kinds(config: Config) -> Iterator[tuple[str, str]]:
@@ -32,7 +33,7 @@ def _overruled_in_phase(phase: phases.Phase, config: Config) -> Iterator[tuple[s
         yield "decay_epochs", "decay is 1"
     if isinstance(phase, phases.PolicyGradientPhase) and phase.fakes == "argmax":
         yield "rollouts", "argmax fakes have none"
-    if isinstance(phase, phases.RewardedPhase) and phase.reward != "contrast":
+    if isinstance(phase, phases.RewardedPhase) and "contrast" not in phase.reward_kinds:
         yield from ((key, "only the contrast reward reads it") for key in ("temperature", "rivals"))
     if not (phase.uses_discriminator and config.discriminator.is_trained):
         yield "discriminator_steps", "this phase trains no discriminator"
@@ -65,7 +66,8 @@ def refuse_misplaced_settings(config: Config, layers: Sequence[SettingsLayer]) -
     for key, reason in sorted(_keys_of_other_kinds(config)):
         value = written.get(key, written.get(f"{key}.kind"))
         is_turned_on = key.rpartition(".")[2] in DECISIVE and value not in (0, None, "none", "sampled")
-        if is_outside(value) or (is_turned_on and ":" not in reason):  # A user's class may have a setting of that name.
+        is_reward = is_outside(value) or isinstance(value, list)
+        if is_reward or (is_turned_on and ":" not in reason):  # A user's class may have a setting of that name.
             raise UserError(f"{key} cannot be used here, since {reason}")
 
 

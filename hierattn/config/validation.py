@@ -74,6 +74,8 @@ def _message(hint: Any, error: Mapping[str, Any], path: str) -> str:
     if problem == "unexpected_keyword_argument":
         above = name.removesuffix(keys[-1])
         return f"unknown setting {name}; {suggest(name, [above + key for key in _fields_at(hint, places[:-1])])}"
+    if problem == "missing":
+        return f"{name} is missing"
     if problem == "literal_error":
         choices = re.findall("'(.*?)'", context["expected"]) or [context["expected"]]
         return f"{name} cannot be {value!r:.60}; {suggest(str(value), choices)}"
@@ -92,7 +94,7 @@ def _fields_at(hint: Any, keys: list[str]) -> list[str]:
         else:
             hint = typing.get_type_hints(hint)[key] if dataclasses.is_dataclass(hint) else typing.get_args(hint)[-1]
     fields = dataclasses.fields(hint) if dataclasses.is_dataclass(hint) else ()
-    return [field.name for field in fields if not field.name.endswith("code")]
+    return [field.name for field in fields if not field.name.endswith(("code", "_terms"))]
 
 
 def _number(value: Any) -> Any:
@@ -129,7 +131,7 @@ def _folder_name(name: str) -> str:
 
 def _phase_name(name: str) -> str:
     if not re.fullmatch(r"[\w-]{1,64}", name):
-        raise ValueError("is no name for a phase, which may hold only letters, digits, - and _")
+        raise ValueError("cannot be a name, which may hold only letters, digits, - and _")
     return name
 
 

@@ -65,7 +65,12 @@ class SettingsFile(NamedTuple):
 
 
 def our_experiments() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(EXPERIMENTS.rglob("*.yaml")) if path.parent != EXPERIMENTS / "data"}
+    others = (EXPERIMENTS / "data", EXPERIMENTS / "studies")
+    return {path.stem: path for path in sorted(EXPERIMENTS.rglob("*.yaml")) if path.parent not in others}
+
+
+def our_studies() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(EXPERIMENTS.glob("studies/*.yaml"))}
 
 
 def our_data_sets() -> dict[str, Path]:

@@ -88,6 +88,7 @@ def train_detector(config: DetectorConfig, run: DetectorRun) -> dict[str, Any]:
     with run.exclusive():
         run.save_split(StoredSplit.of(source.splits))
         run.save(config, data.categories, data.fingerprint)
+        run.note_provenance()
         counts = ", ".join(f"{len(images):,} {split}" for split, images in data.splits.items())
         say(f"{counts} images; {len(data.categories)} classes.")
         loop = DetectorLoop(model, config, data, run)

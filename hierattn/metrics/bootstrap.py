@@ -1,5 +1,6 @@
-"""Scores on resampled sets of images, for confidence intervals."""
+"""Scores on resampled sets of images, for confidence intervals over images and seeds."""
 
+import functools
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
@@ -27,6 +28,44 @@ def interval(values: np.ndarray) -> tuple[float, float, float]:
     """The score, and the ends of its 95% percentile interval."""
     low, high = np.percentile(values[1:], [2.5, 97.5])
     return float(values[0]), float(low), float(high)
+
+
+def over_seeds(runs: Sequence[np.ndarray]) -> np.ndarray:
+    """The mean of several seeds' resampled scores, with resamples that vary as both the images and the seeds do.
+
+    Resampling a few seeds (Sellam et al., 2022) gives intervals that are too narrow. So each resample of the images
+    is shifted by the standard error over seeds, times draws from Student's distribution.
+    """
+    return _shifted(np.mean(runs, 0), deviation(runs) / np.sqrt(len(runs)), len(runs) - 1)
+
+
+def difference(first: Sequence[np.ndarray], second: Sequence[np.ndarray]) -> np.ndarray:
+    """`over_seeds` for the difference of two means. With as many seeds on each side, they are paired in order."""
+    if len(first) == len(second):
+        return over_seeds([one - other for one, other in zip(first, second, strict=True)])
+    freedom = len(first) + len(second) - 2
+    pooled = np.sqrt(sum((len(runs) - 1) * deviation(runs) ** 2 for runs in (first, second)) / freedom)
+    error = pooled * np.sqrt(1 / len(first) + 1 / len(second))
+    return _shifted(np.mean(first, 0) - np.mean(second, 0), error, freedom)
+
+
+def deviation(runs: Sequence[np.ndarray]) -> float:
+    """The standard deviation of the seeds' scores."""
+    return float(np.std([run[0] for run in runs], ddof=1)) if len(runs) > 1 else 0.0
+
+
+def _shifted(values: np.ndarray, error: float, freedom: int) -> np.ndarray:
+    if not freedom:
+        return values
+    shifts = error * _students_draws(freedom, len(values) - 1)
+    return np.concatenate([values[:1], (values[1:] + shifts).ravel()])
+
+
+@functools.cache
+def _students_draws(freedom: int, count: int) -> np.ndarray:
+    """`[20, count]`. The tails are heavy, so each resample gets several draws, in pairs of opposite sign."""
+    draws = np.random.default_rng(0).standard_t(freedom, (10, count))
+    return np.concatenate([draws, -draws])
 
 
 def resampled_scores(

@@ -1,6 +1,6 @@
 """Several runs' captions of the same images, with paired intervals against the first."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,8 +22,11 @@ class Comparison:
         meteor: bool,
         evidence: Evidence,
         phases: Mapping[str, str | None] | None = None,
+        groups: Sequence[Sequence[str]] = (),
     ) -> None:
-        """`phases` says which phase of each run wrote its captions."""
+        """`phases` says which phase of each run wrote its captions. The runs of a group differ only in their seeds."""
+        #: Each group goes by the name of its first run.
+        self.groups = {group[0]: list(group) for group in groups or [[name] for name in captions]}
         self.phases = {name: (phases or {}).get(name) for name in captions}
         self.references, self.captions, draws = references, captions, bootstrap.resampling(len(references))
         self.has_intervals = len(references) >= FEWEST_IMAGES
@@ -56,38 +59,47 @@ class Comparison:
         def figure(values: np.ndarray) -> tuple[float, float | None, float | None]:
             return bootstrap.interval(values) if self.has_intervals else (float(values[0]), None, None)
 
-        (baseline, first), *others = self.resampled.items()
-        metrics = [key for key in first if all(key in scores for _, scores in others)]
+        metrics = [key for key in next(iter(self.resampled.values())) if all(key in x for x in self.resampled.values())]
+        seeds = {
+            name: {key: [self.resampled[run][key] for run in group] for key in metrics}
+            for name, group in self.groups.items()
+        }
+        (baseline, first), *others = seeds.items()
         return {
             "images": len(self.references),
             "baseline": baseline,
             "phases": self.phases,
-            "scores": {n: {key: figure(x[key]) for key in metrics} for n, x in self.resampled.items()},
-            "differences": {n: {key: figure(x[key] - first[key]) for key in metrics} for n, x in others},
+            "groups": self.groups,
+            "scores": {n: {key: figure(bootstrap.over_seeds(x[key])) for key in metrics} for n, x in seeds.items()},
+            "deviations": {n: {key: bootstrap.deviation(x[key]) for key in metrics} for n, x in seeds.items()},
+            "differences": {
+                n: {key: figure(bootstrap.difference(x[key], first[key])) for key in metrics} for n, x in others
+            },
         }
 
     def title(self, name: str) -> str:
         phase = self.phases[name]
         return name if not phase or name.endswith(f":{phase}") else f"{name}:{phase}"
 
+    def _cell(self, figure: Sequence[float], sign: str, deviation: str = "") -> str:
+        interval = f" [{figure[1]:{sign}.1f}, {figure[2]:{sign}.1f}]" if self.has_intervals else ""
+        return f"{figure[0]:{sign}.1f}{deviation}{interval}"
+
     def table(self, split: str) -> str:
-        summary = self.summary()
-        columns = {self.title(name): ("{:.1f} [{:.1f}, {:.1f}]", x) for name, x in summary["scores"].items()}
-        columns |= {
-            f"{self.title(name)} - {self.title(summary['baseline'])}": ("{:+.1f} [{:+.1f}, {:+.1f}]", x)
-            for name, x in summary["differences"].items()
-        }
-        rows = [
-            [
-                (TITLES | ERROR_TITLES)[key],
-                *(
-                    (template if self.has_intervals else template.split()[0]).format(*x[key])
-                    for template, x in columns.values()
-                ),
-            ]
-            for key in summary["scores"][summary["baseline"]]
-        ]
+        summary, columns = self.summary(), {}
+        for name, scores in summary["scores"].items():
+            count, deviations = len(self.groups[name]), summary["deviations"][name]
+            columns[self.title(name) + (f" ({count} seeds)" if count > 1 else "")] = {
+                key: self._cell(x, "", f" ± {deviations[key]:.1f}" if count > 1 else "") for key, x in scores.items()
+            }
+        for name, differences in summary["differences"].items():
+            title = f"{self.title(name)} - {self.title(summary['baseline'])}"
+            columns[title] = {key: self._cell(x, "+") for key, x in differences.items()}
+        keys = summary["scores"][summary["baseline"]]
+        rows = [[(TITLES | ERROR_TITLES)[key], *(column[key] for column in columns.values())] for key in keys]
         note = "Intervals are 95%, over images, and differences are paired. They do not cover the choice of seed."
+        if len(self.groups) < len(self.captions):
+            note = "Runs that differ only in their seeds are one column. Its 95% intervals cover both seeds and images."
         if not self.has_intervals:
             note = f"{too_few(len(self.references))} These differences may well be chance."
         return f"{table([[f'{split}, {len(self.references):,} images (x100)', *columns], *rows])}\n{note}"

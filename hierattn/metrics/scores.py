@@ -80,6 +80,10 @@ def score(references: Mapping[str, list[str]], candidates: Mapping[str, str], me
     return {name: None if value is None else 100 * float(value) for name, value in zip(TITLES, values, strict=True)}
 
 
+def titles_with(own_metrics: Collection[str]) -> dict[str, str]:
+    return TITLES | {name: name for name in own_metrics}
+
+
 def score_table(rows: Mapping[str, Mapping[str, float | None]], corner: str, titles: Mapping[str, str] = TITLES) -> str:
     body = [
         [name, *("-" if row.get(key) is None else f"{row[key]:.1f}" for key in titles)] for name, row in rows.items()

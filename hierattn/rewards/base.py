@@ -1,6 +1,7 @@
 """The one interface of rewards."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
@@ -18,9 +19,14 @@ class Reward:
     #: Which of the "global" and "local" features `encode` reads.
     branches: tuple[str, ...] = ()
 
-    def __init__(self, vocabulary: Vocabulary | None = None, references: Sequence[Sequence[str]] = ()) -> None:
-        """`references` has each training image's captions, in the order of the numbers that `encode` gets."""
-        self.vocabulary, self.references = vocabulary, references
+    def __init__(
+        self,
+        vocabulary: Vocabulary | None = None,
+        references: Sequence[Sequence[str]] = (),
+        image_paths: Sequence[Path] = (),
+    ) -> None:
+        """The last two have each training image's captions and file, by the numbers that `encode` gets."""
+        self.vocabulary, self.references, self.image_paths = vocabulary, references, image_paths
 
     def encode(self, regions: Tensors, images: tf.Tensor) -> Any:
         """From `{branch: [B, R, D]}` and the images' numbers `[B]` to any nest of `[B, ...]` tensors."""

@@ -1,13 +1,14 @@
-"""A phase's whole reward: the one that it names, plus CIDEr, retrieval and length at their weights."""
+"""A phase's whole reward: the weighted sum of its terms."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from hierattn.config import extensions
-from hierattn.config.phases import RewardedPhase
+from hierattn.config.phases import RewardedPhase, RewardTerm
 from hierattn.config.trees import is_outside
 from hierattn.data.text.vocabulary import Vocabulary
 from hierattn.decoding.rollouts import Scorer
@@ -23,9 +24,10 @@ from hierattn.rewards.simple import ConstantReward, LengthReward
 
 
 class WeightedSum(Reward):
-    def __init__(self, terms: Sequence[tuple[float, Reward]]) -> None:
+    def __init__(self, terms: Sequence[tuple[str, float, Reward]]) -> None:
+        """Each term has a name, a weight and a reward."""
         super().__init__()
-        self.weights, self.rewards = zip(*terms, strict=True)
+        self.names, self.weights, self.rewards = zip(*terms, strict=True)
 
     def _sum(self, scores: Sequence[tf.Tensor]) -> tf.Tensor:
         return tf.add_n([weight * score for weight, score in zip(self.weights, scores, strict=True)])
@@ -33,8 +35,14 @@ class WeightedSum(Reward):
     def encode(self, regions: Tensors, images: tf.Tensor) -> list[Any]:
         return [reward.encode(regions, images) for reward in self.rewards]
 
+    def with_terms(self, memory: list[Any], tokens: tf.Tensor, rows: Rows) -> Tensors:
+        """The `reward` of each row. If there are several terms, each is given too, before its weight."""
+        scores = [r._score_rows(own, tokens, rows) for r, own in zip(self.rewards, memory, strict=True)]
+        terms = {f"reward_{name}": score for name, score in zip(self.names, scores, strict=True)}
+        return {"reward": self._sum(scores)} | (terms if len(terms) > 1 else {})
+
     def _score_rows(self, memory: list[Any], tokens: tf.Tensor, rows: Rows) -> tf.Tensor:
-        return self._sum([r._score_rows(own, tokens, rows) for r, own in zip(self.rewards, memory, strict=True)])
+        return self.with_terms(memory, tokens, rows)["reward"]
 
     def _completion_scorer(self, memory: list[Any], sampled: tf.Tensor) -> Scorer:
         scorers = [r._completion_scorer(own, sampled) for r, own in zip(self.rewards, memory, strict=True)]
@@ -48,28 +56,26 @@ def build_reward(
     references: Sequence[Sequence[str]],
     image_vectors: np.ndarray | None,
     siglip_vectors: np.ndarray | None = None,
-) -> Reward:
-    terms: list[tuple[float, Reward]] = []
-    if is_outside(phase.reward):
-        own = extensions.construct(
-            phase.reward, phase.reward_code, Reward, vocabulary=vocabulary, references=references
-        )
-        terms.append((1.0, own))
-    elif phase.reward == "constant":
-        terms.append((1.0, ConstantReward()))
-    elif phase.reward == "contrast":
-        assert discriminator is not None and siglip_vectors is not None
-        terms.append((1.0, ContrastReward(discriminator, siglip_vectors[: phase.rivals], phase.temperature)))
-    elif phase.reward != "none":
+    image_paths: Sequence[Path] = (),
+) -> WeightedSum:
+    def build(term: RewardTerm) -> Reward:
+        if is_outside(term.kind):
+            supplied = {"vocabulary": vocabulary, "references": references, "image_paths": image_paths}
+            return extensions.construct(term.kind, term.code, Reward, **supplied)
+        if term.kind == "constant":
+            return ConstantReward()
+        if term.kind == "length":
+            return LengthReward()
+        if term.kind == "cider":
+            assert vocabulary is not None
+            return (CiderReward if vocabulary.tokens_are_words else DecodedCiderReward)(references, vocabulary)
+        if term.kind == "retrieval":
+            assert vocabulary is not None and image_vectors is not None
+            return RetrievalReward(vocabulary, references, image_vectors)
         assert discriminator is not None
-        terms.append((1.0, DiscriminatorReward(discriminator, phase.reward == "log_discriminator")))
-    if phase.cider_weight:
-        assert vocabulary is not None
-        kind = CiderReward if vocabulary.tokens_are_words else DecodedCiderReward
-        terms.append((phase.cider_weight, kind(references, vocabulary)))
-    if phase.retrieval_weight:
-        assert vocabulary is not None and image_vectors is not None
-        terms.append((phase.retrieval_weight, RetrievalReward(vocabulary, references, image_vectors)))
-    if phase.word_cost:
-        terms.append((-phase.word_cost, LengthReward()))
-    return WeightedSum(terms)
+        if term.kind == "contrast":
+            assert siglip_vectors is not None
+            return ContrastReward(discriminator, siglip_vectors[: phase.rivals], phase.temperature)
+        return DiscriminatorReward(discriminator, term.kind == "log_discriminator")
+
+    return WeightedSum([(name, term.weight, build(term)) for name, term in phase.terms])

@@ -33,8 +33,8 @@ def resolve(request: Request, earlier: Config | None = None) -> Resolved:
     if any("detector" in layer.tree for layer in request.experiment_layers()):
         raise UserError(f"{request.experiment} is a detector experiment; run it with train_detector")
     if not request.trust_code:  # A data file may have come with someone else's data.
-        named = extensions.named_in(combine(request.data_layers()))
-        extensions.refuse_untrusted(f"the data file {request.data}", list(named))
+        named = [found for layer in request.data_layers() for found in extensions.named_in(layer.tree)]
+        extensions.refuse_untrusted(f"the data file {request.data}", named)
     if layer := _from_run_to_start_from(combine(before + after), request.trust_code):
         # It overrides our own experiments, but nothing that the user wrote in theirs or on the command line.
         after.insert(sum(not other.is_users for other in after), layer)

@@ -11,8 +11,10 @@ import filelock
 from hierattn.data.datasets.stored_split import StoredSplit
 from hierattn.system import files
 from hierattn.system.errors import UserError
+from hierattn.system.provenance import provenance
 
 VOCABULARY, SPLIT, PHASES, LOCK = "vocabulary.json", "split.json", "phases", ".lock"
+PROVENANCE = "provenance.json"
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,15 @@ class RunDirectory:
     def save_metrics(self, metrics: dict[str, Any]) -> None:
         files.write_json(self._metrics, metrics)
 
+    def provenance(self) -> list[dict[str, Any]]:
+        """The software, hardware and command of each time that it was trained, where they differ."""
+        path = self.folder / PROVENANCE
+        return files.read_versioned(path, 1, starts=list)["starts"] if path.exists() else []
+
+    def note_provenance(self) -> None:
+        if (now := provenance()) not in (starts := self.provenance()):
+            files.write_json(self.folder / PROVENANCE, {"format_version": 1, "starts": [*starts, now]})
+
     def save_split(self, split: StoredSplit) -> None:
         split.save(self.folder / SPLIT)
 
@@ -64,7 +75,14 @@ class RunDirectory:
         files.refuse_undecodable(self.folder)
         if self.folder.is_file():
             raise UserError(f"{self.folder} is a file; --out must be a folder")
-        ours = [self._metrics, self.folder / PHASES, self.saved_model, self.tensorboard, *others]
+        ours = [
+            self._metrics,
+            self.folder / PHASES,
+            self.saved_model,
+            self.tensorboard,
+            self.folder / PROVENANCE,
+            *others,
+        ]
         if not (self.folder / LOCK).exists():  # With a lock, these are from a run that was killed as it began.
             ours += [self.folder / VOCABULARY, self.folder / SPLIT]
         if found := [path.name for path in ours if path.exists()]:

@@ -10,7 +10,7 @@ from hierattn.data.datasets.stored_split import StoredSplit
 from hierattn.data.encoders.matcher import Matcher
 from hierattn.data.records.prepare import has_ready_records
 from hierattn.metrics.evidence import Evidence, Labels, Pictures
-from hierattn.runs.siglip import photographs
+from hierattn.runs.photographs import photographs
 from hierattn.system.console import say
 from hierattn.system.errors import UserError
 

@@ -21,8 +21,8 @@ from hierattn.system.errors import UserError
 
 T = TypeVar("T", Config, DetectorConfig)
 #: The settings that may change when a run is resumed. The data may move, as long as its content stays the same.
-FREE = ("runtime.", "evaluation.test", "evaluation.meteor", "evaluation.default_phase", "data.root", "data.records",
-        "data.captions", "data.*_column", "data.splits",
+FREE = ("runtime.", "evaluation.test", "evaluation.meteor", "evaluation.default_phase", "evaluation.metrics.",
+        "data.root", "data.records", "data.captions", "data.*_column", "data.splits",
         "data.*_encoder.weights", "data.*_encoder.features", "*code.digest", "*code.folder")  # fmt: skip
 #: Under `keep_stored`, these are not worth a word.
 KEPT = ("keep_stored", "decoding.tidy")
@@ -106,5 +106,5 @@ def existing_run(folder: Path, config: Config) -> Run | None:
     if list(run.config.phases) != list(config.phases):
         raise UserError(f"{folder} holds a run with its phases in another order; choose another --out")
     if any(key.endswith("code.digest") for key in differences(run.config, config)):
-        say(f"Your code has changed since the run in {folder} began. To start afresh, choose another --out.")
+        say(f"Your code has changed since the run in {folder} began. To use it, choose another --out, with --reuse.")
     return dataclasses.replace(run, config=config)

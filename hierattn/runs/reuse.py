@@ -15,6 +15,8 @@ def deciding_settings(config: Config, phase: str) -> dict[str, Any]:
                 "runtime.fused", *(f"phases.{name}." for name in names)]  # fmt: skip
     if any(config.phases[name].uses_discriminator for name in names):
         deciding.append("discriminator.")
+    if chosen := config.evaluation.choose_by:
+        deciding += ["evaluation.choose_by", f"evaluation.metrics.{chosen}."]
     values = {
         key: x
         for key, x in values_of(config).items()

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import os
 import shutil
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -153,13 +152,6 @@ class Run(CaptionerSource, RunDirectory):
         is_exported = self.saved_model.exists() or not self.family.is_exported_by_training
         return is_exported and set(self.scored_phases) <= set(metrics)
 
-    def measurement(self, name: str, measure: Callable[[], Arrays]) -> Arrays:
-        """Calls `measure` the first time, and from then on reads its result from the run."""
-        path = self.folder / "results" / f"{name}.safetensors"
-        if not path.exists():
-            save_arrays(path, measure())
-        return load_arrays(path)[0]
-
     def phase_file(self, phase: str, name: str) -> Path:
         return self.folder / PHASES / phase / name
 
@@ -226,14 +218,19 @@ class Run(CaptionerSource, RunDirectory):
 
     @property
     def deciding_score(self) -> str:
-        """The validation score that chose its weights: CIDEr, or ROUGE-L where the captions are long."""
+        """Our score that suits its captions: CIDEr, or ROUGE-L where they are long."""
         done = [name for name in self.config.phases if self.is_done(name)]
         return "rouge_l" if any(self.result(name).get("chosen_by") == "rouge_l" for name in done) else "cider"
 
+    @property
+    def choosing_score(self) -> str:
+        """The validation score that chose its weights."""
+        return self.config.evaluation.choose_by or self.deciding_score
+
     def validation_scores(self) -> dict[str, float]:
-        """The best deciding score of each finished phase that trains the captioner."""
+        """The best choosing score of each finished phase that trains the captioner."""
         bests = {name: self.result(name).get("best") for name in self.has_weights("captioner") if self.is_done(name)}
-        return {name: best[self.deciding_score] for name, best in bests.items() if best}
+        return {name: best[self.choosing_score] for name, best in bests.items() if best}
 
     @property
     def default_phase(self) -> str:

@@ -18,7 +18,7 @@ from hierattn.runs.inheritance import ADJUSTABLE
 from hierattn.runs.reuse import deciding_settings
 from hierattn.runs.run import Run
 from hierattn.runs.source import CaptionerSource
-from hierattn.system.console import say
+from hierattn.system.console import listing, say
 from hierattn.system.errors import UserError
 
 
@@ -77,23 +77,36 @@ def load_with_larger_vocabulary(model: keras.Model, arrays: Arrays) -> None:
     weights.assign(model, merged)
 
 
-def _has_same_phase(other: Run, run: Run, phase: str) -> bool:
-    if other.fingerprint != run.fingerprint or phase not in other.config.phases or not other.is_done(phase):
-        return False
-    if other.config.neighbours != run.config.neighbours:  # Copying is weighed as the phase ends.
-        return False
+def _obstacles(other: Run, run: Run, phase: str) -> list[str]:
+    """Why the other run's phase is not the one that this run would train."""
+    if phase not in other.config.phases or not other.is_done(phase):
+        return [f"it has not finished a phase named {phase}"]
     # Some settings may change when a run is resumed, so those that the phase was trained with come first.
     trained_with = other.result(phase).get("settings", {})
     theirs = {key: trained_with.get(key, value) for key, value in deciding_settings(other.config, phase).items()}
-    return theirs == deciding_settings(run.config, phase)
+    ours = deciding_settings(run.config, phase)
+    # Copying is weighed as the phase ends.
+    theirs["neighbours"], ours["neighbours"] = other.config.neighbours, run.config.neighbours
+    found = [] if other.fingerprint == run.fingerprint else ["its images, captions or encoders differ"]
+    for key in theirs | ours:
+        if (there := theirs.get(key, "absent")) != (here := ours.get(key, "absent")):
+            is_code = key.endswith("code.digest") and key in theirs and key in ours
+            found.append(
+                f"the code of {key.removesuffix('code.digest').rstrip('._')} has been edited"
+                if is_code
+                else f"{key}: {there} -> {here}"
+            )
+    return found
 
 
 def reuse_phases(run: Run, others: Sequence[Run]) -> None:
     """Takes over finished phases from other runs, where training them again would give the same result."""
     for name in run.config.phases:
-        donors = [other for other in others if _has_same_phase(other, run, name)]
-        if donors and not run.is_done(name):
-            say(f"Reusing {name} from {donors[0].folder}.")
-            run.copy_phase(name, donors[0])
-        elif others and not donors and name == next(iter(run.config.phases)) and not run.is_done(name):
-            say(f"Nothing to reuse: no run given has finished {name} with the same data, seed and settings.")
+        if not others or run.is_done(name):
+            continue
+        nearest = min(others, key=lambda other: (not other.is_done(name), len(_obstacles(other, run, name))))
+        if not (obstacles := _obstacles(nearest, run, name)):
+            say(f"Reusing {name} from {nearest.folder}.")
+            run.copy_phase(name, nearest)
+        elif name == next(iter(run.config.phases)):
+            say(f"Nothing to reuse from {nearest.folder}: {listing(obstacles)}.")

@@ -1,6 +1,5 @@
 """How a row's last phase went: the statistics that explain its score."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,23 +9,16 @@ from hierattn.metrics import bootstrap
 from hierattn.runs.run import Run
 from hierattn.training.loop import GRADIENT_NORMS
 
-HEADER = (
-    "Last phase, first seed",
-    "Validation CIDEr: before, best, last",
-    "Words: before, last",
-    "Reward: first and last tenth",
-    "D's accuracy",
-    "D on real, generated, mismatched",
-    "The same on training images, last tenth",
-    "Weights' gradient norm: mean, deviation",
-    "The same for the logits",
-)
 SCORES = {kind: f"discriminator_score_{kind}" for kind in ("real", "generated", "mismatched")}
+
+
+def _last_trained(run: Run) -> str:
+    return [name for name, phase in run.config.phases.items() if phase.trains_captioner and not phase.is_refit][-1]
 
 
 def resampled_gradients(run: Run) -> dict[str, np.ndarray]:
     """The mean and deviation of each gradient's norm over the last phase, resampling its logged spans of steps."""
-    points = run.result(list(run.config.phases)[-1])["training"]
+    points = run.result(_last_trained(run))["training"]
     found: dict[str, np.ndarray] = {}
     weights = bootstrap.resampling(len(points)) * np.diff([point["step"] for point in points], prepend=0)
     for name in (name for name in GRADIENT_NORMS if name in points[0]):
@@ -42,6 +34,8 @@ def last_phase(run: Run) -> dict[str, Any] | None:
     if not earlier or not isinstance(run.config.phases[last], AdversarialPhase):
         return None
     before, result = run.result(earlier[-1])["best"], run.result(last)
+    if "reward" not in result["training"][0]:  # An objective of the user's own need not log one.
+        return None
     end, rewards = result["validation"][-1], [point["reward"] for point in result["training"]]
     tenth = max(1, len(rewards) // 10)
     closing, gradients = result["training"][-tenth:], resampled_gradients(run)
@@ -55,10 +49,3 @@ def last_phase(run: Run) -> dict[str, Any] | None:
             float(np.mean([point[name] for point in closing])) for name in SCORES.values() if name in closing[0]
         ],
     } | {norm: [float(x[0]) for name, x in gradients.items() if name.startswith(norm)] for norm in GRADIENT_NORMS}
-
-
-def cells(statistics: Mapping[str, list[float]]) -> list[str]:
-    return [
-        ", ".join(f"{value:.{1 if name in ('validation_cider', 'length', 'matched') else 2}f}" for value in values)
-        for name, values in statistics.items()
-    ]

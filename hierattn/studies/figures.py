@@ -14,9 +14,9 @@ from hierattn.plots.attention import attention_figures, png
 from hierattn.plots.views import grid_view
 from hierattn.runs.data import own_records
 from hierattn.runs.decoder import Decoder
+from hierattn.runs.photographs import photographs
 from hierattn.runs.restoring import load_captioner
 from hierattn.runs.run import Run
-from hierattn.runs.siglip import photographs
 from hierattn.studies.diagnostics import SCORES
 from hierattn.system.errors import UserError
 from hierattn.training.loop import GRADIENT_NORMS

@@ -20,13 +20,6 @@ from hierattn.runs.restoring import load_captioner, new_discriminator, restore
 from hierattn.runs.run import Run
 from hierattn.runs.siglip import join_siglip_vectors
 
-HEADER = (
-    "Pre-trained D, on validation",
-    "Pairs matched to their images, %",
-    "Samples' score: mean, deviation within an image",
-    "Its correlation with CIDEr",
-    "With length",
-)
 SAMPLES = 5
 
 

@@ -1,203 +1,197 @@
-"""Tables with intervals, and a verdict on each claim, as Markdown and JSON."""
+"""A study's summary as tables of text, and those as Markdown, LaTeX and CSV."""
 
-from collections.abc import Mapping, Sequence
-from functools import partial
-from pathlib import Path
-from typing import Any
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from hierattn.decoding.choices import Sampling
-from hierattn.metrics import bootstrap
+from hierattn.data.text.cleaning import one_line, to_cell
 from hierattn.metrics.evidence import ERROR_TITLES
-from hierattn.metrics.meteor import has_java
-from hierattn.metrics.scores import TITLES, apply_protocol
-from hierattn.runs.arrays import Arrays
-from hierattn.runs.data import own_records
-from hierattn.runs.decoder import Decoder
-from hierattn.runs.evidence import find_boxes, gather_evidence
-from hierattn.runs.restoring import load_captioner
-from hierattn.runs.run import Run
-from hierattn.studies import diagnostics, probe
-from hierattn.studies.plan import PlannedRun
-from hierattn.studies.tables import Claim, PaperTable, Row
-from hierattn.system import files
-from hierattn.training.evaluation import caption_split
+from hierattn.studies.summary import METRIC_TITLES, Summary, mean_and_deviation
 
-PROTOCOLS = ("standard", "original")
-NAMES = (
-    TITLES
-    | ERROR_TITLES
-    | {
-        "vocabulary_coverage": "Vocabulary, %",
-        "gradient_norm": "Weights' gradient norm",
-        "gradient_norm_deviation": "Its deviation",
-        "logit_gradient_norm": "Logits' gradient norm",
-        "logit_gradient_norm_deviation": "Its deviation",
-    }
+NOTE = (
+    "Scores are times 100, with 95% bootstrap intervals. A row with several seeds has their mean and standard "
+    "deviation, and its interval covers both seeds and images. With one seed, it covers only the images."
 )
-#: For each experiment, each seed's `{"protocol/metric": [score, *resamples]}`.
-Results = Mapping[str, Sequence[Mapping[str, np.ndarray]]]
+COURSE_HEADER = (
+    "Last phase, first seed",
+    "Validation CIDEr: before, best, last",
+    "Words: before, last",
+    "Reward: first and last tenth",
+    "D's accuracy",
+    "D on real, generated, mismatched",
+    "The same on training images, last tenth",
+    "Weights' gradient norm: mean, deviation",
+    "The same for the logits",
+)
+PROBE_HEADER = (
+    "Pre-trained D, on validation",
+    "Pairs matched to their images, %",
+    "Samples' score: mean, deviation within an image",
+    "Its correlation with CIDEr",
+    "With length",
+)
+LATEX_CHARACTERS = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    **{character: f"{{{character}}}" for character in "[]*"},  # After a line break, these would be its options.
+    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
+    **{"<": r"\textless{}", ">": r"\textgreater{}", "±": r"$\pm$", "≤": r"$\leq$", "≥": r"$\geq$", "−": "$-$"},
+}
 
 
-def resampled(run: Run, split: str, temperature: float | None = None, siglip: bool = False) -> Arrays:
-    """The scores of the run's last phase, which is the method of the row even where an earlier phase is better."""
-    records, sample = own_records(run), Sampling(temperature) if temperature else None
-    model = load_captioner(run, run.has_weights("captioner")[-1])
-    captioned = caption_split(run, Decoder(run, model, run.decoding, sample), records, split)
-    draws, place = bootstrap.resampling(len(captioned.tokens)), {image: i for i, image in enumerate(captioned.tokens)}
-    words = [run.vocabulary.spell(tokens) for tokens in captioned.tokens.values()]
-    shared = diagnostics.resampled_gradients(run)
-    shared["vocabulary_coverage"] = bootstrap.resampled_coverage(
-        words, len(run.vocabulary) - run.vocabulary.reserved, draws
-    )
-    boxes = find_boxes(run.config.data, run.split, split)
-    evidence = gather_evidence(run.config.data, run.split, split, list(captioned.tokens), boxes, siglip)
-    errors = evidence.resampled(records.captions[split], captioned.captions, draws)
-    arrays: Arrays = {f"standard/{name}": values for name, values in errors.items()}
-    for protocol in PROTOCOLS:
-        references, candidates = apply_protocol(
-            records.captions[split], captioned.captions, protocol, set(captioned.unfinished)
+class Grid(NamedTuple):
+    """A table whose cells are text."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+def title_of(metric: str) -> str:
+    return METRIC_TITLES.get(metric, metric)
+
+
+def _spread(values: Sequence[float]) -> str:
+    mean, deviation = mean_and_deviation(values)
+    digits = 1 if abs(mean) >= 1 or not mean else 3  # A user's metric may lie between 0 and 1.
+    return f"{mean:.{digits}f}" + ("" if deviation is None else f" ± {deviation:.{digits}f}")
+
+
+def _cell(row: Mapping[str, Any], source: str, metric: str, intervals: bool = True) -> str:
+    if source == "published":
+        return f"{row['paper'][metric]:.1f}" if metric in row["paper"] else ""
+    if (key := f"{source}/{metric}") not in row["scores"]:
+        return ""
+    mean, low, high = row["scores"][key]
+    digits = 1 if abs(mean) >= 1 or not mean else 3
+    return _spread(row["by_seed"][key]) + (f" [{low:.{digits}f}, {high:.{digits}f}]" if intervals else "")
+
+
+def scores_grid(summary: Summary, intervals: bool = True) -> Grid:
+    rows, lines = summary["rows"], []
+    has_sources = summary["protocols"] != ["standard"] or any(row["paper"] for row in rows)
+    # A score that no row has, such as METEOR without Java, gets no column.
+    metrics = [x for x in summary["metrics"] if any(x in row["paper"] or _cell(row, "standard", x) for row in rows)]
+    for row in rows:
+        sources = [*(summary["protocols"] if row["experiment"] else []), *(["published"] if row["paper"] else [])]
+        seeds = str(len(row["seeds"]) or "not run") if row["experiment"] else ""
+        for source in sources if row["scores"] else dict.fromkeys([sources[0], sources[-1]]):
+            start = [row["label"], seeds] if source == sources[0] else ["", ""]
+            lines.append(
+                [*start, *([source] if has_sources else []), *(_cell(row, source, x, intervals) for x in metrics)]
+            )
+    return Grid([f"{summary['split']} split", "Seeds", *([""] if has_sources else []), *map(title_of, metrics)], lines)
+
+
+def claims_grid(summary: Summary) -> Grid:
+    lines = []
+    for claim in summary["claims"]:
+        difference = "{:+.1f} [{:+.1f}, {:+.1f}]".format(*claim["difference"]) if "difference" in claim else ""
+        lines.append(
+            [claim["claim"], title_of(claim["metric"]), str(claim.get("seeds", "")), difference, claim["verdict"]]
         )
-        scores = bootstrap.resampled_scores(
-            references, candidates, draws[:, [place[i] for i in candidates]], run.config.evaluation.meteor
-        )
-        arrays |= {f"{protocol}/{name}": values for name, values in (scores | shared).items()}
-    return arrays
+    return Grid(["Claim", "Metric", "Seeds", "Difference", "Verdict"], lines)
 
 
-def _scored(run: Run, split: str, temperature: float | None = None, siglip: bool = False) -> Arrays:
-    # METEOR is added on a later call, if Java has been installed by then.
-    lacking = "" if run.config.evaluation.meteor and has_java() else "-without-meteor"
-    sampled = f"-at-{temperature}" if temperature else ""
-    name = f"{split}-resampled{sampled}{lacking}{'-with-siglip' if siglip else ''}"
-    return run.measurement(name, partial(resampled, run, split, temperature, siglip))
-
-
-def _probed(run: Run) -> dict[str, list[float]] | None:
-    return (
-        probe.statistics(run.measurement("probe", partial(probe.observe, run)))
-        if run.has_weights("discriminator")
-        else None
-    )
-
-
-def paired_test(claim: Claim, results: Results) -> dict[str, Any]:
-    """By the paired interval of the difference, under the standard protocol, over the seeds that both rows have."""
-    key = f"standard/{claim.metric}"
-    seeds = zip(results.get(claim.higher, []), results.get(claim.lower, []), strict=False)
-    if not (pairs := [high[key] - low[key] for high, low in seeds if key in high and key in low]):
-        return {"claim": claim.text, "metric": claim.metric, "verdict": "not run"}
-    difference, low, high = bootstrap.interval(np.mean(pairs, 0))
-    # The interval covers the choice of images only, so seeds that disagree also leave a claim open.
-    signs = {np.sign(pair[0]) for pair in pairs}
-    verdict = (
-        "holds" if low > 0 and signs == {1} else "does not hold" if high < 0 and signs == {-1} else "cannot be told"
-    )
-    return {
-        "claim": claim.text,
-        "metric": claim.metric,
-        "verdict": verdict,
-        "difference": [difference, low, high],
-        "seeds": len(pairs),
-    }
-
-
-def summarize(table: PaperTable, results: Results, first_seeds: Mapping[str, Run]) -> dict[str, Any]:
-    rows = []
-    for row in table.rows:
-        seeds = results.get(row.name, [])
-        scores = {
-            key: bootstrap.interval(np.mean([seed[key] for seed in seeds], 0)) for key in (seeds[0] if seeds else ())
-        }
-        run = first_seeds.get(row.name)
-        rows.append({
-            "label": row.label, "experiment": row.experiment,
-            "paper": {name: x for name, x in zip(table.metrics, row.paper, strict=False) if x is not None},
-            "scores": scores, "cider_by_seed": [float(seed["standard/cider"][0]) for seed in seeds],
-            "course": run and diagnostics.last_phase(run), "probe": run and _probed(run),
-        })  # fmt: skip
-    return {"title": table.title, "split": table.split, "metrics": table.metrics, "rows": rows,
-            "claims": [paired_test(claim, results) for claim in table.claims]}  # fmt: skip
-
-
-def _grid(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
-
-
-def _label(row: Mapping[str, Any]) -> str:
-    return row["label"].replace("*", r"\*")
-
-
-def markdown(summary: Mapping[str, Any]) -> str:
-    def cell(row: Mapping[str, Any], source: str, metric: str) -> str:
-        if source == "paper":
-            return f"{row['paper'][metric]:.1f}" if metric in row["paper"] else ""
-        if (found := row["scores"].get(f"{source}/{metric}")) is None:
-            return ""
-        return "{:.1f} [{:.1f}, {:.1f}]".format(*found)
-
+def choices_grid(summary: Summary) -> Grid:
     lines = []
     for row in summary["rows"]:
-        seeds = row["cider_by_seed"]
-        label = _label(row) + (
-            f" ({len(seeds)} seeds: {', '.join(f'{c:.1f}' for c in seeds)})" if len(seeds) > 1 else ""
-        )
-        sources = list(PROTOCOLS) if row["scores"] else ["not run"] if row["experiment"] else []
-        if row["paper"]:
-            sources.append("paper")
-        for source in sources:
+        for point in row["grid"] if len(row["grid"]) > 1 else ():
+            settings = ", ".join(f"{key}={value}" for key, value in point["settings"].items())
+            scores = [run["validation"] for run in point["runs"]]
             lines.append(
-                [
-                    label if source == sources[0] else "",
-                    "paper, COCO" if source == "paper" else source,
-                    *(cell(row, source, m) for m in summary["metrics"]),
-                ]
+                [row["label"], settings, _spread(scores) if scores else "", "chosen" if point["chosen"] else ""]
             )
-    verdicts = [
-        [
-            claim["claim"],
-            NAMES[claim["metric"]],
-            "{:+.1f} [{:+.1f}, {:+.1f}]".format(*claim["difference"]) if "difference" in claim else "",
-            claim["verdict"],
-        ]
-        for claim in summary["claims"]
-    ]
-    scores = _grid([f"{summary['split']} split", "", *(NAMES[metric] for metric in summary["metrics"])], lines)
-    parts = [f"## {summary['title']}", scores]
-    measured = [row for row in summary["rows"] if row["scores"]]
-    errors = [m for m in ERROR_TITLES if m not in summary["metrics"] and any(cell(x, "standard", m) for x in measured)]
-    if errors:
-        lines = [[_label(row), *(cell(row, "standard", metric) for metric in errors)] for row in measured]
-        parts.append(_grid(["Scores that see errors", *(NAMES[metric] for metric in errors)], lines))
-    if verdicts:
-        parts.append(_grid(["Claim", "Metric", "Paired difference", "Verdict"], verdicts))
-    if phases := [[_label(row), *diagnostics.cells(row["course"])] for row in summary["rows"] if row["course"]]:
-        parts.append(_grid(diagnostics.HEADER, phases))
+    return Grid(["Grid", "Settings", "Validation", ""], lines)
+
+
+def _diagnostic_grids(summary: Summary) -> Iterator[Grid]:
+    def cells(statistics: Mapping[str, list[float]]) -> tuple[str, ...]:
+        digits = {name: 1 if name in ("validation_cider", "length", "matched") else 2 for name in statistics}
+        return tuple(", ".join(f"{x:.{digits[name]}f}" for x in values) for name, values in statistics.items())
+
+    rows = [row for row in summary["rows"] if row["scores"]]
+    if errors := [
+        x for x in ERROR_TITLES if x not in summary["metrics"] and any(_cell(r, "standard", x) for r in rows)
+    ]:
+        lines = [[row["label"], *(_cell(row, "standard", metric) for metric in errors)] for row in rows]
+        yield Grid(["Hallucination and image-text scores", *map(title_of, errors)], lines)
+    yield Grid(COURSE_HEADER, [[row["label"], *cells(row["course"])] for row in rows if row["course"]])
     probes: dict[tuple[str, ...], list[str]] = {}  # Rows that share their pre-training share a line.
-    for row in (row for row in summary["rows"] if row["probe"]):
-        probes.setdefault(tuple(diagnostics.cells(row["probe"])), []).append(_label(row))
-    if probes:
-        parts.append(_grid(probe.HEADER, [["; ".join(labels), *cells] for cells, labels in probes.items()]))
-    return "\n\n".join(parts)
+    for row in (row for row in rows if row["probe"]):
+        probes.setdefault(cells(row["probe"]), []).append(row["label"])
+    yield Grid(PROBE_HEADER, [["; ".join(labels), *line] for line, labels in probes.items()])
 
 
-def write_report(tables: Mapping[str, PaperTable], runs: Sequence[PlannedRun], out: Path, siglip: bool = False) -> None:
-    """Writes the tables for the runs that have finished."""
-    summaries = {}
-    first_seeds = {run.experiment: run.open() for run in runs if run.is_finished and not run.seed}
-    for name, table in tables.items():
-        # These may belong to any table.
-        sides = [Row("", side) for claim in table.claims for side in (claim.higher, claim.lower)]
-        results = {
-            key: [
-                _scored(run.open(), table.split, row.temperature, siglip)
-                for run in runs
-                if run.experiment == row.experiment and run.is_finished
-            ]
-            for key, row in {row.name: row for row in (*sides, *table.rows)}.items()
+def grids(summary: Summary) -> list[Grid]:
+    found = [scores_grid(summary), claims_grid(summary), choices_grid(summary), *_diagnostic_grids(summary)]
+    return [grid for grid in found if grid.rows]
+
+
+def _markdown_text(text: str) -> str:
+    return re.sub(r"([\\|*`<&~$]|(?<![^\W_])_|_(?![^\W_])|(?<=])\()", r"\\\1", one_line(text))
+
+
+def markdown_table(grid: Grid) -> str:
+    lines = [grid.header, ["---"] * len(grid.header), *grid.rows]
+    return "\n".join(f"| {' | '.join(map(_markdown_text, line))} |" for line in lines)
+
+
+def markdown(summaries: Sequence[Summary]) -> str:
+    parts = [NOTE]
+    for summary in summaries:
+        parts += [f"## {_markdown_text(summary['title'])}", *map(markdown_table, grids(summary))]
+    return "\n\n".join(parts) + "\n"
+
+
+def _latex_text(text: str) -> str:
+    def escape(character: str) -> str:
+        if greek := re.fullmatch(r"GREEK SMALL LETTER (?!OMICRON)(\w+)", unicodedata.name(character, "")):
+            return f"$\\{greek[1].lower().replace('lamda', 'lambda')}$"
+        return LATEX_CHARACTERS.get(character, character)
+
+    return re.sub(r"(?<![\w.-])-(?=\d)", "$-$", "".join(map(escape, one_line(text))))
+
+
+def _latex_table(grid: Grid, caption: str) -> str:
+    header, *rows = (" & ".join(map(_latex_text, line)) + r" \\" for line in (grid.header, *grid.rows))
+    start = [r"\begin{table}", r"\centering\small", rf"\caption{{{_latex_text(caption)}}}"]
+    columns = "l" + "c" * (len(grid.header) - 1)
+    body = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
+    return "\n".join([*start, *body, r"\end{tabular}", r"\end{table}"])
+
+
+def latex(summaries: Sequence[Summary]) -> str:
+    parts = [r"% Written by hierattn. It needs \usepackage{booktabs}, and goes into a paper with \input."]
+    for summary in summaries:
+        captioned = {
+            "mean and standard deviation over seeds": scores_grid(summary, intervals=False),
+            "differences, with 95% intervals over seeds and images": claims_grid(summary),
+            "the grid, on validation": choices_grid(summary),
         }
-        summaries[name] = summarize(table, results, first_seeds)
-        files.write_json(out / f"{name}.json", {"format_version": 1, **summaries[name]})
-    note = "Scores are times 100, with 95% bootstrap intervals over images. A row with several seeds is their mean."
-    files.write_text(out / "tables.md", "\n\n".join([note, *map(markdown, summaries.values())]) + "\n")
+        parts += [_latex_table(grid, f"{summary['title']}: {text}.") for text, grid in captioned.items() if grid.rows]
+    return "\n\n".join(parts) + "\n"
+
+
+def run_rows(summaries: Mapping[str, Summary]) -> list[dict[str, Any]]:
+    """One for each run. Only the point that validation chose has scores on the study's split."""
+    found = []
+    for name, summary in summaries.items():
+        for row in summary["rows"]:
+            for point in row["grid"]:
+                for number, run in enumerate(point["runs"]):
+                    scores = {
+                        key.removeprefix("standard/"): x[number] for key, x in row["by_seed"].items() if point["chosen"]
+                    }
+                    found.append({"study": name, "variant": row["variant"], **point["settings"], **run,
+                                  "chosen": point["chosen"], "split": summary["split"], **scores})  # fmt: skip
+    return found
+
+
+def as_csv(rows: Sequence[Mapping[str, Any]]) -> str:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(dict.fromkeys(key for row in rows for key in row)), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows({key: to_cell(x) if isinstance(x, str) else x for key, x in row.items()} for row in rows)
+    return text.getvalue()

@@ -7,6 +7,7 @@ from hierattn.data.records.folder import Records
 from hierattn.data.text.tokens import END
 from hierattn.metrics.confidence import surprisal
 from hierattn.metrics.language import language_statistics
+from hierattn.metrics.own import own_scores
 from hierattn.metrics.scores import Scores, apply_protocol, score
 from hierattn.runs.arrays import Arrays
 from hierattn.runs.decoder import BatchDecoder
@@ -42,9 +43,10 @@ class CaptionedSplit:
         ]
 
     def scores(self, protocol: str, meteor: bool) -> Scores:
-        return score(
-            *apply_protocol(self.records.captions[self.split], self.captions, protocol, set(self.unfinished)), meteor
-        )
+        references, captions = self.records.captions[self.split], self.captions
+        own = own_scores(self.run.config.evaluation.metrics, references, captions)
+        scores = score(*apply_protocol(references, captions, protocol, set(self.unfinished)), meteor)
+        return scores | {name: float(values.mean()) for name, values in own.items()}
 
     def statistics(self, training: set[tuple[str, ...]]) -> dict[str, float]:
         vocabulary = self.run.vocabulary

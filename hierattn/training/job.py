@@ -16,7 +16,9 @@ from hierattn.data.records.folder import Records
 from hierattn.metrics.estimate import estimate
 from hierattn.metrics.meteor import has_java
 from hierattn.metrics.scores import ONE_IMAGE, TITLES
+from hierattn.models import weights
 from hierattn.models.base import CaptionModel, Discriminator
+from hierattn.models.flat import FlatCaptioner
 from hierattn.models.selection import flat_captioner, flat_discriminator
 from hierattn.runs import starting
 from hierattn.runs.arrays import Arrays
@@ -83,6 +85,18 @@ class Job:
     board: Board
     steps: Sequence[PhaseStep]
 
+    @property
+    def choosing_score(self) -> str:
+        """The validation score that chooses the best weights."""
+        return self.run.config.evaluation.choose_by or self.validation.deciding_score
+
+    def copy_of_captioner(self) -> FlatCaptioner:
+        config = self.run.config
+        with self.cluster.strategy.scope():
+            model = self.run.family.build(self.run, config.model, config.seed, config.runtime.precision)
+        weights.assign(model, weights.arrays(self.validation.captioner.model))
+        return type(self.validation.captioner)(model)
+
     def score_before_training(self) -> None:
         """Scores the run that this one starts from, or else a pretrained model as it comes."""
         run, start_from = self.run, self.run.config.start_from
@@ -95,10 +109,9 @@ class Job:
             self._score_test(UNTRAINED, self._test_decoder(Run.read(Path(start_from)), None))
 
     def score_phase(self, name: str) -> None:
-        """Draws the attention of a finished phase, and scores it on the test split."""
+        """Scores a finished phase on the test split."""
         run, phase = self.run, self.run.config.phases[name]
         if self.cluster.is_chief and phase.trains_captioner:
-            self.validation.draw(self.board, name, run.result(name)["step"], phase.uses_discriminator)
             for step in self.steps:
                 step.after_phase(self, name)
             if run.config.evaluation.test and not self._is_scored(name):
@@ -122,7 +135,8 @@ class Job:
 
     def _is_scored(self, name: str) -> bool:
         """A reused phase may lack a score that this run wants, such as METEOR."""
-        if not (report := self.run.test_report(name)) or set(report["scores"]) != set(TITLES):
+        own = self.run.config.evaluation.metrics
+        if not (report := self.run.test_report(name)) or set(report["scores"]) != {*TITLES, *own}:
             return False
         return report["scores"]["meteor"] is not None or not (self.run.config.evaluation.meteor and has_java())
 

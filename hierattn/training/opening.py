@@ -60,6 +60,7 @@ def open_for_training(
                     raise UserError(f"another process has begun a run in {folder}; choose another --out")
             run.save_split(split)
             dataclasses.replace(run, records=str(records.folder)).save()
+            run.note_provenance()
             starting.reuse_phases(run, others)
         cluster.wait()
         with report_damaged_shards(records):

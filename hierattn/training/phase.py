@@ -9,10 +9,11 @@ import time
 import zlib
 from collections.abc import Callable
 
-from hierattn.config.phases import AdversarialPhase, CaptionerPhase, RewardedPhase, ScheduledPhase
+from hierattn.config.phases import AdversarialPhase, CaptionerPhase, ReinforcePhase, RewardedPhase, ScheduledPhase
 from hierattn.models.base import Tensors
 from hierattn.models.weights import arrays, variables
 from hierattn.runs.checkpoints import Checkpoint
+from hierattn.runs.photographs import ImagePaths
 from hierattn.runs.restoring import restore
 from hierattn.training.job import Job
 from hierattn.training.logit_adjustment import adjusted
@@ -21,18 +22,19 @@ from hierattn.training.objectives.base import Setup
 from hierattn.training.schedule import inverse_time, learning_rate
 from hierattn.training.step import Update
 
-PICTURE_SECONDS = 300
 DISCRIMINATOR_OBJECTIVES = ("discriminator", "distillation")
 
 
 class PhaseLoop(Loop):
     def __init__(self, job: Job, name: str) -> None:
         run, phase, validation = job.run, job.run.config.phases[name], job.validation
-        wants_vectors = isinstance(phase, RewardedPhase) and phase.retrieval_weight
+        wants_vectors = isinstance(phase, RewardedPhase) and "retrieval" in phase.reward_kinds
         vectors = job.images.mean_features(run.config.model.branches[0]) if wants_vectors else None
-        references = list(validation.records.captions["train"].values())
-        models = validation.captioner, validation.discriminator
-        setup = Setup(run.config, phase, *models, run.vocabulary, references, vectors, job.siglip)
+        captions, models = validation.records.captions["train"], (validation.captioner, validation.discriminator)
+        paths = ImagePaths(run.config.data, run.split, list(captions))
+        start = job.copy_of_captioner() if isinstance(phase, ReinforcePhase) and phase.kl_weight else None
+        references = list(captions.values())
+        setup = Setup(run.config, phase, *models, run.vocabulary, references, vectors, job.siglip, paths, start)
         self.job, self.setup, self.phase = job, setup, phase
         self.per_epoch = job.images.steps_per_epoch(phase.batch_size, phase.captions_per_image)
         #: Each objective, and how many of its updates make one step.
@@ -50,7 +52,6 @@ class PhaseLoop(Loop):
         checkpoint = Checkpoint(job.run.checkpoint(name), groups, setup.config.runtime.checkpoint_seconds)
         steps = phase.step_count(self.per_epoch)
         super().__init__(name, steps, phase.validations, checkpoint, job.board, job.cluster)
-        self.drawn = time.monotonic()
         #: The weights that the phase begins with, which a resumed phase has too until it reads its checkpoint.
         self.start = arrays(setup.captioner.model) if isinstance(phase, CaptionerPhase) and phase.shrink else {}
 
@@ -124,13 +125,12 @@ class PhaseLoop(Loop):
             metrics |= job.validation.of_discriminator()
             notes.append(f"discriminator accuracy {metrics['discriminator_accuracy']:.3f}")
         self.log_validation(metrics, ", ".join(notes))
-        score = job.validation.deciding_score
+        score = job.choosing_score
         if self.phase.trains_captioner and (progress.best is None or metrics[score] > progress.best[score]):
             job.run.save_weights(self.name, "captioner", arrays(self.setup.captioner.model))
             progress.best = progress.validation[-1]
-        if time.monotonic() - self.drawn > PICTURE_SECONDS and progress.step < self.steps:
+        if self.phase.trains_captioner:
             job.validation.draw(job.board, self.name, progress.step, self.phase.uses_discriminator)
-            self.drawn = time.monotonic()
 
     def finish(self) -> None:
         if set(DISCRIMINATOR_OBJECTIVES) & set(self.updates):
@@ -144,9 +144,12 @@ class PhaseLoop(Loop):
 def train_phase(job: Job, name: str) -> None:
     """Trains the phase, unless it is done. The models then have its best captioner and its last discriminator."""
     run, validation = job.run, job.validation
-    if job.cluster.any(job.cluster.is_chief and not run.is_done(name)):
+    phase, needs_training = run.config.phases[name], job.cluster.any(job.cluster.is_chief and not run.is_done(name))
+    if needs_training:
         PhaseLoop(job, name).run()
     job.cluster.wait()
     for role, flat in (("captioner", validation.captioner), ("discriminator", validation.discriminator)):
         if flat and name in run.has_weights(role):
             restore(flat.model, run.weights(role, name), run.folder)
+    if job.cluster.is_chief and phase.trains_captioner and not needs_training:  # It may come from another run.
+        validation.draw(job.board, name, run.result(name)["step"], phase.uses_discriminator)

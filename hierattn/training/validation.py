@@ -51,7 +51,7 @@ class Validation:
 
     @functools.cached_property
     def deciding_score(self) -> str:
-        """The score that chooses the best weights."""
+        """Our score that suits the captions. It chooses the best weights, unless `evaluation.choose_by` does."""
         if are_long(self.records.captions["val"]):
             say(f"{TOO_LONG} ROUGE-L chooses the best weights.")
             return "rouge_l"

@@ -76,6 +76,9 @@ def test_tensorboard(demo):
         "policy_gradient/gradient_norm", "policy_gradient_validation/dangling", "policy_gradient/global_attention/0",
         "policy_gradient/local_attention/0",
     }  # fmt: skip
+    events = (e for path in demo[0].glob("tensorboard/*") for e in tf.compat.v1.train.summary_iterator(str(path)))
+    drawn = [event.step for event in events for value in event.summary.value if value.tag == "mle/local_attention/1"]
+    assert drawn == [point["step"] for point in Run.open(demo[0]).result("mle")["validation"]] and len(drawn) > 1
 
 
 def test_shuffled_features_at_least_halve_cider(tested):

@@ -21,8 +21,6 @@ from hierattn.data.text.vocabulary import Vocabulary
 from hierattn.metrics import meteor
 from hierattn.runs.configuring import resolve
 from hierattn.runs.run import Run
-from hierattn.studies.plan import plan_runs
-from hierattn.studies.tables import TABLES
 from hierattn.training.step import add_weights
 from hierattn.training.validation import Validation
 
@@ -62,11 +60,6 @@ def test_start_from_adopts_only_what_the_weights_fix(demo, capsys):
     assert (model.units, model.objects, model.dropout, model.attention_penalty) == (48, 6, 0.5, 1)
     message = refusal(capsys, "train", "global_mle", "--start-from", demo[0])
     assert "hierarchical" in message and "global" in message
-
-
-def test_reproduce_counts_its_seeds_from_the_one_given(tmp_path):
-    runs = plan_runs([TABLES["yan4"]], None, None, ["seed=1"], 3, tmp_path)
-    assert [run.config.seed for run in runs if run.experiment == "hier_mle"] == [1, 2, 3]
 
 
 def test_a_frozen_discriminator_must_have_been_trained(tmp_path, capsys):

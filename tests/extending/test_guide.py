@@ -112,3 +112,33 @@ def test_as_a_keras_model(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(PYTHON[1], names := {})
     assert names["model"]({**names["features"], "tokens": names["tokens"]}).shape == (2, 4, 100)
+
+
+JUDGE = """
+import numpy as np
+import tensorflow as tf
+import hierattn
+
+class Judge(hierattn.Reward):
+    def encode(self, regions, images):
+        return images
+
+    def score(self, images, tokens):
+        def sizes(numbers):
+            return np.float32([self.image_paths[number].stat().st_size for number in numbers])
+
+        return tf.numpy_function(sizes, [images], tf.float32)[:, None] * tf.ones(tf.shape(tokens)[:2])
+"""
+
+
+def test_a_reward_gets_the_images_files_and_a_run_says_why_nothing_is_reused(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("hierattn.training.job.export_captioner", lambda *_: None)
+    monkeypatch.setattr("hierattn.training.validation.Validation.draw", lambda *_: None)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "judge.py").write_text(JUDGE)
+    command = ["train", "nonatt_rl", "--set", *SMALL, *brief(mle=1, scst=1), "evaluation.test=false"]
+    assert here(*command, "phases.scst.reward=judge:Judge", "--out", "first") == 0
+    sizes = [path.stat().st_size for path in scenes.ensure(60).rglob("*.png")]
+    assert min(sizes) <= Run.open("first", True).result("scst")["training"][0]["reward_Judge"] <= max(sizes)
+    assert here(*command, "phases.scst=null", "model.units=6", "--out", "second", "--reuse", "first") == 0
+    assert "Nothing to reuse from first: model.units: 8 -> 6." in capsys.readouterr().err

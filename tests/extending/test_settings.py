@@ -82,3 +82,28 @@ def test_a_data_file_runs_no_code_without_trust(tmp_path):
     assert not (tmp_path / "ran").exists()
     config = resolve(Request("hier_mle", str(tmp_path / "data.yaml"), trust_code=True)).config
     assert is_outside(config.data.global_encoder.kind) and (tmp_path / "ran").exists()
+
+
+def test_a_class_is_unchanged_by_edits_to_what_it_does_not_use(tmp_path):
+    def digests(extra="", width=3, cost="float"):
+        folder = tmp_path / str(len(list(tmp_path.iterdir())))
+        path = experiment(folder)
+        source = MODULE.format(depth="wide()").replace("cost: float", f"cost: {cost}")
+        (folder / "own.py").write_text(f"WIDTH = {width}\ndef wide():\n    return WIDTH\n{source}{extra}")
+        config = load_config(path, settings=["phases.scst.reward=[{kind: 'own:Cost', cost: 1, weight: -2}]"])
+        return config.model.code.digest, config.phases["scst"].reward_terms["Cost"].code.digest
+
+    model, reward = digests()
+    assert digests("import os  # A comment.\nUNUSED = 1") == (model, reward)
+    assert digests(cost="int")[0] == model and digests(cost="int")[1] != reward
+    assert digests(width=4)[0] != model and digests(width=4)[1] == reward
+    assert digests("Model.step = None")[0] != model
+
+
+@pytest.mark.parametrize(
+    "text", ["phases: {scst: {reward: [cider, 'own:Cost']}}", "evaluation: {metrics: {mine: 'own:Cost'}}"]
+)
+def test_a_data_file_cannot_slip_code_into_a_list_or_a_metric(tmp_path, text):
+    (tmp_path / "data.yaml").write_text(f"extends: scenes\n{text}")
+    with pytest.raises(UserError, match="--trust-code"):
+        load_config("context_rl", str(tmp_path / "data.yaml"))

@@ -93,20 +93,68 @@ def test_mean_gradient_is_that_of_the_expected_reward(model_kind, kind, phase):
     batch = add_weights(tiny.regions(PICTURES) | {"captions": tf.fill([2, 2000, LIMIT], 2), "image": tf.range(2)})
     setup = Setup(CONFIG, phase, model, discriminator)
     step = tf.function(lambda seed: tiny.gradients(phase.objective, setup, batch, seed)[0], autograph=False)
-    draws = [{name: g.numpy() for name, g in step(SEED + n).items()} for n in range(16)]
 
     def expected_loss(w):
         return -np.mean([probabilities(w, settings, picture) @ r for picture, r in zip(PICTURES, rewards, strict=True)])
 
-    w, random = tiny.weights(model), np.random.default_rng(0)
+    assert_mean_gradient(step, expected_loss, tiny.weights(model))
+
+
+def assert_mean_gradient(step, loss, w):
+    """`step` estimates the gradient of `loss`, which is exact, at the weights `w`."""
+    draws, random = (
+        [{name: g.numpy() for name, g in step(SEED + n).items()} for n in range(16)],
+        np.random.default_rng(0),
+    )
     # Random directions test every weight; the estimate's own direction makes the test sharp.
     directions = [{name: random.normal(size=w[name].shape) for name in w} for _ in range(3)]
     directions.append({name: np.mean([draw[name] for draw in draws[:4]], 0) for name in w})
     for direction in directions:
         along = [sum(np.sum(draw[name] * direction[name]) for name in w) for draw in draws[4:]]
-        exact, error = tiny.slope(expected_loss, w, direction), np.std(along, ddof=1) / np.sqrt(len(along))
+        exact, error = tiny.slope(loss, w, direction), np.std(along, ddof=1) / np.sqrt(len(along))
         assert np.mean(along) == pytest.approx(exact, abs=4.5 * error)
     assert exact > 15 * error
+
+
+@pytest.mark.parametrize(("objective", "fused"), [("scst", True), ("policy_gradient", False)])
+def test_a_list_of_rewards_with_a_kl_penalty(objective, fused):
+    settings = tiny.settings()
+    model, start = (tiny.captioner(settings, WORDS, seed, fused) for seed in (0, 1))
+    discriminator = tiny.discriminator("sentence", WORDS)
+    terms = {"length": {"kind": "length", "weight": -0.3}, "discriminator": {"kind": "discriminator", "weight": 2}}
+    phase = PHASES.settings(objective, reward="none", reward_terms=terms, kl_weight=0.7, rollouts=1)
+    batch = add_weights(tiny.regions(PICTURES) | {"captions": tf.fill([2, 2000, LIMIT], 2), "image": tf.range(2)})
+    setup = Setup(CONFIG, phase, model, discriminator, starting_captioner=start)
+    step = tf.function(lambda seed: tiny.gradients(objective, setup, batch, seed), autograph=False)
+    lengths, d = np.array([len(caption) - 1 for caption in CAPTIONS]), verdicts(discriminator, "sentence", PICTURES[0])
+    starts = [probabilities(tiny.weights(start), settings, picture) for picture in PICTURES]
+
+    def expectations(w):
+        ps = [probabilities(w, settings, picture) for picture in PICTURES]
+        return np.mean([(p @ lengths, p @ d, p @ np.log(p / q)) for p, q in zip(ps, starts, strict=True)], 0)
+
+    assert_mean_gradient(lambda seed: step(seed)[0], lambda w: expectations(w) @ [0.3, -2, 0.7], tiny.weights(model))
+    logged = [step(SEED)[1][name].numpy() for name in ("reward_length", "reward_discriminator", "kl")]
+    assert logged == pytest.approx(expectations(tiny.weights(model)), rel=0.06)
+
+
+def test_grpo_ascends_each_captions_expected_standardised_reward():
+    """With three samples an image, that expectation is over every pair of other captions."""
+    settings = tiny.settings("non_attentional")
+    model, phase = tiny.captioner(settings, WORDS), PHASES.settings("scst", reward="length", baseline="grpo")
+    batch = {name: tf.tile(x, [700, 1, 1]) for name, x in tiny.regions(PICTURES).items()}
+    batch = add_weights(batch | {"captions": tf.fill([1400, 3, LIMIT], 2), "image": tf.range(1400)})
+    step = tf.function(
+        lambda seed: tiny.gradients("scst", Setup(CONFIG, phase, model), batch, seed)[0], autograph=False
+    )
+    groups = np.array(np.meshgrid(*[[len(caption) - 1.0 for caption in CAPTIONS]] * 3, indexing="ij"))
+    advantage = (groups[0] - groups.mean(0)) / (groups.std(0, ddof=1) + 1e-4)
+    expected = [advantage @ p @ p for p in (probabilities(tiny.weights(model), settings, x) for x in PICTURES)]
+
+    def loss(w):
+        return -np.mean([probabilities(w, settings, x) @ a for x, a in zip(PICTURES, expected, strict=True)])
+
+    assert_mean_gradient(step, loss, tiny.weights(model))
 
 
 @pytest.mark.parametrize("kind", ["hierarchical", "context_aware"])

@@ -37,7 +37,7 @@ from hierattn.data.images.pixels import Picture, load_image, shrink
 from hierattn.data.text.cleaning import clean_caption
 from hierattn.data.text.tokens import END
 from hierattn.metrics.confidence import confidence, surprisal
-from hierattn.plots.views import by_word
+from hierattn.plots.views import by_word, grid_view
 from hierattn.runs.source import CaptionerSource
 from hierattn.system.console import say
 from hierattn.system.errors import UserError
@@ -300,6 +300,7 @@ class Captioner:
             bool(output["tokens"][-1] != END),
             given_words=len(vocabulary.group(output["tokens"][:given].tolist())) if given else 0,
             caption_tokens=len(output["tokens"]),
+            view=grid_view(self.source.encoders, item.pixels),
         )
 
 

@@ -1,10 +1,15 @@
 """A caption with all that is known of it."""
 
+import base64
 import dataclasses
+import html
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,23 @@ class Description:
     given_words: int = 0  # How many of `words` are the prefix, or were put before it.
     prompt_tokens: int = 0  # What the model read, the picture included.
     caption_tokens: int = 0  # What it wrote.
+    view: tuple[float, ...] = (0, 0, 1, 1)  # The part of the picture that the grid covers.
+
+    def figures(self) -> dict[str, "Figure"]:
+        """Matplotlib figures of each word's `global_attention` and `local_attention`, where it has them."""
+        from hierattn.plots.attention import attention_figures
+
+        arrays = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        return attention_figures(self.image, self.words, arrays, self.boxes, self.view)
+
+    def _repr_html_(self) -> str:
+        from hierattn.plots.attention import png
+
+        pictures = [
+            f'<img alt="{name}" src="data:image/png;base64,{base64.b64encode(png(figure)).decode()}">'
+            for name, figure in self.figures().items()
+        ]
+        return "<br>".join([f"<b>{html.escape(self.caption)}</b>", *pictures])
 
     def preceded_by(self, text: str) -> "Description":
         """The same with a text in front that the model did not write, whose words attend to all regions alike."""

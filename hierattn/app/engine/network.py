@@ -6,6 +6,7 @@ import mmap
 import os
 import sys
 import threading
+import weakref
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,9 @@ FORMAT_VERSION = 1
 NETWORK, WEIGHTS, ABOUT = "network.xml", "network.bin", "about.json"
 #: More pictures at once would only take memory.
 MOST_STREAMS = 4
+#: A network keeps buffers for the largest inputs that it has had. These have had over this many bytes.
+LARGE_INPUTS = 50_000_000
+_ENLARGED: "weakref.WeakSet[EngineNetwork]" = weakref.WeakSet()
 
 
 def precision_settings(is_bfloat16: bool) -> dict[str, Any]:
@@ -104,6 +108,8 @@ class EngineNetwork:
     def __call__(self, *inputs: np.ndarray) -> list[np.ndarray]:
         """Gives all the cores to one call."""
         arrays = [np.require(array, requirements=["C", "W"]) for array in inputs]  # These must outlive the call.
+        if sum(array.nbytes for array in arrays) > LARGE_INPUTS:
+            _ENLARGED.add(self)
         with self._lock:
             for number, array in enumerate(arrays):
                 self._request.set_input_tensor(number, _shared_tensor(array))
@@ -125,6 +131,14 @@ class EngineNetwork:
             self._queue.wait_all()
             self._release_pages()
         return found
+
+
+def release_large_buffers() -> None:
+    """For a server, between requests."""
+    for network in list(_ENLARGED):
+        _ENLARGED.discard(network)
+        with network._lock:
+            network._request.get_compiled_model().release_memory()
 
 
 def _shared_tensor(array: np.ndarray) -> Any:

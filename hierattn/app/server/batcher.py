@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from hierattn.app.captioning.captioner import Captioner
 from hierattn.app.captioning.description import Description
+from hierattn.app.engine.network import release_large_buffers
 from hierattn.system.errors import Abandoned
 from hierattn.system.runtime import give_back_memory
 
@@ -45,6 +46,7 @@ class Batcher:
         while True:
             self._caption_waiting(waiting)  # Its pictures leave memory as it returns, and not at the next request.
             if waiting.empty():
+                release_large_buffers()
                 give_back_memory()
 
     def _caption_waiting(self, waiting: "queue.SimpleQueue[Waiting]") -> None:

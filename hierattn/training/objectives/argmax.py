@@ -35,7 +35,7 @@ class ArgmaxGradient(Objective):
 
     def loss(self, batch: Batch, seed: tf.Tensor) -> Tensors:
         fakes, log_probabilities = argmax_captions(self._setup, batch)
-        reward = self.rewards(batch, fakes)
-        loss = -tf.reduce_sum(batch["weight"] * reward * tf.reduce_sum(log_probabilities, 2))
-        metrics = {"reward": reward, "length": caption_lengths(fakes) - 1}
+        rewards = self._rewards_with_terms(batch, fakes)
+        loss = -tf.reduce_sum(batch["weight"] * rewards["reward"] * tf.reduce_sum(log_probabilities, 2))
+        metrics = rewards | {"length": caption_lengths(fakes) - 1}
         return {"loss": loss, **weighted_means(metrics, batch["weight"])}

@@ -5,6 +5,7 @@ import contextvars
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeVar
 
 import keras
@@ -23,8 +24,7 @@ from hierattn.models.flat import FlatCaptioner, FlatDiscriminator
 from hierattn.models.ops import sizes
 from hierattn.models.rows import Grid
 from hierattn.models.weights import variables
-from hierattn.rewards.base import Reward
-from hierattn.rewards.build import build_reward
+from hierattn.rewards.build import WeightedSum, build_reward
 from hierattn.runs.siglip import SiglipData
 
 Settings = TypeVar("Settings", bound=Phase)
@@ -46,6 +46,8 @@ class Setup:
     references: Sequence[Sequence[str]] = ()
     image_vectors: np.ndarray | None = None  # The retrieval reward compares captions with these.
     siglip: SiglipData | None = None
+    image_paths: Sequence[Path] = ()
+    starting_captioner: FlatCaptioner | None = None  # A copy that is never trained, for the KL penalty.
 
     @property
     def limit(self) -> int:
@@ -62,23 +64,26 @@ class Setup:
         return self.adversary
 
     @functools.cached_property
-    def reward(self) -> Reward:
+    def reward(self) -> WeightedSum:
         assert isinstance(self.phase, RewardedPhase)
         rivals = self.siglip.images if self.siglip else None
-        return build_reward(self.phase, self.adversary, self.vocabulary, self.references, self.image_vectors, rivals)
+        return build_reward(
+            self.phase, self.adversary, self.vocabulary, self.references, self.image_vectors, rivals, self.image_paths
+        )
 
 
 class Objective:
     """An objective writes `loss`. The loop supplies batches, Adam, validation and checkpoints."""
 
-    #: True if it calls `rewards`. The phase's `reward`, `cider_weight` and `retrieval_weight` then apply.
+    #: True if it calls `rewards`. The phase's `reward` and its shorthands then apply.
     uses_reward = False
 
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
         #: The Keras model that the loss trains.
         self.model: keras.Model = setup.captioner.model
-        self._reward = setup.reward if self.uses_reward else Reward()
+        if self.uses_reward:
+            self._reward = setup.reward
 
     def loss(self, batch: Batch, seed: tf.Tensor) -> Tensors:
         """Scalars to log, of which "loss" is minimised. `seed` is this step's, for `tf.random.stateless_*`.
@@ -121,10 +126,14 @@ class Objective:
         """`[B, S]`: the phase's reward for `tokens` `[B, S, T]`."""
         if not self.uses_reward:
             raise TypeError(f"{type(self).__name__} must set uses_reward = True to call rewards")
+        return self._rewards_with_terms(batch, tokens)["reward"]
+
+    def _rewards_with_terms(self, batch: Batch, tokens: tf.Tensor) -> Tensors:
         rows = Grid(*sizes(tokens)[:2])
         with no_gradient():
             memory = self._reward.encode(regions_of(batch), batch["image"])
-            return rows.group(self._reward._score_rows(memory, rows.flatten(tokens), rows))
+            found = self._reward.with_terms(memory, rows.flatten(tokens), rows)
+            return {name: rows.group(scores) for name, scores in found.items()}
 
 
 def gradients(objective: Objective, batch: Batch, seed: tf.Tensor) -> tuple[Tensors, Tensors]:

@@ -1,4 +1,4 @@
-"""Yan et al., eq. 8-10: ascend `sum_t Q_t log p(y_t)`, with `Q_t` from Monte Carlo roll-outs."""
+"""Yan et al., eq. 6-12: ascend `sum_t Q_t log p(y_t)`, with `Q_t` from Monte Carlo roll-outs."""
 
 import tensorflow as tf
 
@@ -17,6 +17,7 @@ from hierattn.training.objectives.base import (
     reinforce,
     weighted_means,
 )
+from hierattn.training.objectives.kl import with_kl_penalty
 
 
 class PolicyGradient(Objective):
@@ -27,15 +28,15 @@ class PolicyGradient(Objective):
         model, phase, limit = setup.captioner, setup.phase_as(PolicyGradientPhase), setup.limit
         rows, weight = Grid(*sizes(batch["weight"])), tf.reshape(batch["sample_weight"], [-1])
         # A constant reward needs only one roll-out.
-        rollouts = 1 if phase.reward == "constant" and not phase.added_rewards else phase.rollouts
+        rollouts = 1 if phase.reward_kinds == {"constant"} else phase.rollouts
         memory = model.encode(regions)
         with no_gradient():
             specialized = model.specialize(memory, 60 * rollouts * rows.sequences)
             sample = draw_captions(setup, specialized, rows, fold(seed, 0), keep_states=True)
             tokens = pad_steps(sample.tokens, limit)
             lengths, seen = caption_lengths(tokens), self._reward.encode(regions, batch["image"])
-            final = self._reward._score_rows(seen, tokens, rows)
-            values = final[:, None] * tf.one_hot(lengths - 1, limit) + rollout_values(
+            final = self._reward.with_terms(seen, tokens, rows)
+            values = final["reward"][:, None] * tf.one_hot(lengths - 1, limit) + rollout_values(
                 model,
                 specialized,
                 sample,
@@ -54,7 +55,5 @@ class PolicyGradient(Objective):
             elif phase.baseline == "previous_value":  # Q_t - Q_{t-1}. No roll-out starts before the first word.
                 values -= tf.concat([mean_of_others(values[:, 0])[:, None], values[:, :-1]], 1)
         loss = reinforce(setup, memory, tokens, values * weight[:, None], rows)
-        return {
-            "loss": loss,
-            **weighted_means({"reward": final, "length": lengths - 1, "value_spread": spread}, weight),
-        }
+        metrics = {"loss": loss, **weighted_means(final | {"length": lengths - 1, "value_spread": spread}, weight)}
+        return with_kl_penalty(metrics, setup, batch, memory, rows.group(tokens))

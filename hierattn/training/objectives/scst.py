@@ -10,17 +10,22 @@ from hierattn.models.base import Tensors
 from hierattn.models.ops import caption_lengths, sizes
 from hierattn.models.rows import Grid
 from hierattn.training.objectives.base import Objective, mean_of_others, no_gradient, reinforce, weighted_means
+from hierattn.training.objectives.kl import with_kl_penalty
 
 
 class SelfCritical(Objective):
-    """With `image_mean`, the mean reward of the image's other samples replaces the greedy one's."""
+    """With `image_mean`, the mean reward of the image's other samples replaces the greedy one's.
+
+    With `grpo`, an image's rewards are standardised (Shao et al., 2024).
+    """
 
     uses_reward = True
 
     def loss(self, batch: Batch, seed: tf.Tensor) -> Tensors:
         setup, model, limit = self._setup, self._setup.captioner, self._setup.limit
         rows, weight = Grid(*sizes(batch["weight"])), tf.reshape(batch["sample_weight"], [-1])
-        by_greedy = setup.phase_as(ScstPhase).baseline != "image_mean"
+        baseline = setup.phase_as(ScstPhase).baseline
+        by_greedy = baseline == "none"
         both = Grid(rows.images, rows.sequences + by_greedy)  # The greedy row is each image's last.
         draw = sampler(seed, limit=limit)
 
@@ -33,9 +38,23 @@ class SelfCritical(Objective):
             specialized = model.specialize(memory, 12 * both.sequences)
             decoded = decode(model, specialized, both, choose if by_greedy else draw, limit)
             captions = both.group(pad_steps(decoded.tokens, limit))
-        rewards = self.rewards(batch, captions)
-        tokens, reward = rows.flatten(captions[:, : rows.sequences]), rows.flatten(rewards[:, : rows.sequences])
-        baseline = tf.gather(rewards[:, -1], rows.image) if by_greedy else rows.flatten(mean_of_others(rewards))
-        loss = reinforce(setup, memory, tokens, tf.tile(((reward - baseline) * weight)[:, None], [1, limit]), rows)
-        metrics = {"reward": reward, "length": caption_lengths(tokens) - 1}
-        return {"loss": loss, **weighted_means(metrics | ({"greedy_reward": baseline} if by_greedy else {}), weight)}
+        terms = self._rewards_with_terms(batch, captions)
+        tokens, rewards = rows.flatten(captions[:, : rows.sequences]), terms["reward"][:, : rows.sequences]
+        metrics = {name: rows.flatten(x[:, : rows.sequences]) for name, x in terms.items()}
+        if by_greedy:
+            advantages = rewards - terms["reward"][:, -1:]
+            metrics["greedy_reward"] = tf.gather(terms["reward"][:, -1], rows.image)
+        elif baseline == "image_mean":
+            advantages = rewards - mean_of_others(rewards)
+        else:
+            advantages = standardized(rewards)
+        loss = reinforce(setup, memory, tokens, tf.tile((rows.flatten(advantages) * weight)[:, None], [1, limit]), rows)
+        metrics = {"loss": loss, **weighted_means(metrics | {"length": caption_lengths(tokens) - 1}, weight)}
+        return with_kl_penalty(metrics, setup, batch, memory, rows.group(tokens))
+
+
+def standardized(rewards: tf.Tensor) -> tf.Tensor:
+    """Each image's rewards `[B, S]`, less their mean and over their sample deviation. Equal rewards give zeros."""
+    centred = rewards - tf.reduce_mean(rewards, 1, keepdims=True)
+    variance = tf.reduce_sum(tf.square(centred), 1, keepdims=True) / tf.cast(tf.shape(rewards)[1] - 1, tf.float32)
+    return centred / (tf.sqrt(variance) + 1e-4)
