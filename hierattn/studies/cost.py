@@ -4,7 +4,7 @@ import functools
 import time
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -79,12 +79,18 @@ class Branch(NamedTuple):
     per_token: int
 
 
+def _sizes(config: Config) -> dict[str, Any]:
+    """A user's own class is taken for one of ours with the same sizes."""
+    code = getattr(config.model, "code", None)
+    return vars(config.model) | (code.settings if code else {})
+
+
 def _embedding(config: Config) -> int:
-    return vars(config.model).get("embedding", 512)
+    return _sizes(config).get("embedding", 512)
 
 
 def _branches(config: Config) -> Iterator[Branch]:
-    model, data = vars(config.model), config.data
+    model, data = _sizes(config), config.data
     for branch in config.model.branches:
         encoder = data.global_encoder if branch == "global" else data.local_encoder
         regions = getattr(encoder, "grid", 7) ** 2 if branch == "global" else config.model.objects_read or data.objects
