@@ -16,11 +16,12 @@ def arguments(parser: ArgumentParser) -> None:
     add_settings(parser, "how to read the captions, such as data.caption_column=text")
 
 
-def read_captions(options: Namespace) -> dict[Path, list[str]]:
-    """Every caption in the folder, drafts included, found as training finds them."""
+def read_captions(options: Namespace) -> tuple[dict[Path, list[str]], list[str]]:
+    """Every caption in the folder, drafts included, found as training finds them; and the images that have none."""
     from hierattn.config.loading import Request, combine
     from hierattn.config.schema import Config
     from hierattn.config.validation import build
+    from hierattn.data.datasets.report import NO_CAPTION
     from hierattn.data.datasets.sources import read_given
     from hierattn.data.datasets.split_names import SEEDED
     from hierattn.system.console import listing, say
@@ -42,7 +43,8 @@ def read_captions(options: Namespace) -> dict[Path, list[str]]:
         return options.folder / path.relative_to(str(data.root)) if path.is_relative_to(str(data.root)) else path
 
     found = {as_typed(photo.path): photo.captions for photo in photos if photo.path}
-    return {path.expanduser(): list(dict.fromkeys(found[path])) for path in sorted(found)}
+    uncaptioned = [name for reason, x in source.report.left_out.items() if reason == NO_CAPTION for name in x.names]
+    return {path.expanduser(): list(dict.fromkeys(found[path])) for path in sorted(found)}, uncaptioned
 
 
 def run(options: Namespace) -> None:
@@ -51,7 +53,7 @@ def run(options: Namespace) -> None:
     from hierattn.system import destinations, files
     from hierattn.system.console import progress, say
 
-    captions = read_captions(options)
+    captions, uncaptioned = read_captions(options)
     if options.html:
         destinations.check_destination(options.html, destinations.CHECK_PAGE, [*captions, options.captions])
     texts = [text for found in captions.values() for text in found]
@@ -74,7 +76,7 @@ def run(options: Namespace) -> None:
         raise UserError(f"none of the captioned photographs in {options.folder} could be read")
     verdicts.sort(key=lambda verdict: verdict.confidence)
     if options.html:
-        files.write_text(options.html, views.page(verdicts, skipped))
+        files.write_text(options.html, views.page(verdicts, skipped, uncaptioned))
     if options.json:
         print(json.dumps(list(map(views.as_json, verdicts)), indent=1))
     else:

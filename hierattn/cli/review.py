@@ -40,8 +40,9 @@ def run(options: Namespace) -> None:
     from hierattn.app.review.collection import WORKSPACE, Collection
     from hierattn.app.review.drafting import Drafter
     from hierattn.app.review.http import build_app
-    from hierattn.app.review.learning import ROUND, Learner
+    from hierattn.app.review.learning import Learner
     from hierattn.app.review.model_process import ModelChoice
+    from hierattn.app.review.rounds import Rounds, first_choices
     from hierattn.app.review.stores import BY_FLAG, usual_store
     from hierattn.app.server.connections import ImpatientProtocol
     from hierattn.data.images.finding import search
@@ -76,20 +77,15 @@ def run(options: Namespace) -> None:
                 raise
             listener = stack.enter_context(listen("127.0.0.1", 0))
         collection = Collection(folder, images, stack.enter_context(store))
-        adopted = collection.journal.adopted
-        learnt = (
-            str(workspace / adopted)
-            if adopted and ROUND.fullmatch(adopted) and (workspace / adopted).is_dir()
-            else None
-        )
-        model = os.path.expanduser(options.model or learnt or "smolvlm")
-        drafter = Drafter(collection, ModelChoice(model, options.phase, options.prompt, options.trust_code))
+        asked = ModelChoice(options.model or "", options.phase, options.prompt, options.trust_code)
+        base, choice = first_choices(collection, asked)
+        drafter = Drafter(collection, choice)
         stack.callback(drafter.close)
-        learner = Learner(collection, drafter, options.settings)
+        learner = Learner(Rounds(collection, drafter, base), options.settings)
         stack.callback(learner.stop)
         token = secrets.token_urlsafe(24)
         address = f"http://127.0.0.1:{listener.getsockname()[1]}/?token={token}"
-        app = build_app(collection, drafter, learner, token)
+        app = build_app(learner, token)
         say(f"Reviewing {len(images):,} photographs, with the captions in {store.name}. Until Ctrl-C, open:")
         print(address, flush=True)
         if sys.stdout.isatty() and not options.no_browser and (sys.platform != "linux" or "DISPLAY" in os.environ):

@@ -125,7 +125,7 @@ def held_out_scores(run: "Run", rows: dict[str, Any]) -> list[str]:
     from hierattn.runs.run import UNTRAINED
 
     if (images := len(run.test_captions(run.default_phase))) < FEWEST_IMAGES:
-        return ["", f"{too_few(images)} Judge the captions by eye, or caption more photographs."]
+        return ["", f"{too_few(images)} Judge the captions by eye, or caption more photographs.", *change_in_loss(run)]
     lines = ["", score_table(rows, f"test, {images:,} images", titles_with(run.config.evaluation.metrics))]
     before, after = ((run.test_report(phase) or {}).get("estimate") for phase in (UNTRAINED, run.default_phase))
     if after:
@@ -138,6 +138,20 @@ def held_out_scores(run: "Run", rows: dict[str, Any]) -> list[str]:
     if before and after:
         advice = "" if after["score"] > before["score"] else " Training has not helped, so keep the model that you had."
         lines.append(f"Before training it was {before['score']:.1f}.{advice}")
+    return lines
+
+
+def change_in_loss(run: "Run") -> list[str]:
+    """On a few images, the loss is far steadier than a score of their captions."""
+    from hierattn.runs.run import UNTRAINED
+
+    if not (losses := run.test_losses()):
+        return []
+    before, after = losses
+    advice = "The new model is nearer to your captions." if after < before else "Keep the model that you had."
+    lines = [f"Their loss was {before:.1f} before training, and is {after:.1f} now; lower is better. {advice}"]
+    for old, new in list(zip(run.test_captions(UNTRAINED), run.test_captions(run.default_phase), strict=True))[:5]:
+        lines += [f"  {old['image_id']}", f"    before: {old['caption']}", f"    after:  {new['caption']}"]
     return lines
 
 

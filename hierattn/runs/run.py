@@ -187,6 +187,11 @@ class Run(CaptionerSource, RunDirectory):
         path = self.phase_file(phase, TEST_REPORT)
         return files.read_json(path) if path.exists() else None
 
+    def test_losses(self) -> tuple[float, float] | None:
+        """The loss of the test captions before training and after, in a run that began from a trained model."""
+        before, after = ((self.test_report(phase) or {}).get("loss") for phase in (UNTRAINED, self.default_phase))
+        return None if before is None or after is None else (before, after)
+
     def test_captions(self, phase: str) -> list[dict[str, Any]]:
         return files.read_json(self.phase_file(phase, TEST_CAPTIONS))
 

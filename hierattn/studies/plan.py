@@ -1,5 +1,6 @@
 """Which runs the studies need, where each goes, and which of them share phases."""
 
+import sys
 import dataclasses
 import itertools
 import math
@@ -39,6 +40,7 @@ class PlannedRun:
     scored: set[tuple[str, float | None]] = field(default_factory=set)
     #: The slower scores that are wanted: "original" for that protocol, and "siglip".
     extras: set[str] = field(default_factory=set)
+    command: list[str] = field(default_factory=lambda: sys.argv)
 
     @property
     def phase_digests(self) -> dict[str, str]:

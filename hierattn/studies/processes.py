@@ -22,6 +22,8 @@ def import_path() -> str:
 
 
 def work(planned: PlannedRun) -> None:
+    """For a process of the run's own. The run records the study's command, and not this process's."""
+    sys.argv = planned.command
     start_on_device()
     from hierattn.studies.worker import train_and_score
 

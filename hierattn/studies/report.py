@@ -52,9 +52,13 @@ def title_of(metric: str) -> str:
     return METRIC_TITLES.get(metric, metric)
 
 
-def _spread(values: Sequence[float]) -> str:
+def _digits(metric: str) -> int:
+    """A user's own metric is not multiplied by 100."""
+    return 1 if metric in METRIC_TITLES else 3
+
+
+def _spread(values: Sequence[float], digits: int) -> str:
     mean, deviation = mean_and_deviation(values)
-    digits = 1 if abs(mean) >= 1 or not mean else 3  # A user's metric may lie between 0 and 1.
     return f"{mean:.{digits}f}" + ("" if deviation is None else f" ± {deviation:.{digits}f}")
 
 
@@ -63,9 +67,8 @@ def _cell(row: Mapping[str, Any], source: str, metric: str, intervals: bool = Tr
         return f"{row['paper'][metric]:.1f}" if metric in row["paper"] else ""
     if (key := f"{source}/{metric}") not in row["scores"]:
         return ""
-    mean, low, high = row["scores"][key]
-    digits = 1 if abs(mean) >= 1 or not mean else 3
-    return _spread(row["by_seed"][key]) + (f" [{low:.{digits}f}, {high:.{digits}f}]" if intervals else "")
+    (_, low, high), digits = row["scores"][key], _digits(metric)
+    return _spread(row["by_seed"][key], digits) + (f" [{low:.{digits}f}, {high:.{digits}f}]" if intervals else "")
 
 
 def scores_grid(summary: Summary, intervals: bool = True) -> Grid:
@@ -87,7 +90,8 @@ def scores_grid(summary: Summary, intervals: bool = True) -> Grid:
 def claims_grid(summary: Summary) -> Grid:
     lines = []
     for claim in summary["claims"]:
-        difference = "{:+.1f} [{:+.1f}, {:+.1f}]".format(*claim["difference"]) if "difference" in claim else ""
+        figures = [f"{value:+.{_digits(claim['metric'])}f}" for value in claim.get("difference", ())]
+        difference = "{} [{}, {}]".format(*figures) if figures else ""
         lines.append(
             [claim["claim"], title_of(claim["metric"]), str(claim.get("seeds", "")), difference, claim["verdict"]]
         )
@@ -101,7 +105,12 @@ def choices_grid(summary: Summary) -> Grid:
             settings = ", ".join(f"{key}={value}" for key, value in point["settings"].items())
             scores = [run["validation"] for run in point["runs"]]
             lines.append(
-                [row["label"], settings, _spread(scores) if scores else "", "chosen" if point["chosen"] else ""]
+                [
+                    row["label"],
+                    settings,
+                    _spread(scores, _digits(row["chosen_by"] or "cider")) if scores else "",
+                    "chosen" if point["chosen"] else "",
+                ]
             )
     return Grid(["Grid", "Settings", "Validation", ""], lines)
 

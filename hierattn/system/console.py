@@ -1,15 +1,19 @@
 """Messages and progress go to standard error, so that standard output holds only results."""
 
+import json
 import os
 import sys
+import time
 from collections.abc import Collection, Sequence
 from typing import TextIO
 
 from tabulate import tabulate
 from tqdm import tqdm
 
-#: The seconds between two lines of progress in a log. `review` sets it for the training that it watches.
+#: The seconds between two lines of progress in a log.
 INTERVAL_VARIABLE = "HIERATTN_PROGRESS_SECONDS"
+#: A file to which training adds a line of JSON for each step, for a program that watches it.
+EVENTS_VARIABLE = "HIERATTN_PROGRESS_FILE"
 
 
 def say(message: str) -> None:
@@ -40,6 +44,12 @@ def progress(label: str, total: int, done: int = 0, unit: str = "step", shown: b
         dynamic_ncols=terminal,
         disable=not shown,
     )
+
+
+def report_event(**fields: object) -> None:
+    if path := os.environ.get(EVENTS_VARIABLE):
+        with open(path, "a", encoding="ascii") as stream:
+            stream.write(json.dumps({"time": time.time(), **fields}) + "\n")
 
 
 class _Lines:

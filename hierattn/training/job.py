@@ -28,7 +28,7 @@ from hierattn.runs.restoring import load_captioner, new_discriminator
 from hierattn.runs.run import UNTRAINED, Run
 from hierattn.runs.siglip import SiglipData
 from hierattn.system import seams
-from hierattn.system.console import say
+from hierattn.system.console import report_event, say
 from hierattn.system.errors import UserError
 from hierattn.training.board import Board
 from hierattn.training.cluster import Cluster
@@ -151,6 +151,8 @@ class Job:
             "statistics": captioned.statistics(self.validation.training_captions),
             "unfinished": captioned.unfinished,
         }
+        if self.run.config.start_from or self.run.family.takes_prompts:  # There is a model before, to compare with.
+            report["loss"] = self.validation.loss("test")["cross_entropy"]
         if cut := len(captioned.unfinished):
             say(f"{cut:,} of {len(captioned.tokens):,} captions were cut off at the limit on length.")
         self.run.save_test(name, captioned.results(), report)
@@ -169,6 +171,10 @@ def build_job(run: Run, cluster: Cluster, data: TrainingData) -> Job:
     flat = cluster.call(lambda: flat_captioner(captioner, fused, training=True))
     adversary = cluster.call(lambda: flat_discriminator(discriminator, fused)) if discriminator else None
     validation = Validation(run, records, flat, adversary)
+    per_epoch = {
+        name: images.steps_per_epoch(x.batch_size, x.captions_per_image) for name, x in run.config.phases.items()
+    }
+    report_event(plan={name: phase.step_count(per_epoch[name]) for name, phase in run.config.phases.items()})
     return Job(run, cluster, images, data.siglip, validation, board, phase_steps(run.config))
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from hierattn.models.base import Tensors
 from hierattn.runs.checkpoints import Checkpoint, Progress
 from hierattn.system.console import progress as progress_bar
-from hierattn.system.console import say
+from hierattn.system.console import report_event, say
 from hierattn.system.errors import Stopped, UserError
 from hierattn.training.board import Board
 from hierattn.training.cluster import Cluster
@@ -61,6 +61,7 @@ class Loop:
             for step in range(self.progress.step + 1, self.steps + 1):
                 pending.append(take_step(step))
                 bar.update()
+                report_event(phase=self.name, step=step, steps=self.steps)
                 stop = cluster.any(bool(signals))
                 validate = is_validation_due(step, self.steps, self.validations)
                 save = cluster.is_chief and (stop or self.checkpoint.is_due())

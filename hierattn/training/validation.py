@@ -75,18 +75,20 @@ class Validation:
         measured = {name: value for name, value in scores.items() if value is not None}
         return measured | captioned.statistics(self.training_captions)
 
-    def _means(self, objective: Objective, branches: Sequence[str], seeded: bool) -> Callable[[], dict[str, float]]:
-        """An objective's metrics on one caption of each image, always with the same random numbers."""
-        images = CaptionedImages(self.records, "val", self.run.vocabulary, evenly=True)
+    def _means(self, objective: Objective, branches: Sequence[str], seeded: bool) -> Callable[[str], dict[str, float]]:
+        """An objective's metrics on one caption of each of a split's images, always with the same random numbers."""
+        images = functools.cache(lambda split: CaptionedImages(self.records, split, self.run.vocabulary, evenly=True))
         most = self.run.family.largest_loss_batch or self.run.config.evaluation.batch_size
-        size = max(2, min(most, images.images))
-        batches = images.batches(branches, size, 1, 0).take(math.ceil(images.images / size))
+        size = max(2, min(most, images("val").images))  # Both splits have one size of batch, and so one graph.
+        batches = functools.cache(
+            lambda split: images(split).batches(branches, size, 1, 0).take(math.ceil(images(split).images / size))
+        )
         loss = tf.function(
             lambda batch, seed: objective.loss(add_weights(batch), seed if seeded else None), autograph=False
         )
 
-        def measure() -> dict[str, float]:
-            metrics = [loss(batch, tf.constant([0, number], tf.int64)) for number, batch in enumerate(batches)]
+        def measure(split: str) -> dict[str, float]:
+            metrics = [loss(batch, tf.constant([0, number], tf.int64)) for number, batch in enumerate(batches(split))]
             return {name: float(np.mean([found[name] for found in metrics])) for name in metrics[0]}
 
         return measure
@@ -96,19 +98,19 @@ class Validation:
         return Setup(self.run.config, MlePhase(), self.captioner, self.discriminator, self.run.vocabulary)
 
     @functools.cached_property
-    def _likelihood(self) -> Callable[[], dict[str, float]]:
+    def _likelihood(self) -> Callable[[str], dict[str, float]]:
         return self._means(MaximumLikelihood(self._setup), self.captioner.branches, seeded=False)
 
     @functools.cached_property
-    def _discrimination(self) -> Callable[[], dict[str, float]]:
+    def _discrimination(self) -> Callable[[str], dict[str, float]]:
         return self._means(DiscriminatorLoss(self._setup, training=False), self.branches, seeded=True)
 
-    def loss(self) -> dict[str, float]:
+    def loss(self, split: str = "val") -> dict[str, float]:
         """The metrics that maximum likelihood logs in training, but with no dropout or label smoothing."""
-        return self._likelihood()
+        return self._likelihood(split)
 
     def of_discriminator(self) -> dict[str, float]:
-        return {f"discriminator_{name}": value for name, value in self._discrimination().items()}
+        return {f"discriminator_{name}": value for name, value in self._discrimination("val").items()}
 
     def of_student(self, matcher: Matcher) -> dict[str, float]:
         """What distillation has lost: the LSTM beside the tower, on one caption of each of the first images."""

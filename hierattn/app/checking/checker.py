@@ -24,10 +24,10 @@ CAPTIONER = "smolvlm-256m"
 
 
 class Checker:
-    def __init__(self) -> None:
+    def __init__(self, matcher: Matcher | None = None) -> None:
         announce_device(run := open_source(CAPTIONER))
         self.reader = Reader(load_networks(run))
-        self.extractor, self.matcher = Extractor.for_data(run.config.data, ["global"]), Matcher()
+        self.extractor, self.matcher = Extractor.for_data(run.config.data, ["global"]), matcher or Matcher()
 
     def check(self, captions: Mapping[Path, Sequence[str]]) -> Iterator[list[Verdict] | UserError]:
         """For each photograph, a verdict on each of its captions, or why it cannot be read."""

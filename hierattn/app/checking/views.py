@@ -12,6 +12,10 @@ from hierattn.data.text.cleaning import printable
 from hierattn.system.errors import UserError
 
 FOREIGN = "It may be about another picture."
+LEGEND = (
+    "A <mark>marked</mark> word is doubted, and the word in brackets after it fits the photograph better. The "
+    "confidence estimates the chance that the caption is right."
+)
 #: The page holds its pictures, so it shows only this many of the worst captions.
 MOST_ON_A_PAGE = 500
 HEAD = """<!doctype html>
@@ -20,7 +24,7 @@ HEAD = """<!doctype html>
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>Captions to check</title>
 <style>
-  :root { color-scheme: light dark; font-family: system-ui, sans-serif; }
+  :root { color-scheme: light dark; background: Canvas; color: CanvasText; font-family: system-ui, sans-serif; }
   body { margin: 1.5rem; overflow-wrap: anywhere; }
   main { display: grid; gap: 2rem; grid-template-columns: repeat(auto-fill, minmax(min(280px, 100%), 1fr)); }
   figure { margin: 0; }
@@ -60,8 +64,12 @@ def _figure(verdict: Verdict) -> str:
     return f'<figure>{picture}<figcaption><p dir="auto">{marked}</p><small>{note}</small></figcaption></figure>\n'
 
 
-def page(verdicts: Sequence[Verdict], skipped: Sequence[str]) -> str:
+def page(verdicts: Sequence[Verdict], skipped: Sequence[str], uncaptioned: Sequence[str] = ()) -> str:
     shown = verdicts[:MOST_ON_A_PAGE]
     summary = f"<p>{len(shown):,} of {len(verdicts):,} captions, with the likeliest to be wrong first.</p>\n"
+    summary += f"<p>{LEGEND}</p>\n"
+    if uncaptioned:
+        names = escape(printable(", ".join(uncaptioned)))
+        summary += f"<details><summary>{len(uncaptioned):,} images have no caption</summary>{names}</details>\n"
     problems = "".join(f"<p><small>Skipped {escape(printable(reason))}</small></p>\n" for reason in skipped)
     return f"{HEAD}{summary}{problems}<br><main>\n{''.join(map(_figure, shown))}</main>\n"

@@ -5,12 +5,13 @@ import os
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
+from hierattn.app.checking.verdict import Doubt
 from hierattn.app.folders.stores.base import Caption, CaptionStore, Change, Draft, first_of
+from hierattn.app.review.history import History, Undone
 from hierattn.app.review.journal import Event, Journal
 from hierattn.app.review.stores import is_inside
 from hierattn.data.images.finding import search
@@ -38,13 +39,15 @@ class Item:
     lost: str | None = None  # What the person saved here, if another program has changed that since.
     is_touched: bool = False  # True if a person has had a hand in it, so that it is not drafted again.
     problem: str | None = None  # Why it cannot be drafted.
+    doubts: Sequence[Doubt] = ()  # The words that `check` doubts, in a caption that nobody has read here.
+
+    @property
+    def is_persons(self) -> bool:
+        return self.status in ("accepted", "edited", "yours")
 
 
-FILTERS: dict[str, Callable[[Item], bool]] = {
-    "all": lambda item: True,
-    "todo": lambda item: item.status == "draft" or (item.status == "none" and not item.is_touched),
-    "lost": lambda item: item.lost is not None,
-}
+class Gone(UserError):
+    """The photograph has been deleted or moved."""
 
 
 class Collection:
@@ -56,7 +59,8 @@ class Collection:
         self.items: dict[str, Item] = {}
         self.left_out: set[Path] = set()  # Images that lie outside the folder, or whose captions do.
         self.version = 0  # It grows with every change.
-        self._undoable: list[tuple[list[Change], dict[Path, str]]] = []
+        self.history = History()
+        self._needs_rescan = False
         self._by_path: dict[Path, Item] = {}
         self._real_folders: dict[str, str] = {}
         # The page opens on the first few, while a large folder's other captions are read.
@@ -125,6 +129,10 @@ class Collection:
             item.status = event.kind
         else:
             item.status = "none" if not caption else "edited" if caption.mark or is_persons else "yours"
+        check = self.journal.checks.get(item.name) if item.status == "yours" else None
+        item.doubts = ()
+        if check and check.text == item.text:
+            item.confidence, item.doubts = check.confidence, check.doubts
         is_undone = item.status == "draft" or not is_current
         item.lost = event.text if event and is_persons and event.text and is_undone else None
         self.version += item != before
@@ -143,7 +151,7 @@ class Collection:
 
     def sync(self) -> None:
         with self.lock:
-            has_news = self.store.sync()
+            has_news, self._needs_rescan = self.store.sync() or self._needs_rescan, False
         if has_news:
             self.rescan()
 
@@ -159,34 +167,27 @@ class Collection:
     def find(self, image_id: str) -> Item:
         """The photograph, with its caption as the store has it now."""
         with self.lock:
-            if item := self.items.get(image_id):
+            if (item := self.items.get(image_id)) and not item.path.exists():
+                self._remove(item)
+            elif item:
                 self._real_folders.clear()
                 self._read(item)
             if image_id not in self.items:
-                raise UserError("that photograph is no longer in the folder")
+                raise Gone("that photograph is no longer in the folder")
             return self.items[image_id]
-
-    def as_json(self, item: Item) -> dict[str, Any]:
-        shown = ("id", "name", "text", "others", "status", "confidence", "lost", "problem")
-        return {key: getattr(item, key) for key in shown} | {"skipped": item.name in self.journal.skipped}
 
     def counts(self) -> dict[str, int]:
         items = self.snapshot()
         counts = Counter(item.status for item in items)
         return {status: counts[status] for status in STATUSES} | {"lost": sum(x.lost is not None for x in items)}
 
-    def listed(self, show: str, text: str, order: str) -> list[Item]:
-        skipped, wanted = self.journal.skipped, text.casefold().strip()
-        filters = FILTERS | {"skipped": lambda item: item.name in skipped}
-        found = list(filter(filters.get(show, lambda item: item.status == show), self.snapshot()))
-        if wanted:
-            found = [item for item in found if wanted in f"{item.text}\n{item.name}".casefold()]
-
-        def doubt(item: Item) -> tuple[bool, int, float, str]:
-            group = {"draft": 0, "none": 1}.get(item.status, 2)
-            return item.name in skipped, group, 1.0 if item.confidence is None else item.confidence, item.name
-
-        return sorted(found, key=doubt if order == "confidence" else lambda item: item.name)
+    def note(self, event: Event, item: Item) -> None:
+        """Adds what changes no caption to the journal."""
+        with self.lock:
+            self.journal.add([event])
+            if item.id in self.items:
+                self._read(item)
+            self.version += 1
 
     def put_draft(self, item: Item, draft: Draft) -> bool:
         """False if the store refuses it for a description that the page cannot show."""
@@ -202,10 +203,12 @@ class Collection:
                 self._read(item)
             return is_written or item.status not in ("none", "draft")
 
-    def skip(self, image_id: str) -> None:
-        with self.lock:
-            self.journal.add([Event(kind="skipped", name=self.find(image_id).name)])
-            self.version += 1
+    def skip(self, image_id: str, is_skipped: bool = True) -> int:
+        """Returns the number that undoes it."""
+        item = self.find(image_id)
+        was_skipped = item.name in self.journal.skipped
+        self.note(Event(kind="skipped" if is_skipped else "unskipped", name=item.name), item)
+        return self.history.add(lambda: Undone([item], 0, self.skip(image_id, was_skipped)))
 
     def save(self, image_id: str, seen: str, text: str, kind: str | None = None) -> int | None:
         """Makes `text` a person's caption. Returns the number that undoes it, or None if `seen` is outdated."""
@@ -213,55 +216,66 @@ class Collection:
         text = clean_lines(text)
         with self.lock:
             item = self.find(image_id)
-            is_unchanged = one_line(text) == one_line(seen) and item.status in ("draft", "accepted")
+            is_unchanged = one_line(text) == one_line(seen) and item.status in ("draft", "accepted", "yours")
             change = Change(item.path, Caption(seen, False), Caption(text, False) if text else None)
-            return self._change([change], {item.path: kind or ("accepted" if is_unchanged else "edited")})
+            return self._change([change], {item.path: kind or ("accepted" if is_unchanged else "edited")})[1]
 
-    def rewrite(self, texts: Sequence[tuple[Item, str]]) -> int | None:
-        """Gives several captions new texts, as one change. A draft stays a draft, since nobody has read it."""
+    def rewrite(self, texts: Sequence[tuple[Item, str, str]]) -> tuple[int, int | None]:
+        """Changes each old text that is still there to its new one. A draft stays a draft, since nobody has read it.
+
+        It returns how many it has changed, and the number that undoes them all.
+        """
         changes, kinds = [], {}
-        for item, text in texts:
-            new = Caption(text, False) if text else None
-            if new and item.caption and item.caption.is_draft and (mark := item.caption.mark):
-                new = Caption(text, True, mark.moved_to(text, item.path), item.confidence)
-            changes.append(Change(item.path, item.caption, new))
-            kinds[item.path] = "changed_draft" if new and new.is_draft else "edited"
         with self.lock:
+            for item, old, text in (x for x in texts if x[0].id in self.items):
+                new = Caption(text, False) if text else None
+                if item.text == old and item.path not in kinds:
+                    if new and item.caption and item.caption.is_draft and (mark := item.caption.mark):
+                        new = Caption(text, True, mark.moved_to(text, item.path), item.confidence)
+                    changes.append(Change(item.path, item.caption, new))
+                    # A caption from elsewhere has still not been read.
+                    is_unread = new is not None and item.status == "yours"
+                    kinds[item.path] = "changed_draft" if new and new.is_draft else "found" if is_unread else "edited"
+                elif old in item.others:
+                    changes.append(Change(item.path, Caption(old, False), new, is_later=True))
             return self._change(changes, kinds)
 
-    def undo(self, number: int) -> tuple[list[Item], int]:
-        """Returns the photographs of that change, and how many of them have been changed again and are left alone."""
+    def _undo(self, changes: list[Change], kinds: dict[Path, str]) -> Undone:
         with self.lock:
-            if not 0 <= number < len(self._undoable):
-                raise UserError("that change was made before review was last started, and cannot be undone")
-            changes, kinds = self._undoable[number]
-            changes = [change for change in changes if change.image in self._by_path]
-            reverse = self._change(changes, kinds)
-            undone = 0 if reverse is None else len(self._undoable[reverse][0])
-            return [self._by_path[x.image] for x in changes if x.image in self._by_path], len(changes) - undone
+            present = [change for change in changes if change.image in self._by_path]
+            items = [self._by_path[change.image] for change in present]
+            count, redo = self._change(present, kinds)
+            return Undone(items, len(changes) - count, redo)
 
-    def _change(self, changes: list[Change], kinds: dict[Path, str]) -> int | None:
-        """Makes the changes, and notes each in the journal as its kind. Returns the number that undoes them."""
+    def _change(self, changes: list[Change], kinds: dict[Path, str]) -> tuple[int, int | None]:
+        """Makes the changes, and notes each in the journal. Returns their count, and the number that undoes them."""
         items = {change.image: self._by_path[change.image] for change in changes}
+        # An undo must bring back what the file holds now, which another program may just have changed.
+        self._needs_rescan |= self.store.sync()
+        for item in items.values():
+            self._read(item)
         before = {path: dataclasses.replace(item) for path, item in items.items()}
         made = self.store.change(changes)
         events, reverse, earlier_kinds = [], [], {}
         for change in made:
             old, new = before[change.image], change.new
-            text = _shown_text(new)
+            if change.is_later:
+                events.append(
+                    Event(kind="edited_later", name=old.name, text=_shown_text(new), replaced=_shown_text(change.old))
+                )
+                reverse.append(dataclasses.replace(change, old=new, new=change.old))
+                continue
             details = {"kind": kinds[change.image], "confidence": new.confidence if new and new.is_draft else None}
-            events.append(Event.model_validate({"name": old.name, "text": text, "replaced": old.text} | details))
-            reverse.append(
-                Change(change.image, new, old.caption and dataclasses.replace(old.caption, confidence=old.confidence))
+            events.append(
+                Event.model_validate({"name": old.name, "text": _shown_text(new), "replaced": old.text} | details)
             )
+            earlier = old.caption and dataclasses.replace(old.caption, confidence=old.confidence)
+            reverse.append(Change(change.image, new, earlier))
             earlier_kinds[change.image] = _kind_of(old)
         self.journal.add(events)
-        for item in items.values():
+        for item in (item for item in items.values() if item.id in self.items):
             self._read(item)
-        if not made:
-            return None
-        self._undoable.append((reverse, earlier_kinds))
-        return len(self._undoable) - 1
+        return len(made), self.history.add(lambda: self._undo(reverse, earlier_kinds)) if made else None
 
 
 def _shown_text(caption: Caption | None) -> str:

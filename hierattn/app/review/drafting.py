@@ -1,25 +1,28 @@
-"""The thread that has the model draft the folder, and that answers a person's requests ahead of that."""
+"""The thread that has the models draft, compare and check the folder, and answers a person's requests ahead of that."""
 
 import contextlib
 import itertools
 import queue
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from typing import Any
 
+from hierattn.app.checking.sentences import looks_english
 from hierattn.app.folders.descriptions.places import DescriptionReader
 from hierattn.app.folders.stores.base import Draft
 from hierattn.app.review.collection import Collection, Item
-from hierattn.app.review.model_process import ModelChoice, ModelProcess
+from hierattn.app.review.journal import Event
+from hierattn.app.review.model_process import ROUND, ModelChoice, ModelProcess
+from hierattn.app.review.similar import COPYING, SimilarPhotographs
 from hierattn.data.images.identity import identify, picture_digest
 from hierattn.data.text.cleaning import MAX_CAPTION_CHARACTERS
 from hierattn.system.errors import UserError, explain
 
 #: Photographs are drafted in groups of about this many seconds, which is how long a person's request may wait.
 GROUP_SECONDS, LARGEST_GROUP = 8.0, 16
-IDLE_SECONDS = 1.0
+IDLE_SECONDS, CHECKED_TOGETHER = 0.5, 2
 Request = tuple[Item, dict[str, Any], Future[dict[str, Any]]]
 
 
@@ -35,7 +38,10 @@ class Drafter:
         self._has_looked = False  # For outdated drafts, which takes reading every photograph.
         self._descriptions = DescriptionReader([collection.folder])
         self._seconds_each, self._is_closed = GROUP_SECONDS, False
-        self.waiting = 0
+        self.similar = SimilarPhotographs()
+        #: Why "Checking" or "Finding similar photographs" has stopped. Drafting goes on without them.
+        self.stopped: dict[str, str] = {}
+        self.waiting = self.unchecked = 0
         self._thread = threading.Thread(target=self._work, daemon=True)
         self._thread.start()
 
@@ -46,11 +52,16 @@ class Drafter:
     def status(self) -> str:
         if not self.collection.is_read.is_set():
             return "The folder is still being read."
-        if self.failure or not self.waiting:
-            return ""
         if self.is_paused:
-            return "Drafting waits while the model learns."
-        return f"{self.choice.name} is drafting {self.waiting:,} more."
+            return "Drafting waits while the model learns." if self.waiting else ""
+        if self.waiting and not self.failure:
+            return f"Drafting {self.waiting:,} more."
+        return f"Checking {self.unchecked:,} more." if self.unchecked and "Checking" not in self.stopped else ""
+
+    def try_out(self, choice: ModelChoice, items: list[Item]) -> list[str | None]:
+        """What another model would draft. Any thread may call this."""
+        with contextlib.closing(self._start(choice)) as model:
+            return [None if isinstance(x, UserError) else x["caption"] for x in model.describe([x.path for x in items])]
 
     def close(self) -> None:
         self._is_closed = True
@@ -71,8 +82,17 @@ class Drafter:
             return False
         if not (item.caption and item.caption.mark):
             return True
-        has_learnt = self.choice.name == self.collection.journal.adopted
-        return item.id in self._outdated or (has_learnt and item.caption.mark.model != self.choice.name)
+        model = item.caption.mark.model
+        if copy := self.similar.copy_for(item):
+            return copy.text != item.text
+        if model == COPYING:  # It stays until it is known that copying would no longer give it.
+            return item.id in self.similar.vectors or item.id in self._outdated
+        is_learnt = ROUND.fullmatch(self.choice.name) or ROUND.fullmatch(model)
+        return item.id in self._outdated or bool(is_learnt and model != self.choice.name)
+
+    def _needs_check(self, item: Item) -> bool:
+        check = self.collection.journal.checks.get(item.name)
+        return item.status == "yours" and not (check and check.text == item.text) and not item.problem
 
     def _find_outdated(self) -> None:
         """Notes the drafts of pictures that have been replaced since."""
@@ -80,28 +100,74 @@ class Drafter:
         self._outdated = {x.id for x in drafts if x.caption and x.caption.mark and not x.caption.mark.shows(x.path)}
 
     def _work(self) -> None:
-        self.waiting = sum(map(self._needs_draft, self.collection.everything()))
+        self.waiting, is_idle = sum(map(self._needs_draft, self.collection.everything())), False
         while not self._is_closed:
             with contextlib.suppress(queue.Empty):
-                is_idle = not self.waiting or self.is_paused or bool(self.failure)
                 if request := self._requests.get(is_idle, IDLE_SECONDS):
                     self._answer(*request)
                 continue
             try:
-                self._draft_next_group()
+                is_idle = not self._do_next_group()
             except Exception as error:  # Requests wait for this thread, so nothing may end it.
-                self.failure = f"Drafting has stopped: {explain(error)}. You can still write captions."
+                self.failure, is_idle = f"Drafting has stopped: {explain(error)}. You can still write captions.", True
 
-    def _draft_next_group(self) -> None:
+    def _do_next_group(self) -> bool:
+        """Does a little of the most urgent work. Returns False if there is none."""
         self.collection.sync()
-        wanted = list(filter(self._needs_draft, self.collection.snapshot()))
-        self.waiting = len(wanted)
-        if not wanted and not self._has_looked:
+        items = self.collection.snapshot()
+        self.similar.learn_from(items)
+        wanted, unchecked = list(filter(self._needs_draft, items)), list(filter(self._needs_check, items))
+        self.waiting, self.unchecked = len(wanted), len(unchecked)
+        if self.is_paused:
+            return False
+        # A correction helps at once, so its photograph and the open one are compared before anything else.
+        corrected = [item for item in items if item.status in ("accepted", "edited")]
+        if corrected and self._find_vectors([*corrected, *(item for item in items if item.id == self.open_image)]):
+            return True
+        if wanted and not self.failure:
+            wanted.sort(key=lambda item: (item.id != self.open_image, item.status == "draft"))
+            group = wanted[: max(1, min(LARGEST_GROUP, int(GROUP_SECONDS / self._seconds_each)))]
+            if not (self.similar.is_drafting and self._find_vectors(group)):
+                self._draft(group)
+            return True
+        if not self._has_looked:
             self._has_looked = True
             self._find_outdated()
-        if wanted and not self.is_paused and not self.failure:
-            wanted.sort(key=lambda item: (item.id != self.open_image, item.status == "draft"))
-            self._draft(wanted[: max(1, min(LARGEST_GROUP, int(GROUP_SECONDS / self._seconds_each)))])
+            return True
+        unchecked.sort(key=lambda item: item.id != self.open_image)
+        return self._check(unchecked[:CHECKED_TOGETHER]) or (bool(corrected) and self._find_vectors(items))
+
+    @contextlib.contextmanager
+    def _optional(self, work: str) -> Iterator[None]:
+        try:
+            yield
+        except (UserError, OSError) as error:
+            self.stopped[work] = f"{work} has stopped: {explain(error)}."
+
+    def _find_vectors(self, items: list[Item]) -> bool:
+        """Of a few of those that have none yet. Returns False if there was nothing to do."""
+        lacking = [item for item in items if item.id not in self.similar.vectors][:LARGEST_GROUP]
+        if not lacking or "Finding similar photographs" in self.stopped:
+            return False
+        with self._optional("Finding similar photographs"):
+            for item, found in zip(lacking, self._running_model().vectors([x.path for x in lacking]), strict=True):
+                self.similar.vectors[item.id] = None if isinstance(found, UserError) else found
+        self.collection.version += 1
+        return True
+
+    def _check(self, items: list[Item]) -> bool:
+        if not items or "Checking" in self.stopped:
+            return False
+        texts = {item.path: item.text for item in items}
+        english = {path: [text] for path, text in texts.items() if looks_english(text)}
+        with self._optional("Checking"):
+            verdicts = dict(zip(english, self._running_model().check(english) if english else (), strict=True))
+            for item in items:
+                event = Event(kind="checked", name=item.name, text=texts[item.path])
+                if isinstance(found := verdicts.get(item.path), list):
+                    event.confidence, event.doubts = float(found[0].confidence), found[0].doubts
+                self.collection.note(event, item)
+        return True
 
     def _answer(self, item: Item, decoding: dict[str, Any], future: Future[dict[str, Any]]) -> None:
         if not future.set_running_or_notify_cancel():
@@ -129,19 +195,30 @@ class Drafter:
         if not (items := list(itertools.filterfalse(self._has_taken_description, items))):
             return
         pictures = {item.id: picture_digest(item.path) for item in items}
+        copies = {item.id: copy for item in items if (copy := self.similar.copy_for(item))}
+        for item in (item for item in items if item.id in copies):
+            self._put(item, Draft(COPYING, pictures[item.id], dict([copies[item.id]])))
+        if not (items := [item for item in items if item.id not in copies]):
+            return
         model, began = self._running_model(), time.monotonic()
         results = model.describe([item.path for item in items])
         self._seconds_each = max(time.monotonic() - began, 1e-3) / len(items)
         for item, result in zip(items, results, strict=True):
-            self._outdated.discard(item.id)
-            try:
-                if isinstance(result, UserError):
-                    raise result
-                if not result["caption"]:
-                    raise UserError(f"{item.name}: the model wrote nothing")
-                captions = {result["caption"]: result["confidence"]}
-                if not self.collection.put_draft(item, Draft(model.choice.name, pictures[item.id], captions)):
-                    raise UserError(f"{item.name}: it holds a description already, which no draft may cover")
-            except (UserError, PermissionError) as error:
-                item.problem = str(error).replace(str(item.path), item.name)
-                self.collection.version += 1
+            if isinstance(result, UserError) or not result["caption"]:
+                self._give_up(
+                    item, str(result) if isinstance(result, UserError) else f"{item.name}: the model wrote nothing"
+                )
+            else:
+                self._put(item, Draft(model.choice.name, pictures[item.id], {result["caption"]: result["confidence"]}))
+
+    def _put(self, item: Item, draft: Draft) -> None:
+        self._outdated.discard(item.id)
+        try:
+            if not self.collection.put_draft(item, draft):
+                self._give_up(item, f"{item.name}: it holds a description already, which no draft may cover")
+        except (UserError, PermissionError) as error:
+            self._give_up(item, str(error))
+
+    def _give_up(self, item: Item, reason: str) -> None:
+        item.problem = reason.replace(str(item.path), item.name)
+        self.collection.version += 1

@@ -46,20 +46,28 @@ def attention_entry(result: "Description", view: tuple[float, ...]) -> dict[str,
 
 def page_entry(name: str, result: "Description", view: tuple[float, ...], model: str) -> dict[str, Any]:
     """The mark goes into the page's table, so that training does not take its captions for a person's."""
-    mark = str(Mark.of(model, "unknown", result.caption))
-    return {"name": name, "photo": _photo(result.image), "mark": mark, **attention_entry(result, view)}
+    marks = [str(Mark.of(model, "unknown", found.caption)) for found in (result, *result.alternatives)]
+    return {"name": name, "photo": _photo(result.image), "marks": marks, **attention_entry(result, view)}
 
 
 def stored_entry(image: Path, captions: Sequence[Caption]) -> dict[str, Any]:
     """An entry with no attention, for captions that were there before the job."""
-    first, *others = (line for caption in captions for line in caption.text.splitlines() if line.strip())
+    texts = []  # Each with its mark. A person's caption stays whole, and each line of a draft is a caption.
+    for caption in captions:
+        if caption.is_draft and caption.mark:
+            texts += [
+                (line, str(caption.mark.moved_to(line, image))) for line in caption.text.splitlines() if line.strip()
+            ]
+        else:
+            texts.append((caption.text, ""))
     return {
         "name": str(image),
         "words": [],
-        "caption": first,
-        "alternatives": others,
+        "caption": texts[0][0],
+        "alternatives": [text for text, _ in texts[1:]],
+        "marks": [mark for _, mark in texts],
+        "confidence": captions[0].confidence if captions[0].is_draft else None,
         "author": "an earlier draft" if captions[0].is_draft else "a person's caption",
-        "mark": str(mark.moved_to(first, image)) if captions[0].is_draft and (mark := captions[0].mark) else "",
         "photo": _photo(load_image(image)),
     }
 

@@ -48,7 +48,7 @@ def load_image(source: Picture, max_pixels: int | None = None, at_least: int | N
     except Image.DecompressionBombError:
         raise TooLarge(f"{name}: more than the limit of {limit:,} pixels") from None
     except Image.UnidentifiedImageError:
-        raise UserError(f"{name}: not an image that Pillow can open") from None
+        raise UserError(f"{name}: not an image in a format that we can read") from None
     except Exception as error:  # Each of Pillow's decoders has errors of its own for a damaged file.
         cause = getattr(error, "strerror", None) or " ".join(str(error).split()) or type(error).__name__
         raise UserError(f"{name}: {cause}") from None

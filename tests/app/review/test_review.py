@@ -7,22 +7,25 @@ import shutil
 import signal
 
 import pytest
-from commands import refusal, start
-from reviewing import ask, reviewing, wait_until, write_photographs
+from commands import load_config, refusal, start
+from reviewing import ask, pretend_to_learn, reviewing, wait_until, write_photographs
 from stores import caption, drafted, open_store
 
 from hierattn.app.folders.stores.base import Caption, Change
 from hierattn.app.folders.stores.csv_store import CsvStore
 from hierattn.app.folders.stores.sidecar_store import SidecarStore
 from hierattn.app.folders.stores.xmp_store import XmpStore
-from hierattn.app.review import learning
+from hierattn.app.review import time_left
 from hierattn.app.review.collection import Collection
 from hierattn.app.review.drafting import Drafter
 from hierattn.app.review.journal import Journal
 from hierattn.app.review.model_process import ModelChoice
+from hierattn.app.review.time_left import estimate
 from hierattn.config.schema import Data
 from hierattn.data.datasets import scenes
 from hierattn.data.datasets.sources import read_given
+from hierattn.data.text.vocabulary import Vocabulary
+from hierattn.runs.run import Run
 
 STORES = {"csv": lambda folder: CsvStore(folder / "captions.csv"), "sidecars": lambda folder: SidecarStore()}
 BOTH = pytest.mark.parametrize("kind", STORES)
@@ -97,9 +100,9 @@ def test_replace_in_all_shows_what_it_will_do_and_can_be_undone(folder, kind):
         review.save("0.png", "Dog and hotdog")
         asked = {"find": "dog", "replacement": r"cat \1"}
         preview = ask(review.port, "/api/preview", asked)[1]
-        assert preview["count"] == 4 and preview["examples"][0] == ["Dog and hotdog", r"Cat \1 and hotdog"]
-        assert ask(review.port, "/api/replace", asked | {"digest": "of another preview"})[0] == 400
-        done = ask(review.port, "/api/replace", asked | {"digest": preview["digest"]})[1]
+        assert preview["count"] == 4 and preview["examples"][0]["pieces"][1] == ["Dog", r"Cat \1"]
+        done = ask(review.port, "/api/replace", {"ticket": preview["ticket"]})[1]
+        assert ask(review.port, "/api/replace", {"ticket": preview["ticket"]})[0] == 400
         assert done["count"] == 4 and trained_on(folder) == {"0.png": (r"Cat \1 and hotdog",)}
         assert ask(review.port, "/api/images", search="CAT", show="draft")[1]["total"] == 3
         ask(review.port, "/api/undo", {"number": done["undo"]})
@@ -120,11 +123,11 @@ def test_only_its_user_gets_in_and_nothing_outside_is_served(folder, tmp_path):
                 assert ask(port, path, id=image, **wrong)[0] == 403
         assert [x["name"] for x in ask(port, "/api/images", order="name")[1]["items"]] == ["0.png", "2.png", "3.png"]
         assert "1.png, 9.png" in ask(port, "/api/status")[1]["notices"][0]
-        assert ask(port, "/api/picture", id="../9.png")[0] == 400
+        assert ask(port, "/api/picture", id="../9.png")[0] == 410
         assert ask(port, "/api/save", {"id": image, "seen": "", "text": "a" * 20_000})[0] == 400
         (folder / "0.png").unlink()
         (folder / "0.png").symlink_to(tmp_path / "9.png")
-        assert ask(port, "/api/picture", id=image)[0] == 400
+        assert ask(port, "/api/picture", id=image)[0] == 410
 
 
 def test_exported_tables_keep_text_as_text_and_drafts_as_drafts(folder):
@@ -154,25 +157,135 @@ def test_descriptions_are_taken_from_xmp_and_exported_to_it(folder):
     assert found == [["Mine"], ["Mine"], ["Never seen here"], []]
 
 
-@pytest.mark.parametrize("after", [9.0, 11.0])
-def test_only_a_better_model_redrafts_and_only_what_nobody_touched(folder, after, monkeypatch):
-    def train(self, run):
-        assert json.loads((run / "captions.json").read_text()) == [{"image": "0.png", "caption": "Mine"}]
-        learning.StoredSplit([]).save(run / "split.json")
-        return "CIDEr", 10.0, after
+@BOTH
+def test_search_and_replace_reach_later_captions_and_only_what_the_preview_showed(folder, kind):
+    def stored():
+        return {path.name: [x.text for x in STORES[kind](folder).captions(path)] for path in folder.glob("*.png")}
 
-    monkeypatch.setattr(learning.Learner, "_train", train)
+    if kind == "csv":
+        (folder / "captions.csv").write_text("image,caption\n0.png,A mill\n0.png,A dog at the Café\n", encoding="utf-8")
+    else:
+        (folder / "0.png.txt").write_text("A mill")
+        (folder / "0.txt").write_text("A dog at the Café", encoding="utf-8")
+    with reviewing(folder, STORES[kind](folder)) as review:
+        assert ask(review.port, "/api/images", search="cafe")[1]["total"] == 1
+        assert ask(review.port, "/api/images", search="cafe", show="draft")[1]["hidden"] == 1
+        review.save("1.png", "A cat")
+        preview = ask(review.port, "/api/preview", {"find": "dog", "replacement": "fox"})[1]
+        review.save("1.png", "A dog that came later")
+        review.save("2.png", "A dog, corrected since")
+        done = ask(review.port, "/api/replace", {"ticket": preview["ticket"]})[1]
+        assert (preview["count"], done["count"], done["left"]) == (3, 2, 1)
+        found = stored()
+        assert "A fox at the Café" in found["0.png"] and "dog" in found["1.png"][0] and "dog" in found["2.png"][0]
+        redo = ask(review.port, "/api/undo", {"number": done["undo"]})[1]["redo"]
+        assert sorted(stored()["0.png"]) == ["A dog at the Café", "A mill"]
+        assert ask(review.port, "/api/undo", {"number": redo})[1]["refused"] == 0 and stored() == found
+
+
+@pytest.mark.parametrize(
+    ("row", "notice"),
+    [("0.png,A dog, running", "cut off before “running”"), ("0.png,A, b, c, d, e", "double quotes around")],
+)
+def test_a_comma_that_was_typed_into_the_table_gets_a_notice(folder, row, notice):
+    with reviewing(folder) as review:
+        whole = (table := folder / "captions.csv").read_text("utf-8")
+        table.write_text(re.sub(r"(?m)^0\.png.*", row, whole), "utf-8")
+        wait_until(lambda: notice in "".join(ask(review.port, "/api/status")[1]["notices"]))
+        table.write_text(whole, "utf-8")
+        wait_until(lambda: not ask(review.port, "/api/status")[1]["notices"])
+
+
+def test_captions_from_another_tool_are_checked_and_stay_to_review_until_read(folder):
+    (folder / "captions.csv").write_text("image,caption\n0.png,A dog\n1.png,A bus\n2.png,🙂 A cat on a mat\n3.png,Hund")
+    with reviewing(folder) as review:
+        wait_until(lambda: len(review.collection.journal.checks) == 4)
+        first, *others = ask(review.port, "/api/images", show="todo")[1]["items"]
+        assert first["parts"] == [["🙂 A ", False], ["cat", True], [" on a mat", False]]
+        assert first["mended"][0]["text"] == "🙂 An otter on a mat" and others[-1]["confidence"] is None
+        before = (folder / "captions.csv").read_bytes()
+        assert review.save("0.png", "A dog")["item"]["status"] == "accepted"
+        assert (folder / "captions.csv").read_bytes() == before
+    with reviewing(folder) as review:
+        assert [x["name"] for x in ask(review.port, "/api/images", show="todo")[1]["items"]] == [
+            "2.png",
+            "1.png",
+            "3.png",
+        ]
+
+
+def test_a_correction_is_offered_at_once_and_copying_drafts_only_where_it_has_been_right(tmp_path):
+    with reviewing(write_photographs(tmp_path / "photos", 23)) as review:
+        review.save("0.png", "The old mill")
+        burst = review.item("20.png")["id"]
+        (similar,) = wait_until(lambda: ask(review.port, "/api/beside", id=burst)[1]["similar"])
+        assert similar == {"text": "The old mill", "name": "0.png", "is_alike": True}
+        assert not ask(review.port, "/api/beside", id=review.item("5.png")["id"])[1]["similar"][0]["is_alike"]
+        for name, text in (("10.png", "The old mill"), ("1.png", "A red barn"), ("11.png", "A red barn")):
+            assert not review.item("20.png")["is_copy"]
+            review.save(name, text)
+        wait_until(
+            lambda: [review.item(name)["text"] for name in ("20.png", "21.png")] == ["The old mill", "A red barn"]
+        )
+        assert review.item("20.png")["status"] == "draft" and review.item("22.png")["text"] == "A dog by first in 22"
+        review.save("10.png", "Nothing like it")
+        wait_until(lambda: review.item("21.png")["text"] == "A dog by first in 21")
+
+
+def test_the_person_decides_about_a_learnt_model_and_can_go_back(folder, monkeypatch):
+    def texts(review):
+        return [review.item(f"{number}.png")["text"] for number in range(3)]
+
+    def decide(decision, name):
+        return ask(review.port, "/api/decide", {"decision": decision, "name": name})[0]
+
     with reviewing(folder) as review:
         review.save("0.png", "Mine")
         review.save("1.png", "")
         assert "needs 20 reviewed captions" in ask(review.port, "/api/learn", {})[1]["detail"]
-        monkeypatch.setattr(learning, "FEWEST_CAPTIONS", 1)
+        pretend_to_learn(monkeypatch)
         ask(review.port, "/api/learn", {})
-        wait_until(lambda: f"10.0 before, and {after} after" in review.learner.progress.text)
-        model = "round-1" if after > 10 else "first"
-        expected = ["Mine", "", f"A dog by {model} in 2", f"A dog by {model} in 3"]
-        wait_until(lambda: [review.item(f"{number}.png")["text"] for number in range(4)] == expected)
-        assert review.collection.journal.adopted == (model if after > 10 else None)
+        wait_until(lambda: ask(review.port, "/api/status")[1]["undecided"])
+        (learnt,) = ask(review.port, "/api/models")[1]["rounds"]
+        assert json.loads((folder / ".hierattn/round-1/captions.json").read_text()) == [
+            {"image": "0.png", "caption": "Mine"}
+        ]
+        assert [(x["old"], x["new"]) for x in learnt["report"]["examples"]][0] == (
+            "A dog by first in 2",
+            "A dog by round-1 in 2",
+        )
+        assert (
+            texts(review)[2] == "A dog by first in 2"
+            and decide("use", "../..") == 400
+            and decide("use", "round-1") == 200
+        )
+        wait_until(lambda: texts(review) == ["Mine", "", "A dog by round-1 in 2"])
+        assert decide("delete", "round-1") == 400
+    for model, in_use in (("first", "round-1"), ("other", "other"), ("", "round-1")):
+        with reviewing(folder, model=model) as review:
+            assert ask(review.port, "/api/status")[1]["model"] == in_use and in_use in texts(review)[2]
+    with reviewing(folder) as review:
+        assert decide("use", "") == decide("delete", "round-1") == 200 and not (folder / ".hierattn/round-1").exists()
+        wait_until(lambda: texts(review)[2] == "A dog by first in 2")
+
+
+def test_learning_from_a_run_keeps_its_reranking(folder, tmp_path):
+    config = load_config("hier_best", "custom", str(folder))
+    encoders = {branch: {"kind": "toy"} for branch in ("global", "local")}
+    Run(
+        tmp_path / "run", config, Vocabulary.build(["a dog"] * 9, config.text), encoders, dict.fromkeys(encoders, 4)
+    ).save()
+    with reviewing(folder) as review:
+        command = review.learner.command(ModelChoice(str(tmp_path / "run")), folder / "next")
+    assert {"rerank=8", "decoding.beam=3", "model.objects=10"} <= set(command)
+
+
+def test_the_time_left_covers_every_phase_and_never_reaches_zero_early():
+    events = [{"time": 10, "plan": {"mle": 70, "refit": 20}}]
+    assert estimate(events, 0, 20).seconds_left is None
+    events += [{"time": 29 + step / 2, "phase": "mle", "step": step, "steps": 70} for step in range(1, 11)]
+    assert estimate(events, 0, 34).seconds_left == pytest.approx(80 / 2 + 30 * time_left.AFTER_OVER_BEFORE)
+    assert estimate(events, 0, 1000).seconds_left > 40
 
 
 def test_the_journal_of_format_1_opens_with_a_line_cut_short(tmp_path):
@@ -181,7 +294,7 @@ def test_the_journal_of_format_1_opens_with_a_line_cut_short(tmp_path):
         '\n{"format_version": 1, "kind": "ski\n{"format_version": 1, "kind": "adopted", "name": "round-2"}'
     )
     journal = Journal(path)
-    assert (journal.latest["a.jpg"].text, journal.adopted, journal.skipped) == ("A cat", "round-2", set())
+    assert (journal.latest["a.jpg"].text, journal.adopted.name, journal.skipped) == ("A cat", "round-2", set())
 
 
 def test_a_folder_whose_store_is_unclear_is_refused(folder, capsys):
@@ -214,7 +327,9 @@ def test_the_command_drafts_finishes_and_learns(demo, tmp_path):
         wait_until(lambda: "stopped" in answer("status")["learning"]["text"])
         answer("learn", {})
         wait_until(lambda: answer("status")["learning"]["state"] == "ended", 500)
-        assert "now redrafts" in answer("status")["learning"]["text"]
+        ((before, after),) = (own["report"]["losses"] for own in answer("models")["rounds"])
+        assert after < before / 2
+        answer("decide", {"decision": "use", "name": "round-1"})
         wait_until(lambda: answer("image", id=last["id"])["text"].startswith("look"), 200)
         process.send_signal(signal.SIGTERM)
         assert "Traceback" not in process.communicate(timeout=60)[1] and process.returncode == 0
@@ -232,7 +347,7 @@ def test_an_export_follows_an_undo_and_a_deletion_and_changes_no_picture(folder,
 
     with reviewing(folder) as review:
         asked = {"find": "dog", "replacement": "cat"}
-        ask(review.port, "/api/replace", asked | {"digest": ask(review.port, "/api/preview", asked)[1]["digest"]})
+        ask(review.port, "/api/replace", {"ticket": ask(review.port, "/api/preview", asked)[1]["ticket"]})
         text = review.item("0.png")["text"]
         accepted, _ = review.save("0.png", text), review.save("1.png", "Mine")
         assert export(4, drafts=True) == [[(text, False)], [("Mine", False)]]

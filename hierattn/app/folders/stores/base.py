@@ -37,11 +37,12 @@ class Draft:
 
 @dataclass(frozen=True)
 class Change:
-    """A person's change to an image's first caption. None stands for no caption."""
+    """A person's change to an image's first caption, or to a later one. None stands for no caption."""
 
     image: Path
     old: Caption | None  # What the person saw.
     new: Caption | None  # A draft here, as from an undo, has its mark.
+    is_later: bool = False  # Then `old` is one of a person's further captions, which must still be there.
 
     def would_lose(self, current: Caption | None) -> bool:
         """True if someone has written a caption that the person has not seen. A draft is no loss."""
@@ -72,6 +73,10 @@ class CaptionStore(ABC):
 
     #: What messages call the store.
     name: str
+    #: Whether it takes a change that `is_later`.
+    changes_later_captions = False
+    #: What a person should mend in its files, if anything.
+    problem: str | None = None
 
     @abstractmethod
     def captions(self, image: Path) -> list[Caption]:

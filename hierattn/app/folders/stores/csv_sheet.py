@@ -57,7 +57,10 @@ class Sheet:
             for cells in reader:
                 width = width or len(cells)
                 if any(cell.strip() for cell in cells[width:]):
-                    raise csv.Error(f"it has {len(cells)} fields, and the header has {width}")
+                    raise UserError(
+                        f"{self.path}, line {first + 1}: it has {len(cells)} fields, and the header has {width}; put "
+                        f"double quotes around a caption with {self.delimiter!r} in it"
+                    )
                 yield Record(cells, "".join(lines[first : start + reader.line_num]))
                 first = start + reader.line_num
         except csv.Error as error:
@@ -173,6 +176,31 @@ class Sheet:
         elif self._mark(record):
             changes[self.mark_column] = ""
         self._change(record, changes)
+
+    def replace_later(self, image: Path, old: str, new: str) -> bool:
+        """Writes over a person's caption with that text, other than the first. Returns False if there is none."""
+        cells = [(record, column) for record in self._rows_of(image) for column in self.caption_columns]
+        persons = {caption.text for caption in self.captions(image) if not caption.is_draft}
+        filled = [(record, x, text) for record, x in cells if (text := from_cell(record.cell(x)).strip()) in persons]
+        for record, column, text in filled[1:]:
+            if text == old:
+                self._change(record, {column: to_cell(new)})
+                return True
+        return False
+
+    def stray_delimiter(self) -> str | None:
+        """Names a row whose caption seems to run on into one of our own columns, for lack of quotes."""
+        column = self.caption_columns[-1] + 1
+        if column >= len(self.names) or key_of(self.names[column]) not in ("confidence", key_of(drafts.COLUMN)):
+            return None
+        for record in self.records:
+            rest = record.cell(column).strip()
+            if rest and f"{self.delimiter} {rest}" in record.text and _number(rest) is None and not Mark.parse(rest):
+                return (
+                    f"In {self.path.name}, the caption of {self._name(record)} is cut off before “{rest}”. Put double "
+                    "quotes around it."
+                )
+        return None
 
     def _add_mark_column(self) -> None:
         if self.mark_column is None:

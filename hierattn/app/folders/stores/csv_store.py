@@ -1,6 +1,5 @@
 """The caption store in a CSV file. Other jobs and a person's editor may change the file while it is open."""
 
-import contextlib
 import math
 import time
 from collections.abc import Sequence
@@ -20,6 +19,8 @@ PATIENCE_SECONDS = 30
 
 
 class CsvStore(CaptionStore):
+    changes_later_captions = True
+
     def __init__(self, path: Path) -> None:
         files.check_writable(path)
         self.path = path.resolve() if path.is_symlink() else path
@@ -38,6 +39,7 @@ class CsvStore(CaptionStore):
         except UnicodeDecodeError:
             raise UserError(f"{self.path} is not a CSV file in UTF-8; save it as one, or choose another name") from None
         self._sheet, self._status_when_read = Sheet(text, self.path), status
+        self.problem = self._sheet.stray_delimiter()
         changes = [self._sheet.follow_moves(self._images)]
         changes += [self._sheet.put(image, draft) for image, draft in self._drafts.items()]
         changes += [self._sheet.remove_old_marks(image) for image in self._edited]
@@ -64,12 +66,7 @@ class CsvStore(CaptionStore):
     def change(self, changes: Sequence[Change]) -> list[Change]:
         with folder_lock(self.path.parent):
             if self._catch_up():
-                made = [x for x in changes if not x.would_lose(first_of(self._sheet.captions(x.image)))]
-                for change in made:
-                    if not change.changes_nothing(first_of(self._sheet.captions(change.image))):
-                        self._sheet.replace_first(change.image, change.new)
-                        self._is_changed = True
-                    self._drafts.pop(change.image, None)
+                made = [change for change in changes if self._change_sheet(change)]
                 is_written = False
                 try:
                     is_written = self._write()
@@ -80,6 +77,20 @@ class CsvStore(CaptionStore):
                     return made
         raise UserError(f"another program is writing {self.path}; try again")
 
+    def _change_sheet(self, change: Change) -> bool:
+        if change.is_later:
+            assert change.old and change.new
+            is_made = self._sheet.replace_later(change.image, change.old.text, change.new.text)
+            self._is_changed |= is_made
+            return is_made
+        if change.would_lose(current := first_of(self._sheet.captions(change.image))):
+            return False
+        if not change.changes_nothing(current):
+            self._sheet.replace_first(change.image, change.new)
+            self._is_changed = True
+        self._drafts.pop(change.image, None)
+        return True
+
     def sync(self) -> bool:
         if self._is_changed or files.version_of(self.path) != self._status_when_read:
             self._save_if_possible()
@@ -88,8 +99,12 @@ class CsvStore(CaptionStore):
 
     def _save_if_possible(self) -> None:
         # A person may be in the middle of an edit, or have the file open in Excel. `close` tries again.
-        with contextlib.suppress(UserError, PermissionError):
+        try:
             self._save()
+        except UserError as error:
+            self.problem = f"Nothing can be saved until you mend {error}."
+        except PermissionError:
+            pass
 
     def _save(self) -> bool:
         """Returns False if another program is writing the file. Nothing is changed then."""

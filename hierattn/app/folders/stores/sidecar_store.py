@@ -33,7 +33,7 @@ def split_off_drafts(records: DraftRecords, path: Path, text: str, image: Path) 
 
 
 class SidecarStore(CaptionStore):
-    name = "sidecars"
+    name, changes_later_captions = "sidecars", True
 
     def __init__(self, images: Sequence[Path] = (), roots: Sequence[Path] = ()) -> None:
         """`images` are about to be drafted. Drafts may have been moved anywhere below the folders `roots`."""
@@ -108,16 +108,22 @@ class SidecarStore(CaptionStore):
 
     def _change(self, change: Change) -> bool:
         image, new = change.image, change.new
-        first = first_of(self.captions(image))
-        holding = (path for path in self.files_of(image) if first in self._captions_in(path, image))
+
+        def changed() -> Caption | None:
+            first = first_of(captions := self.captions(image))
+            later = (x for x in captions if x is not first and change.old and x.text == change.old.text)
+            return next(later, None) if change.is_later else first
+
+        old, paths = changed(), self.files_of(image)
+        holding = (path for path in paths[:: -1 if change.is_later else 1] if old in self._captions_in(path, image))
         path, text = next(holding, self._own_path(image)), new.text if new else ""
         if "\ufffd" in self._read(path):
             raise UserError(f"{path} is not UTF-8 text, so changing it would lose letters; save it as UTF-8")
         with folder_lock(path.parent):
             version = files.version_of(path)
             self._records.read_new_lines(path.parent)
-            current = first_of(self.captions(image))
-            if change.would_lose(current):
+            current = changed()
+            if change.would_lose(current) or (change.is_later and not current):
                 return False
             if change.changes_nothing(current):
                 return True

@@ -51,7 +51,7 @@ function linkWords(line, picture, note, entry) {
   const words = entry.words.map((text, step) => {
     const isEnd = text === "<END>";
     const word = add(line, "span", isEnd ? "word end" : "word", isEnd ? "∎" : text);
-    if (isEnd) word.ariaHidden = "true";
+    if (isEnd) Object.assign(word, { ariaHidden: "true", title: "The end of the caption" });
     line.append(" ");
     word.onpointerenter = () => show(step);
     word.onpointerleave = () => show(chosen);

@@ -14,6 +14,14 @@ function addButton(parent, text, action) {
   return Object.assign(add(parent, "button", "", text), { type: "button", onclick: action });
 }
 
+let messageTimer;
+// An error stays until the next message.
+function tell(text, isError = false, seconds = 5) {
+  Object.assign(byId("message"), { textContent: text, className: isError ? "error" : "" });
+  clearTimeout(messageTimer);
+  if (!isError) messageTimer = setTimeout(() => (byId("message").textContent = ""), 1000 * seconds);
+}
+
 function download(name, blob) {
   const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(blob), download: name });
   link.click();

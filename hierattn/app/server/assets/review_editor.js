@@ -1,212 +1,287 @@
-// The open photograph and its caption.
+// Shows the open photograph and its caption, and turns keys and clicks into the editor's actions.
 
-const MODEL_SECONDS = 300;
+const DOUBLE_CLICK_MILLISECONDS = 500;
 const box = byId("caption");
-const editor = { item: null, undoable: [], showsAttention: false, isSaving: false };
+// What belongs to the open photograph alone.
+const newView = () => ({ similar: [], description: "", candidates: null });
+let view = newView();
+let showsAttention = false;
+let lastAccepted = -Infinity;
 
-const isTyped = () => editor.item !== null && box.value.trim() !== editor.item.text;
-// Text that is typed and not yet saved stays in the browser, so that a reload does not lose it.
-const typedKey = (item) => `hierattn ${item.id}`;
-
-function noteTyping() {
-  if (isTyped()) localStorage.setItem(typedKey(editor.item), box.value);
-  else localStorage.removeItem(typedKey(editor.item));
-  byId("accept").textContent = isTyped() ? "Save" : editor.item.status === "draft" ? "Accept" : "Next";
+// Changes the box as typing would, so that the browser's own Ctrl+Z brings the earlier text back too.
+function showAsTyped(text) {
+  box.focus({ preventScroll: true });
+  box.select();
+  if (!document.execCommand(text ? "insertText" : "delete", false, text)) box.value = text;
+  drawEditor();
 }
 
-function type(text) {
-  box.value = text;
-  noteTyping();
-  box.focus();
+function put(text, label) {
+  editor.put(text, label);
+  showAsTyped(text);
 }
 
-// Shows a text that differs from the one in the box, with a way to take it and a way to go on without it.
-function offer(explanation, text, keep) {
-  const area = byId("other-text");
+function addOffer(explanation, text, buttons, isUrgent = false) {
+  const offer = add(byId("other-text"), "div", isUrgent ? "offer error" : "offer");
+  add(offer, "span", "quiet", explanation);
+  add(offer, "p", "", text).dir = "auto";
+  const row = add(offer, "div", "row");
+  for (const [label, action] of Object.entries(buttons)) addButton(row, label, telling(action));
+}
+
+// The texts that the person must or may choose between.
+function drawOffers() {
+  const { item } = editor;
+  const elsewhere = typings.all().filter((typing) => typing.id === item.id && !typing.isOwn && typing.text !== editor.text);
+  const state = JSON.stringify([item.id, editor.hasConflict, editor.isGone, item.text, item.lost, view.description, elsewhere]);
+  if (byId("other-text").dataset.state === state) return;
+  byId("other-text").dataset.state = state;
+  byId("other-text").replaceChildren();
+  const using = (text) => ({ "Use that": () => put(text, `taking another text for ${item.name}`) });
+  if (editor.isGone) {
+    addOffer("This photograph is no longer in the folder.", "Anything that you typed is kept under “Unsaved”.", { "Go on": alone(() => goOn("")) }, true);
+  } else if (editor.hasConflict) {
+    const keepMine = () => {
+      editor.keepMine();
+      return accept();
+    };
+    const takeTheirs = () => {
+      editor.takeTheirs();
+      showAsTyped(item.text);
+    };
+    addOffer("Not saved. Another tab or program has changed this caption to:", item.text, { "Save mine over it": keepMine, "Use that": takeTheirs }, true);
+  }
+  if (item.lost !== null) addOffer("Another program has changed this caption. You had saved:", item.lost, using(item.lost), true);
+  if (view.description) addOffer("The photograph's own description, which an export replaces once you save here:", view.description, using(view.description));
+  for (const { text } of elsewhere) addOffer("Typed in another tab, and not saved:", text, using(text));
+}
+
+function drawCandidates() {
+  const { item, typing } = editor;
+  const similar = view.similar.filter(({ is_alike }) => is_alike || view.candidates);
+  const all = [
+    ...(typing ? [] : item.mended).map(({ word, suggestion, text }) => ({ text, shown: `${word} → ${suggestion}`, note: "fits the photograph better" })),
+    ...similar.map(({ text, name }) => ({ text, shown: text, note: `yours, of ${name}` })),
+    ...(view.candidates ?? []).map((text) => ({ text, shown: text, note: "" })),
+  ];
+  const candidates = all.filter(({ text }, index) => all.findIndex((other) => other.text === text) === index).slice(0, 9);
+  const area = byId("candidates");
+  if (area.dataset.state === JSON.stringify([item.id, candidates])) return;
+  area.dataset.state = JSON.stringify([item.id, candidates]);
   area.replaceChildren();
-  add(area, "p", "", `${explanation} “${text}”`);
-  const buttons = add(area, "div", "row");
-  addButton(buttons, "Use that", () => {
-    area.hidden = true;
-    type(text);
+  candidates.forEach(({ text, shown, note }, index) => {
+    const button = addButton(area, "", () => put(text, `taking a candidate for ${item.name}`));
+    add(button, "kbd", "", `Alt+${index + 1}`);
+    add(button, "span", "", shown).dir = "auto";
+    add(button, "span", "quiet", note);
   });
-  addButton(buttons, keep, telling(accept));
-  area.hidden = false;
 }
 
-function openItem(item) {
-  editor.item = item;
+function drawEditor() {
+  const { item, typing } = editor;
+  for (const direction of ["undo", "redo"]) {
+    const step = editor.steps[direction].at(-1);
+    const name = direction === "undo" ? "Undo" : "Redo";
+    Object.assign(byId(direction), { disabled: !step, title: step ? `${name} ${step.label}` : "" });
+  }
+  const unsaved = typings.all().filter(({ id, isOwn }) => !isOwn || id !== item?.id || editor.isGone).length;
+  Object.assign(byId("open-unsaved"), { hidden: !unsaved, textContent: `${unsaved} unsaved` });
   byId("open").hidden = !item;
   byId("nothing").hidden = Boolean(item);
   byId("nothing").textContent = byId("filter").value === "todo" && !byId("search").value ? "Nothing is left to review." : "No photograph matches.";
-  drawList();
   if (!item) return;
-  Object.assign(byId("photo"), { src: addressOf("picture", { id: item.id, large: true }), alt: `The photograph ${item.name}` });
+  if (box.value !== editor.text) box.value = editor.text;
+  showMarked(byId("underlines"), typing ? { text: "", parts: [] } : item);
   byId("name").textContent = item.problem ?? item.name;
   showBadge(byId("status"), item);
-  box.value = localStorage.getItem(typedKey(item)) ?? item.text;
-  noteTyping();
-  byId("candidates").replaceChildren();
+  byId("accept").firstChild.textContent = typing ? "Save" : ["draft", "yours"].includes(item.status) ? "Accept" : "Next";
   byId("others").replaceChildren();
   for (const text of item.others) add(byId("others"), "li", "", text).dir = "auto";
-  byId("other-text").hidden = true;
-  if (item.lost !== null) offer("Another program has changed this caption. You had saved:", item.lost, "Keep the one above");
+  byId("others").hidden = !item.others.length;
+  drawOffers();
+  drawCandidates();
+}
+
+async function loadBeside() {
+  const [shown, { id }] = [view, editor.item];
+  Object.assign(shown, await get("beside", { id }).catch(() => ({})));
+  if (shown === view) drawEditor();
+}
+
+// Shows the photograph that the editor has open.
+function showOpen() {
+  const { item } = editor;
+  view = newView();
+  zoom(false);
+  drawEditor();
+  drawList();
+  if (!item) return;
+  sessionStorage.setItem(`hierattn open ${folderId}`, item.id);
+  Object.assign(byId("photo"), { src: addressOf("picture", { id: item.id, size: "large" }), alt: `The photograph ${item.name}` });
   if (matchMedia("(min-width: 50rem)").matches) byId(`card-${item.id}`)?.scrollIntoView({ block: "nearest" });
-  const next = list.items[list.items.findIndex((other) => other.id === item.id) + 1];
-  if (next) new Image().src = addressOf("picture", { id: next.id, large: true });
+  const next = list.items[placeOfOpen() + 1];
+  if (next) new Image().src = addressOf("picture", { id: next.id, size: "large" });
+  loadBeside();
   telling(drawAttention)();
 }
 
-// Returns false if someone else has changed the caption, which is then shown beside the person's own.
-async function save() {
-  const { item } = editor;
-  const sent = box.value;
-  const answer = await post("save", { id: item.id, seen: item.text, text: sent });
-  editor.item = answer.item;
-  list.items = list.items.map((other) => (other.id === item.id ? answer.item : other));
-  if (answer.undo === null) {
-    showBadge(byId("status"), answer.item);
-    offer("Not saved: another tab or program has changed this caption to:", answer.item.text, "Save mine over it");
-    return false;
+function openItem(item) {
+  editor.open(item);
+  showOpen();
+}
+
+function leaveFor(item) {
+  if (editor.item) {
+    visited.add(editor.item.id);
+    trail.push(editor.item.id);
   }
-  if (box.value === sent) box.value = answer.item.text;
-  noteTyping();
-  rememberUndo(answer.undo);
-  return true;
+  openItem(item);
 }
-
-function rememberUndo(number) {
-  editor.undoable.push(number);
-  byId("undo").disabled = false;
-}
-
-// One at a time, so that a key which is held down cannot accept a caption that has not been shown.
-async function alone(action) {
-  if (editor.isSaving) return;
-  editor.isSaving = true;
-  try {
-    await action();
-  } finally {
-    editor.isSaving = false;
-  }
-}
-
-const leaveFor = (item) =>
-  alone(async () => {
-    if (item?.id === editor.item?.id && item) return;
-    if (!isTyped() || (await save())) openItem(item);
-  });
 
 async function goOn(report) {
-  const next = await neighbour(1);
-  if (next) openItem(next);
-  const loading = loadList();
-  if (!next) {
-    await loading;
-    openItem(byId("filter").value === "todo" ? (list.items[0] ?? null) : editor.item);
-  }
+  const isToDo = byId("filter").value === "todo";
+  let next = await following(isToDo && byId("order").value === "confidence" && !list.offset);
+  if (!next && (isToDo || editor.isGone)) next = (await loadList(0))[0] ?? null;
+  if (next === undefined) drawEditor();
+  else leaveFor(next);
   tell(report);
-  box.focus();
-  loading.catch(() => {}); // The next look at the server reports a failure.
+  box.focus({ preventScroll: true });
+  loadList().catch(() => {}); // The next look at the server reports a failure.
 }
 
-const accept = () =>
-  alone(async () => {
-    const { item } = editor;
-    const isChange = isTyped() || item.status === "draft" || item.lost !== null;
-    if (!isChange || (await save())) await goOn(isChange ? `Saved ${item.name}.` : "");
-  });
+const accept = alone(async () => {
+  const { name } = editor.item;
+  const outcome = editor.isGone ? "unchanged" : await editor.finish(view.description);
+  if (outcome === "saved" || outcome === "unchanged") return goOn(outcome === "saved" ? `Saved ${name}.` : "");
+  drawEditor();
+  if (outcome === "conflict") tell(editor.typing ? "Choose between the two texts." : "This caption has just changed. Read it again.", true);
+});
 
-const skip = () =>
-  alone(async () => {
-    const { item } = editor;
-    await post("skip", { id: item.id });
-    await goOn(`Skipped ${item.name}.`);
-  });
+const skip = alone(async () => {
+  const { name } = editor.item;
+  if (!editor.isGone) await editor.skip();
+  await goOn(`Skipped ${name}.`);
+});
 
-const undo = () =>
+const forward = alone(async () => {
+  const next = await following(false);
+  if (next) leaveFor(next);
+});
+
+const back = alone(async () => {
+  const item = await preceding();
+  if (item) openItem(item);
+});
+
+const stepping = (direction) =>
   alone(async () => {
-    if (!editor.undoable.length) return;
-    const answer = await post("undo", { number: editor.undoable.at(-1) }, MODEL_SECONDS);
-    editor.undoable.pop();
-    byId("undo").disabled = !editor.undoable.length;
+    const done = await editor.step(direction);
+    if (!done) return;
     await loadList();
-    openItem(answer.first);
-    tell(answer.refused ? `${answer.refused} captions have been changed since, and stay as they are.` : "Undone.", answer.refused > 0);
-    box.focus();
+    showOpen();
+    const left = done.refused ? ` ${counted(done.refused, "caption")} had been changed since, and stayed.` : "";
+    tell(`${direction === "undo" ? "Undid" : "Redid"} ${done.label}.${left}`, done.refused > 0);
+    box.focus({ preventScroll: true });
   });
 
 // The model's answer, or null if another photograph has been opened in the meantime.
 async function ask(request, waiting) {
   const { id } = editor.item;
-  tell(waiting);
-  const answer = await post("suggest", { id, ...request }, MODEL_SECONDS);
+  tell(waiting, false, MODEL_SECONDS);
+  const answer = await post("suggest", { id, ...request });
   if (byId("message").textContent === waiting) tell("");
   return editor.item?.id === id ? answer : null;
 }
 
 async function suggest() {
-  const answer = await ask({ count: 5 }, "The model is writing candidates…");
-  if (!answer) return;
-  byId("candidates").replaceChildren();
-  const texts = [answer.caption, ...answer.alternatives];
-  texts.forEach((text, index) => (addButton(byId("candidates"), `${index + 1}. ${text}`, () => type(text)).dir = "auto"));
-  tell(`${texts.length} candidates. Alt and a number takes one.`);
+  view.candidates = view.candidates ? null : [];
+  drawEditor();
+  const answer = view.candidates && (await ask({ count: 5 }, "The model is writing candidates…"));
+  if (answer && view.candidates) view.candidates = [answer.caption, ...answer.alternatives];
+  drawEditor();
 }
 
-async function finish() {
+async function finishWords() {
   const typed = box.value;
   const answer = await ask({ prefix: typed.slice(0, box.selectionStart) }, "The model is finishing your words…");
-  if (!answer || box.value !== typed) return;
-  box.focus();
-  box.select();
-  // Unlike setting the value, this leaves Ctrl+Z able to bring the typed words back.
-  if (!document.execCommand("insertText", false, answer.caption)) type(answer.caption);
-  tell(answer.caption);
+  if (answer && box.value === typed) put(answer.caption, `finishing your words for ${editor.item.name}`);
 }
 
 async function drawAttention() {
   byId("attention").hidden = true;
   byId("picture").classList.remove("active");
   byId("picture").querySelector(".layer")?.remove();
-  if (!editor.showsAttention || !box.value.trim()) return;
+  if (!showsAttention || !box.value.trim()) return;
   const entry = await ask({ prefix: box.value, only_prefix: true }, "The model is reading the caption…");
-  if (!entry || !editor.showsAttention) return;
+  if (!entry || !showsAttention) return;
   linkWords(byId("words"), byId("picture"), byId("word-note"), entry);
   byId("attention").hidden = false;
 }
 
 async function toggleAttention() {
-  editor.showsAttention = !editor.showsAttention;
-  byId("show-attention").ariaPressed = String(editor.showsAttention);
+  showsAttention = !showsAttention;
+  byId("show-attention").ariaPressed = String(showsAttention);
   await drawAttention();
   (byId("attention").hidden ? box : byId("words")).focus();
 }
 
-// Takes what the server now has for the open photograph, unless the person is typing over it.
-async function refreshOpenItem() {
-  const shown = editor.item;
-  if (!shown) return list.items.length && openItem(list.items[0]);
-  const item = await get("image", { id: shown.id });
-  const isSame = ["text", "status", "lost", "problem"].every((key) => item[key] === shown[key]);
-  if (editor.item === shown && !isSame && !isTyped() && !editor.isSaving) openItem(item);
+function zoom(isOn = byId("zoom").ariaPressed !== "true") {
+  byId("zoom").ariaPressed = String(isOn);
+  byId("stage").classList.toggle("zoomed", isOn);
+  if (isOn) byId("photo").src = addressOf("picture", { id: editor.item.id, size: "zoomed" });
 }
 
-const actions = { accept, skip, undo, suggest, finish, "show-attention": toggleAttention };
+// The enlarged photograph follows the pointer, so that each edge of the stage shows that edge of it.
+byId("stage").onpointermove = byId("stage").onpointerdown = ({ clientX, clientY }) => {
+  const { left, top, width, height } = byId("stage").getBoundingClientRect();
+  byId("picture").style.transformOrigin = `${percent((clientX - left) / width)} ${percent((clientY - top) / height)}`;
+};
+byId("picture").onclick = byId("zoom").onclick = () => zoom();
+byId("photo").onload = ({ target }) => byId("picture").style.setProperty("--shape", target.naturalWidth / target.naturalHeight);
+
+const [undo, redo] = [stepping("undo"), stepping("redo")];
+const actions = { skip, undo, redo, suggest, finish: finishWords, "show-attention": toggleAttention };
 for (const [id, action] of Object.entries(actions)) byId(id).onclick = telling(action);
-box.oninput = noteTyping;
+// The second click of a double click would accept the next draft unread.
+byId("accept").onclick = telling((event) => {
+  const isSecond = event.detail > 1 || event.timeStamp - lastAccepted < DOUBLE_CLICK_MILLISECONDS;
+  if (isSecond && !editor.typing) return;
+  lastAccepted = event.timeStamp;
+  return accept();
+});
+box.oninput = () => {
+  editor.type(box.value);
+  drawEditor();
+};
+box.onscroll = () => (byId("underlines").scrollTop = box.scrollTop);
 box.onkeydown = (event) => {
   if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
   event.preventDefault();
-  if (!event.repeat) telling(event.ctrlKey || event.metaKey ? finish : accept)();
+  if (!event.repeat) telling(event.ctrlKey || event.metaKey ? finishWords : accept)();
 };
+addEventListener("storage", drawEditor);
+
+async function escape(target) {
+  if (target === byId("search") && target.value) {
+    target.value = "";
+    await showFrom(0);
+  } else if (target === box && editor.typing) {
+    put(editor.item.text, `taking back your typing for ${editor.item.name}`);
+    tell("Your typing is taken back. Alt+Z brings it back.");
+  }
+  zoom(false);
+  box.focus({ preventScroll: true });
+}
 
 document.addEventListener("keydown", (event) => {
   if (document.querySelector("dialog[open]") || event.isComposing) return;
-  if (event.key === "Escape" && editor.item) return type(event.target === box ? editor.item.text : box.value);
-  const keys = { KeyZ: undo, Slash: () => byId("search").focus(), ArrowDown: () => move(1), ArrowUp: () => move(-1) };
-  if (editor.item) Object.assign(keys, { KeyS: skip, KeyC: suggest, KeyW: toggleAttention });
-  const candidate = event.code.startsWith("Digit") && byId("candidates").children[event.code.slice(5) - 1];
+  if (event.key === "Escape") {
+    event.preventDefault();
+    return telling(escape)(event.target);
+  }
+  const keys = { KeyZ: event.shiftKey ? redo : undo, KeyY: redo, Slash: () => byId("search").focus(), ArrowDown: forward, ArrowUp: back };
+  if (editor.item) Object.assign(keys, { KeyS: skip, KeyC: suggest, KeyW: toggleAttention, KeyM: zoom });
+  const candidate = editor.item && event.code.startsWith("Digit") && byId("candidates").children[event.code.slice(5) - 1];
   const action = candidate ? () => candidate.click() : keys[event.code];
   // With Ctrl, Alt is the AltGr that types a letter.
   if (!action || !event.altKey || event.ctrlKey) return;

@@ -1,54 +1,4 @@
-// What concerns the whole folder: its counts, learning, replacing and exporting.
-
-const LOOK_EVERY_MILLISECONDS = 1500;
-let version = null;
-// Until the person does something, the page opens the least confident caption of those that have been read.
-let followsTheList = true;
-for (const name of ["keydown", "pointerdown"]) addEventListener(name, () => (followsTheList = false), true);
-
-function showLearning({ state, text, done, total, left }) {
-  const isRunning = state === "running";
-  byId("learning").hidden = state === "idle";
-  if (byId("learning-text").textContent !== text) byId("learning-text").textContent = text;
-  byId("learning-bar").hidden = byId("stop-learning").hidden = !isRunning;
-  if (total) Object.assign(byId("learning-bar"), { max: total, value: done });
-  else byId("learning-bar").removeAttribute("value");
-  byId("learning-left").textContent = isRunning && left ? `${left} left of this part` : "";
-  byId("learn").disabled = isRunning;
-}
-
-function showExport({ text, problems }) {
-  if (!text || byId("export-summary").textContent === text) return;
-  byId("export-summary").textContent = text;
-  byId("export-problems").replaceChildren();
-  for (const problem of problems) add(byId("export-problems"), "li", "", problem);
-}
-
-function showNotice(text) {
-  Object.assign(byId("notice"), { textContent: text, hidden: !text });
-}
-
-async function look() {
-  const status = await get("status", editor.item ? { open: editor.item.id } : {});
-  const { counts } = status;
-  const reviewed = counts.accepted + counts.edited + counts.yours;
-  byId("counts").textContent = `${reviewed.toLocaleString()} done, ${counts.draft.toLocaleString()} drafts, ${counts.none.toLocaleString()} with no caption. ${status.drafting}`;
-  const lost = counts.lost ? [`Another program has changed ${counts.lost} of your captions. Show “Changed elsewhere” to get yours back.`] : [];
-  showNotice([...lost, ...status.notices].join(" "));
-  showLearning(status.learning);
-  showExport(status.export);
-  if (status.version === version) return;
-  version = status.version;
-  await loadList();
-  if (followsTheList && list.items.length && !isTyped()) openItem(list.items[0]);
-  followsTheList &&= !status.is_read;
-  await refreshOpenItem();
-}
-
-async function keepLooking() {
-  await look().catch((error) => showNotice(`${error.message}. What you have saved is on disk.`));
-  setTimeout(keepLooking, LOOK_EVERY_MILLISECONDS);
-}
+// What concerns the whole folder: replacing, exporting, and the typing that is not saved.
 
 let preview = null;
 const replacement = () => ({
@@ -63,57 +13,91 @@ async function showPreview() {
   const asked = replacement();
   const answer = asked.find ? await post("preview", asked) : { count: 0, examples: [] };
   if (JSON.stringify(asked) !== JSON.stringify(replacement())) return;
-  preview = { ...asked, digest: answer.digest };
+  preview = { ticket: answer.ticket, label: `replacing “${asked.find}” with “${asked.replacement}”` };
   const shown = answer.count > answer.examples.length ? ` The first ${answer.examples.length} are shown.` : "";
-  byId("replace-summary").textContent = asked.find ? `${answer.count.toLocaleString()} captions will change.${shown}` : "";
+  byId("replace-summary").textContent = asked.find ? `${counted(answer.count, "caption")} will change.${shown}` : "";
   byId("replace-preview").replaceChildren();
-  for (const [before, after] of answer.examples) {
+  byId("replace-preview").hidden = !answer.count;
+  for (const { name, pieces } of answer.examples) {
     const line = add(byId("replace-preview"), "li", "");
-    add(line, "del", "", before).dir = add(line, "ins", "", after).dir = "auto";
+    add(line, "div", "name", name);
+    const text = Object.assign(add(line, "div", ""), { dir: "auto" });
+    for (const [before, after] of pieces) {
+      add(text, before === after ? "span" : "del", "", before);
+      if (before !== after) add(text, "ins", "", after);
+    }
   }
   byId("replace-all").disabled = !answer.count;
 }
 
 async function replaceAll() {
-  const answer = await post("replace", preview, MODEL_SECONDS);
-  rememberUndo(answer.undo);
+  byId("replace-all").disabled = true;
+  const { count, left } = await editor.replaceAll(preview.ticket, preview.label);
   byId("replace-dialog").close();
-  tell(`Changed ${answer.count.toLocaleString()} captions. Undo takes them all back.`);
+  const others = left ? ` ${left} had changed since the preview, and stayed.` : "";
+  tell(`Changed ${counted(count, "caption")}.${others} Undo takes that back.`);
   await look();
 }
 
-// A dialog hides the page's own message, so it shows its failures itself.
-const failingInto = (id, action) => () => action().catch((error) => (byId(id).textContent = `That failed: ${error.message}.`));
+let exportShown = "";
+function showExport({ text, problems }) {
+  if (text === exportShown) return;
+  byId("export-summary").textContent = exportShown = text;
+  byId("export-problems").replaceChildren();
+  for (const problem of problems) add(byId("export-problems"), "li", "", problem);
+}
 
 function exportAs(kind) {
   return failingInto("export-summary", async () => {
     const drafts = byId("with-drafts").checked;
+    const unsaved = typings.all().map(({ name }) => name).join(", ");
+    if (unsaved && !confirm(`What you typed for ${unsaved} is not saved, and would be left out. Export without it?`)) return;
     if (kind === "csv" || kind === "jsonl") {
       const { text } = await get("table", { kind, drafts });
-      return download(`captions.${kind}`, new Blob([text]));
+      download(`captions.${kind}`, new Blob([text]));
+      byId("export-summary").textContent = `Downloaded captions.${kind}.`;
+    } else if (kind === "xmp" || confirm("This changes the description and the alt text inside your photographs. Go on?")) {
+      await post("export", { kind, drafts });
+      exportShown = "";
+      await look();
     }
-    if (kind === "embed" && !confirm("This changes the description and the alt text inside your photographs. Go on?")) return;
-    await post("export", { kind, drafts });
-    await look();
   });
 }
 
-for (const name of ["replace", "export", "keys"]) byId(`open-${name}`).onclick = () => byId(`${name}-dialog`).showModal();
-for (const id of ["find", "replacement", "whole-words", "match-case"]) byId(id).oninput = failingInto("replace-summary", showPreview);
-byId("open-replace").addEventListener("click", failingInto("replace-summary", showPreview));
+function drawExport() {
+  const names = typings.all().map(({ name }) => name);
+  byId("export-unsaved").hidden = !names.length;
+  byId("export-unsaved").textContent = `Your typing for ${names.join(", ")} is not saved. Close this, and press Enter there to save it.`;
+}
+
+function drawUnsaved() {
+  byId("unsaved").replaceChildren();
+  for (const typing of typings.all()) {
+    const line = add(byId("unsaved"), "li", "");
+    add(line, "div", "name", `${typing.name}${typing.isOwn ? "" : ", in another tab"}`);
+    add(line, "p", "", typing.text).dir = "auto";
+    const buttons = add(line, "div", "row");
+    const open = async () => {
+      openItem(await get("image", { id: typing.id }));
+      byId("unsaved-dialog").close();
+      box.focus();
+    };
+    addButton(buttons, "Open", failingInto("unsaved-summary", open));
+    addButton(buttons, "Discard", () => {
+      editor.discard(typing);
+      drawUnsaved();
+      drawEditor();
+    });
+  }
+}
+
+const dialogs = { replace: failingInto("replace-summary", showPreview), export: drawExport, unsaved: drawUnsaved, keys: () => {} };
+for (const [name, draw] of Object.entries(dialogs)) {
+  byId(`open-${name}`).onclick = () => {
+    draw();
+    byId(`${name}-dialog`).showModal();
+  };
+}
+for (const id of ["find", "replacement", "whole-words", "match-case"]) byId(id).oninput = dialogs.replace;
 byId("replace-all").onclick = failingInto("replace-summary", replaceAll);
 for (const kind of ["csv", "jsonl", "xmp", "embed"]) byId(`export-${kind}`).onclick = exportAs(kind);
-byId("learn").onclick = telling(() => post("learn").then(look));
-byId("stop-learning").onclick = telling(() => post("stop").then(look));
-// The person may have been editing the captions in another program.
-window.onfocus = () => post("rescan").catch(() => {});
-
-const { folder, store } = JSON.parse(byId("data").textContent);
-document.title = `${folder}: review captions`;
-byId("folder").textContent = folder;
-byId("store").textContent = store;
-telling(async () => {
-  await loadList();
-  openItem(list.items[0] ?? null);
-  box.focus({ preventScroll: true });
-})().then(keepLooking);
