@@ -15,5 +15,5 @@ phases:
   policy_gradient: {steps: 60, rollouts: 4, validations: 2}
   further_mle: {steps: 60, validations: 2}
   scst: {steps: 200, learning_rate: 1.0e-4, schedule: triangle, validations: 1}
-  gumbel: {steps: 200, learning_rate: 5.0e-5, schedule: triangle, validations: 1, temperature: 0.25}
+  gumbel: {steps: 200, learning_rate: 5.0e-5, schedule: triangle, validations: 1}
 runtime: {precision: auto}

@@ -20,5 +20,5 @@ phases:
   policy_gradient: {steps: 300, rollouts: 4, validations: 3}
   further_mle: {steps: 300, validations: 3}
   scst: {steps: 500, learning_rate: 1.0e-4, schedule: triangle, validations: 1}
-  gumbel: {steps: 500, learning_rate: 5.0e-5, schedule: triangle, validations: 1, temperature: 0.25}
+  gumbel: {steps: 500, learning_rate: 5.0e-5, schedule: triangle, validations: 1}
 runtime: {precision: auto}

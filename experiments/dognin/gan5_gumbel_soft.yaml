@@ -8,4 +8,4 @@ phases:
     discriminator_steps: 1  # ours
 defaults:
   phases:
-    gumbel: {temperature: 0.5, epochs: 2, learning_rate: 5.0e-5}  # ours
+    gumbel: {temperature: 0.25, epochs: 2, learning_rate: 5.0e-5}  # ours, tuned on Flickr8k

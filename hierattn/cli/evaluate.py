@@ -1,3 +1,4 @@
+import dataclasses
 import json
 from argparse import ArgumentParser, Namespace
 from collections.abc import Mapping
@@ -61,6 +62,7 @@ def run(options: Namespace) -> None:
 
 def evaluate(options: Namespace) -> Evaluation:
     from hierattn.app.captioning.sources import open_source
+    from hierattn.config.summary import caveats_of_scores
     from hierattn.metrics.meteor import NO_JAVA, has_java
     from hierattn.metrics.scores import doubts_about_cider
     from hierattn.system import destinations, files
@@ -98,7 +100,7 @@ def evaluate(options: Namespace) -> Evaluation:
     path = options.out or stored.captions_file(name)
     files.write_json(path, captioned.results())
     say(f"Captions: {path}")
-    for doubt in doubts_about_cider(references):
+    for doubt in doubts_about_cider(references) + caveats_of_scores(dataclasses.replace(stored.config, data=data)):
         say(doubt)
     scores = captioned.scores(options.protocol or stored.config.evaluation.protocol, not options.no_meteor)
     statistics = captioned.statistics(training_captions(stored, records))

@@ -93,6 +93,7 @@ def cost_of(config: "Config", folder: Path) -> str:
 
 
 def report(run: "Run") -> str:
+    from hierattn.config.summary import caveats_of_scores
     from hierattn.metrics.scores import score_table, titles_with
     from hierattn.runs.run import UNTRAINED
 
@@ -105,7 +106,7 @@ def report(run: "Run") -> str:
     else:
         best = {name: run.result(name)["best"] for name in run.validated_phases}
         lines += ["", score_table(best, "validation", titles_with(run.config.evaluation.metrics))]
-    lines += worse_phases(run)
+    lines += caveats_of_scores(run.config) + worse_phases(run)
     if run.seen_splits(run.final_phase):
         lines.append(f"caption, serve and export use {run.final_phase}, which has since learnt from those images too.")
     if run.config.data.layout == "scenes":

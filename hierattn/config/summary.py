@@ -94,3 +94,14 @@ def warnings_about(config: Config, layers: Sequence[SettingsLayer]) -> list[str]
         elif reason := _why_unused(key, config):
             found.append(f"Warning: {key} has no effect, since {reason}.")
     return found
+
+
+def caveats_of_scores(config: Config) -> list[str]:
+    """What must be said beside a score of this run."""
+    if (
+        config.data.layout == "coco"
+        and "local" in config.branches
+        and config.data.local_encoder.kind in ("detr", "fc6")
+    ):
+        return ["DETR was trained on most of Karpathy's COCO test images, so these scores may be too high."]
+    return []

@@ -1,10 +1,10 @@
 """Which runs the studies need, where each goes, and which of them share phases."""
 
-import sys
 import dataclasses
 import itertools
 import math
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path

@@ -3,6 +3,7 @@
 import fnmatch
 from collections.abc import Sequence
 
+from hierattn.config.summary import caveats_of_scores
 from hierattn.runs.run import is_run
 from hierattn.studies.cost import Estimator, duration, size
 from hierattn.studies.outputs import StudyResults, check_outputs, write_outputs
@@ -56,6 +57,8 @@ def carry_out(plan: Plan, only: Sequence[str] = (), jobs: int = 1, slurm: bool =
             say(f"\n[{number}/{len(left)}] {run.name}")
             train_and_score(run)
             after_each()
+    for caveat in dict.fromkeys(caveat for run in plan.runs for caveat in caveats_of_scores(run.config)):
+        say(caveat)
     return write_outputs(plan)
 
 

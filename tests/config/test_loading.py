@@ -7,7 +7,7 @@ from commands import load_config
 
 from hierattn.config.loading import Request
 from hierattn.config.schema import Config
-from hierattn.config.summary import main_settings, warnings_about
+from hierattn.config.summary import caveats_of_scores, main_settings, warnings_about
 from hierattn.config.trees import flatten
 from hierattn.config.validation import build
 from hierattn.config.yaml_files import EXPERIMENTS, our_data_sets, our_experiments
@@ -180,3 +180,10 @@ def test_the_manual_names_every_setting():
         "objective_code",
         "reward_code",
     }  # Those three are stored, and never set.
+
+
+def test_coco_gets_the_tuned_gumbel_settings_and_a_word_on_detr():
+    gumbel = load_config("gan7_gumbel_st_fm", "coco")
+    assert (gumbel.phases["gumbel"].temperature, gumbel.phases["gumbel"].feature_matching) == (0.25, 0.1)
+    assert "DETR" in caveats_of_scores(load_config("hier_pg", "coco"))[0]
+    assert not caveats_of_scores(gumbel) and not caveats_of_scores(load_config("hier_pg", "flickr8k"))
