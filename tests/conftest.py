@@ -7,7 +7,7 @@ import pytest
 from hypothesis import settings
 
 from hierattn.system.files import lock
-from hierattn.system.runtime import start_tensorflow
+from hierattn.system.runtime import releasing_graphs, start_tensorflow
 
 if not os.environ.get("HIERATTN_TEST_GPU"):
     os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
@@ -55,6 +55,12 @@ def unoptimized(request):
     """Most graphs here run a few times, which is quicker than optimising them."""
     wanted = request.node.get_closest_marker("optimized")
     tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": not wanted})
+
+
+@pytest.fixture(autouse=True)
+def graphs_are_released():
+    with releasing_graphs():
+        yield
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import functools
+import gc
 import importlib
 import importlib.util
 import os
@@ -65,6 +66,26 @@ def give_back_memory() -> None:
     """glibc keeps what is freed in the middle of its heap, where buffers that keep growing never fit again."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
+
+
+@contextlib.contextmanager
+def releasing_graphs() -> Iterator[None]:
+    """Frees the graphs that are traced within it, whose gradients must not be taken afterwards.
+
+    TensorFlow registers each traced `tf.custom_gradient` for good, which keeps its graph and all its model's weights.
+    """
+    from tensorflow.python.framework import ops
+
+    registry = ops._gradient_registry._registry
+    before = set(registry)
+    try:
+        yield
+    finally:
+        if added := [name for name in registry.keys() - before if name.startswith("CustomGradient-")]:
+            for name in added:
+                del registry[name]
+            gc.collect()
+            give_back_memory()
 
 
 def start_tensorflow(*companions: str) -> None:

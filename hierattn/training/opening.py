@@ -20,7 +20,7 @@ from hierattn.runs.run import Run, is_run
 from hierattn.runs.siglip import join_siglip_vectors
 from hierattn.system.console import say
 from hierattn.system.errors import UserError
-from hierattn.system.runtime import has_xla, quiet_stderr
+from hierattn.system.runtime import has_xla, quiet_stderr, releasing_graphs
 from hierattn.training.cluster import Cluster
 from hierattn.training.job import TrainingData, phase_steps
 
@@ -35,7 +35,7 @@ def open_for_training(
     if config.runtime.xla:
         has_xla()  # The first call must come before any distribution strategy's scope.
     others, steps = [Run.read(other) for other in reuse], phase_steps(config)
-    with contextlib.ExitStack() as stack:
+    with releasing_graphs(), contextlib.ExitStack() as stack:
         run = existing_run(folder, config) if cluster.is_chief or is_run(folder) else None
         if run and cluster.is_chief:
             stack.enter_context(run.exclusive())
