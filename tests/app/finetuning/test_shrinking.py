@@ -8,7 +8,6 @@ from commands import SMALL, assert_same_weights, here, stop_at, weights
 from hierattn.app.finetuning.shrinking import best_strength
 from hierattn.models.weights import arrays
 from hierattn.runs.run import Run
-from hierattn.training import phase
 from hierattn.training.validation import Validation
 
 
@@ -29,7 +28,7 @@ def test_the_strength_with_the_least_loss_is_found_and_the_model_is_left_as_trai
 def test_a_phase_keeps_the_weights_on_the_way_back_to_its_start_even_when_resumed(tmp_path, monkeypatch):
     monkeypatch.setattr(Validation, "draw", lambda *_: None)
     monkeypatch.setattr("hierattn.training.job.export_captioner", lambda *_: None)
-    monkeypatch.setattr(phase, "best_strength", lambda *_: 0.25)
+    monkeypatch.setattr("hierattn.app.finetuning.shrinking.best_strength", lambda *_: 0.25)
 
     def train(name, shrink):
         phases = [
