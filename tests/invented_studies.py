@@ -6,14 +6,14 @@ import numpy as np
 
 from hierattn.config.loading import Request
 from hierattn.studies.definition import checked_study
-from hierattn.studies.plan import Plan
+from hierattn.studies.plan import StudyPlan
 from hierattn.system import files
 
 NOISE = np.random.default_rng(0).normal(size=1001) * (np.arange(1001) > 0)
 
 
 def plan_of(out, study, settings=(), beside=Path()):
-    plan = Plan(out, Request(None, settings=settings))
+    plan = StudyPlan(out, Request(None, settings=settings))
     plan.add({"study": checked_study(study)}, beside)
     return plan
 

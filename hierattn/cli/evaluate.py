@@ -36,7 +36,7 @@ def arguments(parser: ArgumentParser) -> None:
     add_decoder(parser)
 
 
-class Evaluation(NamedTuple):
+class Evaluated(NamedTuple):
     method: str
     scores: dict[str, float | None]
     errors: Mapping[str, float | None]
@@ -60,7 +60,7 @@ def run(options: Namespace) -> None:
     print(main_table, score_table({method: errors}, options.split, ERROR_TITLES), table(rows), sep="\n\n")
 
 
-def evaluate(options: Namespace) -> Evaluation:
+def evaluate(options: Namespace) -> Evaluated:
     from hierattn.app.captioning.sources import open_source
     from hierattn.config.summary import caveats_of_scores
     from hierattn.metrics.meteor import NO_JAVA, has_java
@@ -107,4 +107,4 @@ def evaluate(options: Namespace) -> Evaluation:
     errors = evidence.scores(references, captioned.captions)
     if boxes and scores_attention:
         statistics |= score_attention(captioned, boxes)
-    return Evaluation(method, scores, errors, statistics)
+    return Evaluated(method, scores, errors, statistics)

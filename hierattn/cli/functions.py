@@ -32,7 +32,7 @@ def _table(rows: Mapping[str, Mapping[str, float | None]], kind: str) -> str:
     return str(tabulate(lines, ["", *rows], kind, floatfmt=".2f"))
 
 
-class Scores(dict[str, float | None]):
+class ScoreTable(dict[str, float | None]):
     """Each score by its name. A notebook shows it as a table."""
 
     def _repr_html_(self) -> str:
@@ -45,7 +45,7 @@ class TrainedRun:
 
     folder: Path
     #: For each phase, its test scores, or its best on validation if `evaluation.test` is false.
-    scores: dict[str, Scores]
+    scores: dict[str, ScoreTable]
 
     def __fspath__(self) -> str:
         return str(self.folder)
@@ -90,19 +90,21 @@ def train(experiment: Location | None = None, *, set: Settings = (), **flags: An
     if not (run := train_command.train(_options(train_command, set, {"experiment": experiment, **flags}))):
         return None
     scores = run.metrics() or {name: run.result(name)["best"] for name in run.validated_phases}
-    return TrainedRun(run.folder, {name: Scores(own) for name, own in scores.items()})
+    return TrainedRun(run.folder, {name: ScoreTable(own) for name, own in scores.items()})
 
 
-def evaluate(run: Location, *, set: Settings = (), **flags: Any) -> Scores:
+def evaluate(run: Location, *, set: Settings = (), **flags: Any) -> ScoreTable:
     """Scores a run. It takes `split`, `phase`, `beam`, `data`, `root`, `trust_code` and the other flags."""
     found = evaluate_command.evaluate(_options(evaluate_command, set, {"run": run, **flags}))
-    return Scores({**found.scores, **found.errors, **found.statistics})
+    return ScoreTable({**found.scores, **found.errors, **found.statistics})
 
 
-def score(references: Location | Mapping[Any, Any], candidates: Location | Mapping[Any, Any], **flags: Any) -> Scores:
+def score(
+    references: Location | Mapping[Any, Any], candidates: Location | Mapping[Any, Any], **flags: Any
+) -> ScoreTable:
     """Each of the two is a file, or a dictionary from an image's id to its caption or captions."""
     options = _options(score_command, (), {"references": references, "candidates": candidates, **flags})
-    return Scores(score_command.score_captions(options)[1])
+    return ScoreTable(score_command.score_captions(options)[1])
 
 
 def study(study: Location | Mapping[str, Any], *, set: Settings = (), **flags: Any) -> StudyResults | None:

@@ -9,7 +9,7 @@ from hierattn.system.errors import UserError
 
 if TYPE_CHECKING:
     from hierattn.studies.definition import Study
-    from hierattn.studies.plan import Plan
+    from hierattn.studies.plan import StudyPlan
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -30,10 +30,10 @@ def add_study_options(parser: ArgumentParser, default_out: str) -> None:
     parser.add_argument("--dry-run", action="store_true", help="list the runs with their time, memory and disk")
 
 
-def plan_of(studies: Mapping[str, "Study"], beside: Path, name: str, options: Namespace) -> "Plan":
+def plan_of(studies: Mapping[str, "Study"], beside: Path, name: str, options: Namespace) -> "StudyPlan":
     from hierattn.config.loading import Request
     from hierattn.studies.definition import MOST_SEEDS
-    from hierattn.studies.plan import Plan
+    from hierattn.studies.plan import StudyPlan
 
     check_root(options.root)
     if options.jobs < 1:
@@ -43,12 +43,14 @@ def plan_of(studies: Mapping[str, "Study"], beside: Path, name: str, options: Na
             raise UserError(f"--seeds must be from 1 to {MOST_SEEDS}, not {options.seeds}")
         studies = {title: dataclasses.replace(study, seeds=options.seeds) for title, study in studies.items()}
     out = Path(options.out or Path("runs") / f"{name}-{Path(options.data or 'scenes').stem}").expanduser()
-    plan = Plan(out, Request(None, options.data, options.root, options.settings, options.trust_code), options.siglip)
+    plan = StudyPlan(
+        out, Request(None, options.data, options.root, options.settings, options.trust_code), options.siglip
+    )
     plan.add(studies, beside)
     return plan
 
 
-def run_plan(plan: "Plan", options: Namespace) -> None:
+def run_plan(plan: "StudyPlan", options: Namespace) -> None:
     from hierattn.studies.running import carry_out, costs
 
     if options.dry_run:

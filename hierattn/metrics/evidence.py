@@ -1,4 +1,4 @@
-"""The scores that see errors, from whatever is known of the images beyond their references."""
+"""Hallucination and image-text scores, from whatever is known of the images beyond their references."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass

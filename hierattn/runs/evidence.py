@@ -1,4 +1,4 @@
-"""Gathers what the scores that see errors need: a data set's labels, and SigLIP's view of its photographs."""
+"""Gathers what hallucination and image-text scores need: a data set's labels, and SigLIP's view of its photographs."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path

@@ -1,1 +1,1 @@
-"""Running the papers' tables, and judging their claims."""
+"""Studies: many runs over a grid and seeds, their statistics and their tables. The papers' tables are studies too."""

@@ -72,7 +72,7 @@ class Estimator:
         return Cost(seconds, memory, disk, 2 * features * self.images)
 
 
-class Branch(NamedTuple):
+class BranchSize(NamedTuple):
     regions: int
     raw_width: int
     per_region: int  # The weights that each region goes through.
@@ -89,7 +89,7 @@ def _embedding(config: Config) -> int:
     return _sizes(config).get("embedding", 512)
 
 
-def _branches(config: Config) -> Iterator[Branch]:
+def _branches(config: Config) -> Iterator[BranchSize]:
     model, data = _sizes(config), config.data
     for branch in config.model.branches:
         encoder = data.global_encoder if branch == "global" else data.local_encoder
@@ -97,7 +97,7 @@ def _branches(config: Config) -> Iterator[Branch]:
         raw, units = WIDTHS.get(encoder.kind, 2048), model.get("units" if branch == "global" else "local_units", 512)
         width = model.get("projection", units) or raw
         per_token = units * (width + 4 * (_embedding(config) + width + units))
-        yield Branch(regions, raw, width * (width + raw * (width != raw)), per_token)
+        yield BranchSize(regions, raw, width * (width + raw * (width != raw)), per_token)
 
 
 @functools.cache

@@ -40,7 +40,7 @@ Seeds = Annotated[int | list[int], BeforeValidator(_seeds)]
 
 
 @dataclass(frozen=True)
-class Variant(Checked):
+class StudyVariant(Checked):
     experiment: str | None = None  # A row that is only quoted has none.
     set: Annotated[dict[str, Any], SECTION] = field(default_factory=dict)
     label: str | None = None
@@ -62,7 +62,7 @@ class Claim(Checked):
 
 @dataclass(frozen=True)
 class Study(Checked):
-    variants: dict[str, Annotated[Variant, BeforeValidator(_variant)]]
+    variants: dict[str, Annotated[StudyVariant, BeforeValidator(_variant)]]
     title: str | None = None
     grid: Annotated[dict[str, list[Any]], BeforeValidator(_grid)] = field(default_factory=dict)
     seeds: Seeds = 1

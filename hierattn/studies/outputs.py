@@ -10,7 +10,7 @@ from typing import Any
 from tabulate import tabulate
 
 from hierattn.studies import report
-from hierattn.studies.plan import Plan
+from hierattn.studies.plan import StudyPlan
 from hierattn.studies.score_files import read_scores
 from hierattn.studies.summary import Summary, summarize
 from hierattn.system import destinations, files
@@ -51,7 +51,7 @@ def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def check_outputs(plan: Plan) -> None:
+def check_outputs(plan: StudyPlan) -> None:
     destinations.check_destination(plan.out, destinations.ANY_FOLDER)
     written = files.read_or_empty(plan.out / INDEX, dict).get("files", {})
     # A folder with no index may still hold tables, which are then known by how they begin.
@@ -80,7 +80,7 @@ def _curves(summaries: Mapping[str, Summary]) -> dict[str, bytes]:
     return {f"curves.{kind}": saved(learning_curves(panels), kind) for kind in ("pdf", "png") if panels}
 
 
-def write_outputs(plan: Plan, with_curves: bool = True) -> StudyResults:
+def write_outputs(plan: StudyPlan, with_curves: bool = True) -> StudyResults:
     """From the runs that have been scored."""
     with files.lock(plan.out / ".lock"):
         scored = {run.key: found for run in plan.runs if (found := read_scores(run))}

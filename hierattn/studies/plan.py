@@ -18,7 +18,7 @@ from hierattn.runs.configuring import Resolved, resolve
 from hierattn.runs.resuming import settings_for
 from hierattn.runs.reuse import phase_digest
 from hierattn.runs.run import Run, is_run
-from hierattn.studies.definition import Study, Variant
+from hierattn.studies.definition import Study, StudyVariant
 from hierattn.system import files
 from hierattn.system.errors import UserError, suggest
 
@@ -59,7 +59,7 @@ class Point:
     runs: dict[int, PlannedRun]  # By their seeds.
 
 
-class Plan:
+class StudyPlan:
     """The runs of one or more studies, which share a folder. `request` has the command's data and settings."""
 
     def __init__(self, out: Path, request: Request, siglip: bool = False) -> None:
@@ -93,7 +93,7 @@ class Plan:
                     raise UserError(f"the variant {name}: {error}") from None
             _refuse_twins(study, self.points[title])
 
-    def _request(self, variant: Variant, beside: Path) -> Request:
+    def _request(self, variant: StudyVariant, beside: Path) -> Request:
         paths = (beside / f"{variant.experiment}{ending}" for ending in ("", ".yaml"))
         experiment = next((str(path) for path in paths if path.is_file()), variant.experiment)
         return dataclasses.replace(self.request, experiment=experiment)

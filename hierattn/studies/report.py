@@ -41,7 +41,7 @@ LATEX_CHARACTERS = {
 }
 
 
-class Grid(NamedTuple):
+class TextTable(NamedTuple):
     """A table whose cells are text."""
 
     header: Sequence[str]
@@ -71,7 +71,7 @@ def _cell(row: Mapping[str, Any], source: str, metric: str, intervals: bool = Tr
     return _spread(row["by_seed"][key], digits) + (f" [{low:.{digits}f}, {high:.{digits}f}]" if intervals else "")
 
 
-def scores_grid(summary: Summary, intervals: bool = True) -> Grid:
+def scores_grid(summary: Summary, intervals: bool = True) -> TextTable:
     rows, lines = summary["rows"], []
     has_sources = summary["protocols"] != ["standard"] or any(row["paper"] for row in rows)
     # A score that no row has, such as METEOR without Java, gets no column.
@@ -84,10 +84,12 @@ def scores_grid(summary: Summary, intervals: bool = True) -> Grid:
             lines.append(
                 [*start, *([source] if has_sources else []), *(_cell(row, source, x, intervals) for x in metrics)]
             )
-    return Grid([f"{summary['split']} split", "Seeds", *([""] if has_sources else []), *map(title_of, metrics)], lines)
+    return TextTable(
+        [f"{summary['split']} split", "Seeds", *([""] if has_sources else []), *map(title_of, metrics)], lines
+    )
 
 
-def claims_grid(summary: Summary) -> Grid:
+def claims_grid(summary: Summary) -> TextTable:
     lines = []
     for claim in summary["claims"]:
         figures = [f"{value:+.{_digits(claim['metric'])}f}" for value in claim.get("difference", ())]
@@ -95,10 +97,10 @@ def claims_grid(summary: Summary) -> Grid:
         lines.append(
             [claim["claim"], title_of(claim["metric"]), str(claim.get("seeds", "")), difference, claim["verdict"]]
         )
-    return Grid(["Claim", "Metric", "Seeds", "Difference", "Verdict"], lines)
+    return TextTable(["Claim", "Metric", "Seeds", "Difference", "Verdict"], lines)
 
 
-def choices_grid(summary: Summary) -> Grid:
+def choices_grid(summary: Summary) -> TextTable:
     lines = []
     for row in summary["rows"]:
         for point in row["grid"] if len(row["grid"]) > 1 else ():
@@ -112,10 +114,10 @@ def choices_grid(summary: Summary) -> Grid:
                     "chosen" if point["chosen"] else "",
                 ]
             )
-    return Grid(["Grid", "Settings", "Validation", ""], lines)
+    return TextTable(["Grid", "Settings", "Validation", ""], lines)
 
 
-def _diagnostic_grids(summary: Summary) -> Iterator[Grid]:
+def _diagnostic_grids(summary: Summary) -> Iterator[TextTable]:
     def cells(statistics: Mapping[str, list[float]]) -> tuple[str, ...]:
         digits = {name: 1 if name in ("validation_cider", "length", "matched") else 2 for name in statistics}
         return tuple(", ".join(f"{x:.{digits[name]}f}" for x in values) for name, values in statistics.items())
@@ -125,15 +127,15 @@ def _diagnostic_grids(summary: Summary) -> Iterator[Grid]:
         x for x in ERROR_TITLES if x not in summary["metrics"] and any(_cell(r, "standard", x) for r in rows)
     ]:
         lines = [[row["label"], *(_cell(row, "standard", metric) for metric in errors)] for row in rows]
-        yield Grid(["Hallucination and image-text scores", *map(title_of, errors)], lines)
-    yield Grid(COURSE_HEADER, [[row["label"], *cells(row["course"])] for row in rows if row["course"]])
+        yield TextTable(["Hallucination and image-text scores", *map(title_of, errors)], lines)
+    yield TextTable(COURSE_HEADER, [[row["label"], *cells(row["course"])] for row in rows if row["course"]])
     probes: dict[tuple[str, ...], list[str]] = {}  # Rows that share their pre-training share a line.
     for row in (row for row in rows if row["probe"]):
         probes.setdefault(cells(row["probe"]), []).append(row["label"])
-    yield Grid(PROBE_HEADER, [["; ".join(labels), *line] for line, labels in probes.items()])
+    yield TextTable(PROBE_HEADER, [["; ".join(labels), *line] for line, labels in probes.items()])
 
 
-def grids(summary: Summary) -> list[Grid]:
+def grids(summary: Summary) -> list[TextTable]:
     found = [scores_grid(summary), claims_grid(summary), choices_grid(summary), *_diagnostic_grids(summary)]
     return [grid for grid in found if grid.rows]
 
@@ -142,7 +144,7 @@ def _markdown_text(text: str) -> str:
     return re.sub(r"([\\|*`<&~$]|(?<![^\W_])_|_(?![^\W_])|(?<=])\()", r"\\\1", one_line(text))
 
 
-def markdown_table(grid: Grid) -> str:
+def markdown_table(grid: TextTable) -> str:
     lines = [grid.header, ["---"] * len(grid.header), *grid.rows]
     return "\n".join(f"| {' | '.join(map(_markdown_text, line))} |" for line in lines)
 
@@ -163,7 +165,7 @@ def _latex_text(text: str) -> str:
     return re.sub(r"(?<![\w.-])-(?=\d)", "$-$", "".join(map(escape, one_line(text))))
 
 
-def _latex_table(grid: Grid, caption: str) -> str:
+def _latex_table(grid: TextTable, caption: str) -> str:
     header, *rows = (" & ".join(map(_latex_text, line)) + r" \\" for line in (grid.header, *grid.rows))
     start = [r"\begin{table}", r"\centering\small", rf"\caption{{{_latex_text(caption)}}}"]
     columns = "l" + "c" * (len(grid.header) - 1)

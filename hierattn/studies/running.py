@@ -7,7 +7,7 @@ from hierattn.config.summary import caveats_of_scores
 from hierattn.runs.run import is_run
 from hierattn.studies.cost import Estimator, duration, size
 from hierattn.studies.outputs import StudyResults, check_outputs, write_outputs
-from hierattn.studies.plan import Plan, PlannedRun
+from hierattn.studies.plan import PlannedRun, StudyPlan
 from hierattn.studies.processes import run_side_by_side
 from hierattn.studies.score_files import is_scored
 from hierattn.studies.slurm import run_on_slurm
@@ -17,7 +17,7 @@ from hierattn.system.errors import UserError, suggest
 from hierattn.system.runtime import start_on_device, start_tensorflow
 
 
-def checked_runs(plan: Plan, only: Sequence[str] = ()) -> list[PlannedRun]:
+def checked_runs(plan: StudyPlan, only: Sequence[str] = ()) -> list[PlannedRun]:
     """The runs whose names match one of the patterns, or else all. What cannot work is refused before any work."""
     for name, study in plan.studies.items():
         metrics_of(study, plan.points[name])
@@ -31,7 +31,7 @@ def checked_runs(plan: Plan, only: Sequence[str] = ()) -> list[PlannedRun]:
     return [run for run in plan.runs if not only or any(fnmatch.fnmatch(run.name, pattern) for pattern in only)]
 
 
-def carry_out(plan: Plan, only: Sequence[str] = (), jobs: int = 1, slurm: bool = False) -> StudyResults:
+def carry_out(plan: StudyPlan, only: Sequence[str] = (), jobs: int = 1, slurm: bool = False) -> StudyResults:
     """Trains and scores the runs that have no scores yet, and rewrites the tables after each."""
     runs = checked_runs(plan, only)
     left = [run for run in runs if not is_scored(run)]
@@ -69,7 +69,7 @@ def _check_data(planned: PlannedRun) -> None:
     check_data_is_unchanged(planned.open())
 
 
-def costs(plan: Plan, only: Sequence[str] = ()) -> str:
+def costs(plan: StudyPlan, only: Sequence[str] = ()) -> str:
     """A table of the runs. Each one's time leaves out the phases that it has done, or will take over."""
     runs = checked_runs(plan, only)
     estimator, rows, found = Estimator(runs[0].config), [], []

@@ -21,7 +21,7 @@ DEFAULTS = {"time": 240, "cpus_per_task": 2, "stderr_to_stdout": True}
 MOST_REQUEUES, POLL_SECONDS = 1000, 5
 
 
-class Job:
+class SlurmJob:
     def __call__(self, planned: PlannedRun) -> None:
         work(planned)
 
@@ -67,7 +67,7 @@ def run_on_slurm(
         executor = submitit.SlurmExecutor(logs / run.folder.name, max_num_timeout=MOST_REQUEUES)
         try:
             executor.update_parameters(**{**DEFAULTS, **parameters, **own})
-            ids[run.key] = executor.submit(Job(), run).job_id
+            ids[run.key] = executor.submit(SlurmJob(), run).job_id
         except (ValueError, submitit.core.utils.FailedJobError) as error:
             raise UserError(f"Slurm did not take {run.name}: {error}") from None
         say(f"{run.name} is job {ids[run.key]}.")

@@ -16,11 +16,11 @@ from hierattn.config.yaml_files import our_experiments, our_studies
 from hierattn.runs.reuse import phase_digest
 from hierattn.studies.definition import read_study
 from hierattn.studies.diagnostics import resampled_gradients
-from hierattn.studies.plan import Plan
+from hierattn.studies.plan import StudyPlan
 
 
 def planned(name, *request):
-    plan = Plan(Path("out"), Request(None, *request))
+    plan = StudyPlan(Path("out"), Request(None, *request))
     plan.add({name: read_study(name)[1]}, Path())
     return {run.name: run.config for run in plan.runs}
 

@@ -1,6 +1,6 @@
 """Greedy, beam and sampled decoding in NumPy, for one image at a time, on whichever engine gives the logits.
 
-It finds the captions that `describe.py` finds inside a graph, and adds the rules of `wording.py`.
+It finds the captions that `decoding/describe.py` finds inside a graph, and adds the rules of `wording.py`.
 """
 
 from collections.abc import Callable, Sequence

@@ -1,4 +1,7 @@
-"""Which of a table's columns name the image, hold the captions and give the split. Two readings are refused."""
+"""Which of a table's columns name the image, hold the captions and give the split.
+
+If two columns could hold the captions, the file is refused, and both are named.
+"""
 
 import re
 from collections.abc import Sequence

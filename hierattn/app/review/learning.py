@@ -86,13 +86,13 @@ class Learner:
         kind = source.model.kind if source else choice.run
         settings: dict[str, Any] = {"data.captions": folder / "captions.json", "data.splits": SEEDED}
         settings |= {"data.held_out": HELD_OUT, "model.kind": kind, "evaluation.meteor": False}
-        is_pretrained = family_of(kind).takes_prompts
-        if source and not is_pretrained:
+        takes_prompts = family_of(kind).takes_prompts
+        if source and not takes_prompts:
             settings |= {key: value for key, value in values_of(source).items() if key in KEPT}
         if choice.prompt:
             settings["model.prompt"] = choice.prompt
         entry = f"import sys; sys.path[0] = {str(PACKAGES)!r}; from hierattn.cli.main import main; sys.exit(main())"
-        command = [sys.executable, "-c", entry, "train", "finetune" if is_pretrained else "hier_mle"]
+        command = [sys.executable, "-c", entry, "train", "finetune" if takes_prompts else "hier_mle"]
         command += ["--data", "custom", "--root", str(self.collection.folder), "--out", str(folder)]
         if source:
             command += ["--start-from", choice.run]

@@ -48,7 +48,9 @@ def usual_store(folder: Path, images: list[Path]) -> CaptionStore:
     if len(tables) > 1 or (tables and not LIKELY.search(tables[0].name)):
         tables = list(filter(_is_caption_table, tables))
     if len(tables) + bool(beside) > 1:
-        places = [str(path.relative_to(folder)) for path in tables] + ["text files beside the images"] * bool(beside)
+        places = [str(path.relative_to(folder)) for path in tables]
+        if beside:
+            places.append("text files beside the images")
         raise UserError(f"{folder} has captions in {listing(places)}; choose with --csv FILE or --sidecars")
     if beside:
         return SidecarStore(roots=[folder])

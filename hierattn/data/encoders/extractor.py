@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 #: Pictures that go through an encoder together. A GPU, or an encoder that does little work, takes twice as many.
 BATCH = 8
-#: Decoded pixels that may wait for the networks. A larger picture is read alone.
+#: DecodedPicture pixels that may wait for the networks. A larger picture is read alone.
 READ_AHEAD_BYTES = 128 << 20
 
 
@@ -41,7 +41,7 @@ class Extracted:
 
 
 @dataclass(frozen=True)
-class Decoded:
+class DecodedPicture:
     pixels: np.ndarray
     digest: str
     is_file: bool  # Only the features of files are kept, and not those of uploads or arrays.
@@ -95,7 +95,7 @@ class Extractor:
         both.enough = self.enough
         return both
 
-    def _decode(self, source: Picture, shown: int | None) -> Decoded | UserError:
+    def _decode(self, source: Picture, shown: int | None) -> DecodedPicture | UserError:
         status = _status_of(source)
         try:
             pixels = load_image(source, at_least=self.enough)
@@ -111,9 +111,9 @@ class Extractor:
             inputs = {branch: runner.prepare(pixels) for branch, runner in self.runners.items() if branch not in cached}
         except MemoryError:
             return TooLarge(f"{name_of(source)}: there is not enough memory to resize it")
-        return Decoded(kept, digest, bool(status), cached, inputs)
+        return DecodedPicture(kept, digest, bool(status), cached, inputs)
 
-    def _finish(self, item: Decoded, outputs: Mapping[str, Iterator[dict[str, np.ndarray]]]) -> Extracted:
+    def _finish(self, item: DecodedPicture, outputs: Mapping[str, Iterator[dict[str, np.ndarray]]]) -> Extracted:
         found = item.cached | {branch: next(outputs[branch]) for branch in item.inputs}
         for branch in item.inputs.keys() & self.caches.keys():
             # Records and captioners take float16, so nothing is lost by keeping that.

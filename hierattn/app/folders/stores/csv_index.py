@@ -15,7 +15,7 @@ Parts = tuple[str, ...]
 
 
 @dataclass(eq=False)
-class Record:
+class CsvRow:
     """One row. `text` is the row as the file has it, line end included."""
 
     cells: list[str]
@@ -29,10 +29,10 @@ class Record:
 class _Namesakes:
     """The rows whose images have one name, apart from their folders and extensions."""
 
-    by_file: dict[str, list[Record]] = field(default_factory=lambda: defaultdict(list))
+    by_file: dict[str, list[CsvRow]] = field(default_factory=lambda: defaultdict(list))
     #: The rows whose names lead to no file: by the whole name, and by each of its ends.
-    by_name: dict[Parts, list[Record]] = field(default_factory=lambda: defaultdict(list))
-    by_end: dict[Parts, list[Record]] = field(default_factory=lambda: defaultdict(list))
+    by_name: dict[Parts, list[CsvRow]] = field(default_factory=lambda: defaultdict(list))
+    by_end: dict[Parts, list[CsvRow]] = field(default_factory=lambda: defaultdict(list))
 
 
 def _parts(name: str) -> Parts:
@@ -51,27 +51,27 @@ class RowIndex:
     def __init__(
         self,
         table: Path,
-        records: Sequence[Record],
-        name_of: Callable[[Record], str],
-        mark_of: Callable[[Record], Mark | None],
+        records: Sequence[CsvRow],
+        name_of: Callable[[CsvRow], str],
+        mark_of: Callable[[CsvRow], Mark | None],
     ) -> None:
         self._table, self._name_of, self._mark_of = table, name_of, mark_of
         self._bases, self._real_folder = (
             [*map(str, table.absolute().parents), os.curdir],
             functools.cache(os.path.realpath),
         )
-        self._by_stem: dict[str, list[Record]] = defaultdict(list)
+        self._by_stem: dict[str, list[CsvRow]] = defaultdict(list)
         for record in records:
             self._by_stem[_stem(name_of(record))].append(record)
         self._namesakes = functools.cache(self._locate_rows)
-        self._moved: set[Record] = set()
+        self._moved: set[CsvRow] = set()
 
     def _comparable(self, path: str | Path) -> str:
         """The same for two paths to one image, also where one leads through a linked folder."""
         folder, name = os.path.split(os.path.abspath(path))
         return clean_name(printable(os.path.join(self._real_folder(folder), name)))
 
-    def _paths(self, record: Record) -> Iterator[str]:
+    def _paths(self, record: CsvRow) -> Iterator[str]:
         """Names are relative to the CSV file. One that we did not write may have been typed from a folder above it, or
         from the working directory."""
         name = self._name_of(record).strip().replace("\\", "/")
@@ -88,7 +88,7 @@ class RowIndex:
                 found.by_end[end].append(record)
         return found
 
-    def rows_of(self, image: Path) -> list[Record]:
+    def rows_of(self, image: Path) -> list[CsvRow]:
         """A name that leads to no file may be from another computer, in another case, or have no extension."""
         found, target = self._namesakes(_stem(printable(image.name))), self._comparable(image)
         rows = found.by_file[target]
@@ -110,10 +110,10 @@ class RowIndex:
         except ValueError:  # On Windows, the two are on different drives.
             return printable(image.as_posix())
 
-    def add(self, record: Record, image: Path) -> None:
+    def add(self, record: CsvRow, image: Path) -> None:
         self._namesakes(_stem(printable(image.name))).by_file[self._comparable(image)].append(record)
 
-    def follow_moves(self, images: Sequence[Path]) -> dict[Record, Path]:
+    def follow_moves(self, images: Sequence[Path]) -> dict[CsvRow, Path]:
         """Gives rows whose files are gone to those of the images that have no rows, and hold the same pictures."""
         lost = {name: rows for stem in self._by_stem for name, rows in self._namesakes(stem).by_name.items() if name}
         if not lost:
@@ -138,10 +138,10 @@ class RowIndex:
             self.add(record, image)
         return moves
 
-    def _last_picture(self, rows: Sequence[Record]) -> str | None:
+    def _last_picture(self, rows: Sequence[CsvRow]) -> str | None:
         return last_picture_at(Path(next(self._paths(rows[0]))))
 
-    def _pair_by_picture(self, lost: dict[Parts, list[Record]], new: dict[Parts, Path]) -> dict[Parts, Parts]:
+    def _pair_by_picture(self, lost: dict[Parts, list[CsvRow]], new: dict[Parts, Path]) -> dict[Parts, Parts]:
         """Copies of one picture are told apart by the ends of their paths."""
         identities = {name: identity for name, image in new.items() if (identity := identify(image))}
         picture_of = {digest: identity.picture for identity in identities.values() for digest in identity}

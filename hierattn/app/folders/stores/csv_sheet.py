@@ -12,7 +12,7 @@ from hierattn.app.folders.columns import choose_columns, is_header, key_of
 from hierattn.app.folders.drafts import Mark
 from hierattn.app.folders.readers.delimited import quoting_of, split_line
 from hierattn.app.folders.stores.base import Caption, Draft, first_of
-from hierattn.app.folders.stores.csv_index import Record, RowIndex
+from hierattn.app.folders.stores.csv_index import CsvRow, RowIndex
 from hierattn.app.folders.tables import DELIMITERS, TOP, Row, Table
 from hierattn.config.schema import Data
 from hierattn.data.datasets.split_names import SEEDED
@@ -49,7 +49,7 @@ class Sheet:
                 return number, delimiter
         raise UserError(f'{self.path} exists, and has no header such as "image,caption"; choose another name')
 
-    def _records(self, lines: list[str], start: int) -> Iterator[Record]:
+    def _records(self, lines: list[str], start: int) -> Iterator[CsvRow]:
         options = {"delimiter": self.delimiter, "skipinitialspace": True, "strict": True, "quoting": self.quoting}
         reader = csv.reader((line.rstrip(" \r\n") + "\n" for line in lines[start:]), **options)  # type: ignore[arg-type]
         first, width = start, 0
@@ -61,7 +61,7 @@ class Sheet:
                         f"{self.path}, line {first + 1}: it has {len(cells)} fields, and the header has {width}; put "
                         f"double quotes around a caption with {self.delimiter!r} in it"
                     )
-                yield Record(cells, "".join(lines[first : start + reader.line_num]))
+                yield CsvRow(cells, "".join(lines[first : start + reader.line_num]))
                 first = start + reader.line_num
         except csv.Error as error:
             raise UserError(f"{self.path}, line {first + 1}: check the double quotes here ({error})") from None
@@ -83,12 +83,12 @@ class Sheet:
         if filled and not any(map(drafts.looks_like_confidence, filled)):
             self.confidence_column = None  # The person keeps something else under that name.
 
-    def _name(self, record: Record) -> str:
+    def _name(self, record: CsvRow) -> str:
         if len(self.columns.images) == 1:
             return from_cell(record.cell(self.image_column))
         return from_cell(self.columns.image(dict(zip(self.names, record.cells, strict=False))))
 
-    def _mark(self, record: Record) -> Mark | None:
+    def _mark(self, record: CsvRow) -> Mark | None:
         return Mark.parse(from_cell(record.cell(self.mark_column)))
 
     def follow_moves(self, images: Sequence[Path]) -> bool:
@@ -100,7 +100,7 @@ class Sheet:
             self._change(record, {self.image_column: to_cell(self._index.name_for(image))})
         return bool(moves)
 
-    def _captions_in(self, record: Record) -> list[Caption]:
+    def _captions_in(self, record: CsvRow) -> list[Caption]:
         mark, found = self._mark(record), []
         for column in self.caption_columns:
             if text := from_cell(record.cell(column)).strip():
@@ -208,21 +208,21 @@ class Sheet:
             self.header.cells.append(drafts.COLUMN)
             self.header.text = self.header.text.rstrip(" \r\n") + self.delimiter + drafts.COLUMN + self.line_end
 
-    def _confidence_is_ours(self, record: Record) -> bool:
+    def _confidence_is_ours(self, record: CsvRow) -> bool:
         """A mark says which confidence was written with it. One of version 1 does not, so the number's form decides."""
         cell, mark = record.cell(self.confidence_column).strip(), self._mark(record)
         if not (cell and mark):
             return not cell
         return _number(cell) == mark.confidence if mark.version > 1 else bool(re.fullmatch(r"0[.,]\d{3}", cell))
 
-    def _add_row(self, image: Path) -> Record:
-        record = Record([], "")
+    def _add_row(self, image: Path) -> CsvRow:
+        record = CsvRow([], "")
         self._change(record, {self.image_column: to_cell(self._index.name_for(image))})
         self.records.append(record)
         self._index.add(record, image)
         return record
 
-    def _remove_draft(self, record: Record) -> None:
+    def _remove_draft(self, record: CsvRow) -> None:
         """The row stays, without its draft, if anything else is written in it."""
         if not self._mark(record):
             return
@@ -233,7 +233,7 @@ class Sheet:
         if not any(cell.strip() for place, cell in enumerate(record.cells) if place != self.image_column):
             record.text = ""
 
-    def _change(self, record: Record, changes: dict[int | None, str]) -> None:
+    def _change(self, record: CsvRow, changes: dict[int | None, str]) -> None:
         """A column that the file does not have is None."""
         record.cells += [""] * (len(self.header.cells) - len(record.cells))
         for column, value in changes.items():
