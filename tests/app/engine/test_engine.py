@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import os
-import runpy
 import shutil
 import subprocess
 import sys
@@ -14,7 +13,6 @@ import tensorflow as tf
 import tiny
 import tiny_smolvlm
 from commands import REPOSITORY, here, refusal
-from PIL import Image
 
 import hierattn
 from hierattn.app.captioning.graphs import trace_recurrent
@@ -154,6 +152,13 @@ def test_a_cache_that_cannot_be_written_stops_no_work(tmp_path, monkeypatch):
     np.testing.assert_array_equal(network(rows)[0], 3 * rows)
 
 
+RUNS_THE_EXPORT = """
+import json, runpy, sys
+from PIL import Image
+script = runpy.run_path(sys.argv[1])
+precision = script["LANGUAGE"].get_property("INFERENCE_PRECISION_HINT").get_type_name()
+print(json.dumps([[script["caption"](Image.open(path)) for path in sys.argv[2:]], precision]))
+"""
 STARTS_ALONE = """
 import sys
 from hierattn.cli.main import main
@@ -214,9 +219,11 @@ def test_the_default_of_int8_on_the_engine_gives_the_whole_caption_of_keras(tmp_
     assert [network.about["precision"] for network in networks] == ["int8", "int8"]
     assert networks[1]._request.get_compiled_model().get_property("DYNAMIC_QUANTIZATION_GROUP_SIZE") == 0
     assert here("export", tmp_path / "run", "--format", "openvino", "--out", tmp_path / "export") == 0
-    script = runpy.run_path(str(tmp_path / "export/caption.py"))
-    assert [script["caption"](Image.open(photos / f"{number}.png")) for number in (0, 1)] == captions
-    assert script["LANGUAGE"].get_property("INFERENCE_PRECISION_HINT").get_type_name() in ("f32", "bf16")
+    # The script has an OpenVINO core of its own. If another thread collected that here, this process would be left
+    # with a freed stack for its signals, and the next signal would crash it.
+    command = [sys.executable, "-c", RUNS_THE_EXPORT, tmp_path / "export/caption.py", *sorted(photos.glob("[01].png"))]
+    exported, precision = json.loads(subprocess.check_output(command))
+    assert exported == captions and precision in ("f32", "bf16")
     assert captioner.model and captioner.caption([photos / "0.png", photos / "1.png"]) == captions
 
 
