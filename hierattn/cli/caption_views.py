@@ -78,6 +78,8 @@ class Views:
                     continue
                 # The earlier page has the attention of a draft that is still the same.
                 same = earlier.get((entry["photo"], entry["caption"])) if captions[0].is_draft else None
-                entries.append((same or entry) | {key: entry[key] for key in ("name", "alternatives", "marks")})
+                if same and same["alternatives"] == entry["alternatives"]:
+                    entry = {"marks": entry["marks"], **same, "name": entry["name"]}
+                entries.append(entry)
         if entries:
             files.write_text(self.options.html, page(entries, skipped=list(dict.fromkeys(self.skipped))))

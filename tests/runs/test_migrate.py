@@ -138,7 +138,8 @@ def test_export(name, expected):
 
 @runs("fd1f591/context_co_attention", "1dafe1d/finetune")
 def test_reuse_takes_every_phase(name, expected, no_export, capsys):
-    earlier = EARLIER_FINETUNE if name == "finetune" else []
+    earlier_gumbel = ["--set", "phases.gumbel.temperature=0.5", "phases.gumbel.feature_matching=1"]
+    earlier = EARLIER_FINETUNE if name == "finetune" else earlier_gumbel
     assert here(*expected[name]["command"], *earlier, "--reuse", name, "--out", "new") == 0
     assert capsys.readouterr().err.count("Reusing") == len(Run.open(name).config.phases)
     assert_close_weights(weights(Path("new")), weights(Path(name)))

@@ -13,6 +13,7 @@ from PIL import Image
 from safetensors.numpy import load_file
 
 import hierattn
+from hierattn.app.pretrained.neighbours import load_neighbours
 from hierattn.app.pretrained.smolvlm.presets import PRESETS
 from hierattn.data.datasets import scenes
 from hierattn.runs.run import Run
@@ -86,7 +87,7 @@ def test_a_model_that_learns_nothing_still_does_as_well_as_copying(tmp_path, cap
     assert here(*command(tmp_path, run, f"phases.mle={idle}", f"phases.refit={idle}", "data.held_out=0.2")) == 0
     output, errors = capsys.readouterr()
     assert "Copying gets a weight of 100%" in errors and "used neither to train nor to choose" in output
-    assert len(Run.open(run).neighbours("refit").captions) == 147 > len(Run.open(run).neighbours().captions)
+    assert len(load_neighbours(Run.open(run), "refit").captions) == 147 > len(load_neighbours(Run.open(run)).captions)
     captioner = hierattn.Captioner.load(run)
     assert captioner.caption([tmp_path / name for name in new]) == list(new.values())
     assert captioner.caption(tmp_path / "0.png", prefix="Two").startswith("Two")
