@@ -70,9 +70,10 @@ class Collection:
 
     def _take_all(self, images: Sequence[Path]) -> None:
         try:
-            with self.lock:
-                self.store.follow_moves(images)
             self._take_in_groups(images)
+            with self.lock:  # This holds the lock for long in a large folder, so the first screen goes before it.
+                self.store.follow_moves(images)
+            self._take_in_groups([item.path for item in self.snapshot() if item.status == "none"])
         finally:
             self.is_read.set()
             self.version += 1

@@ -22,7 +22,7 @@ from hierattn.system.errors import UserError, explain
 
 #: Photographs are drafted in groups of about this many seconds, which is how long a person's request may wait.
 GROUP_SECONDS, LARGEST_GROUP = 8.0, 16
-IDLE_SECONDS, CHECKED_TOGETHER = 0.5, 2
+IDLE_SECONDS, CHECKED_TOGETHER = 1.0, 2
 Request = tuple[Item, dict[str, Any], Future[dict[str, Any]]]
 
 

@@ -382,3 +382,11 @@ def test_a_model_that_cannot_start_is_explained_and_hangs_no_request(folder):
         assert "Cannot allocate" in wait_until(lambda: drafter.failure)
     finally:
         drafter.close()
+
+
+def test_a_caption_follows_a_photograph_that_was_renamed_between_reviews(folder):
+    with reviewing(folder) as review:
+        review.save("0.png", "Mine")
+    (folder / "0.png").rename(folder / "7.png")
+    with reviewing(folder) as review:
+        assert review.item("7.png")["text"] == "Mine"
