@@ -11,7 +11,7 @@ from commands import SMALL, brief, here, load_config, refusal
 from photos import TOY, folder_of
 
 import hierattn
-from hierattn.cli.train import worse_phases
+from hierattn.cli.train import held_out_scores, worse_phases
 from hierattn.config.loading import Request
 from hierattn.config.schema import Text
 from hierattn.config.summary import warnings_about
@@ -107,3 +107,12 @@ def test_a_phase_that_did_harm_is_named_and_is_not_the_default(settings, default
         run.finish_phase(phase, {"best": {"cider": cider}})
     text = " ".join(worse_phases(run))
     assert run.default_phase == default and "scst made validation worse" in text and "best phase is mle" in text
+
+
+def test_with_few_images_a_fine_tuned_run_reports_its_loss_and_captions_before_and_after(tmp_path):
+    run = Run(tmp_path, load_config("hier_mle"), Vocabulary([], Text()), {}, {})
+    run.finish_phase("mle", {"best": {"cider": 0.0}})
+    for phase, caption, loss in (("0.untrained", "A dog.", 55.8), ("mle", "Archive photo: dog.", 1.7)):
+        run.save_test(phase, [{"image_id": "a.jpg", "caption": caption}], {"loss": loss})
+    text = "\n".join(held_out_scores(run, {}))
+    assert "55.8 before training, and is 1.7 now" in text and "nearer" in text and "after:  Archive photo: dog." in text
