@@ -15,15 +15,17 @@ import openvino  # noqa: E402
 
 HERE, START, END = Path(__file__).parent, 1, 2
 ABOUT = json.loads((HERE / "export.json").read_text(encoding="utf-8"))
+# There is only one, since cores that are freed out of order leave the process with no stack for its signals.
+CORE = openvino.Core()
 
 
 def compiled(name: str) -> openvino.CompiledModel:
     """The precision is set as hierattn sets it. OpenVINO's own choice is float16 on ARM, which is too coarse."""
-    core, is_exact = openvino.Core(), ABOUT["networks"][name]
-    has_bfloat16 = "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    is_exact = ABOUT["networks"][name]
+    has_bfloat16 = "BF16" in CORE.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
     precision = "bf16" if has_bfloat16 and not is_exact else "f32"
     settings = {"INFERENCE_PRECISION_HINT": precision, "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0}
-    return core.compile_model(HERE / f"{name}.xml", "CPU", settings)
+    return CORE.compile_model(HERE / f"{name}.xml", "CPU", settings)
 
 
 NETWORKS = {name: compiled(name) for name in ABOUT["networks"]}
