@@ -50,7 +50,7 @@ class Views:
         if self.options.attention:
             self._write_pictures(image, result)
         if self.options.html:
-            self.entries[image] = page_entry(str(image), result, result.view, self.source.folder.name)
+            self.entries[image] = page_entry(str(image), result, self.source.folder.name)
 
     def _write_pictures(self, image: Path, result: "Description") -> None:
         from hierattn.plots.attention import png

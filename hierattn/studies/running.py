@@ -77,10 +77,11 @@ def costs(plan: StudyPlan, only: Sequence[str] = ()) -> str:
     for run in runs:
         stored, digests = run.open() if is_run(run.folder) else None, run.phase_digests
         done = [name for name, digest in digests.items() if digest in seen or (stored and stored.is_done(name))]
-        if stored or not is_scored(run):
+        is_finished = is_scored(run)
+        if stored or not is_finished:
             seen.update(digests.values())
-        figures = ["finished" if is_scored(run) else "unknown", "", ""]
-        if not is_scored(run) and (cost := estimator.cost(run.config, done)):
+        figures = ["finished" if is_finished else "unknown", "", ""]
+        if not is_finished and (cost := estimator.cost(run.config, done)):
             figures = [duration(cost.seconds), size(cost.memory), size(cost.disk)]
             found.append(cost)
         rows.append([run.name, ", ".join(name for name in digests if name not in done) or "none", *figures])

@@ -26,8 +26,8 @@ from hierattn.training.experiment import train
 def train_and_score(planned: PlannedRun) -> None:
     first, digest = next(iter(planned.phase_digests.items()))
     others = [Run.read(x) for x in sorted(planned.folder.parent.glob("*")) if is_run(x) and x != planned.folder]
-    alike = [x.folder for x in others if first in x.config.phases and phase_digest(x.config, first) == digest]
-    train(planned.config, planned.folder, [x for x in alike if Run.read(x).is_done(first)])
+    alike = [x for x in others if first in x.config.phases and phase_digest(x.config, first) == digest]
+    train(planned.config, planned.folder, [x.folder for x in alike if x.is_done(first)])
     files.write_json(planned.scores_file, measure(planned), None)
     keras.backend.clear_session()
 

@@ -99,7 +99,7 @@ def test_the_page_in_chromium(captioner, tmp_path):
     result = captioner.describe(scenes.draw(3))
     result.words[0] = markup
     (tmp_path / "page.html").write_text(
-        page([page_entry(f"{markup}.jpg", result, (0, 0, 1, 1), "demo")], skipped=[markup]), encoding="utf-8"
+        page([page_entry(f"{markup}.jpg", result, "demo")], skipped=[markup]), encoding="utf-8"
     )
     with sync_playwright() as playwright:
         tab = playwright.chromium.launch(executable_path=browser_path).new_page()

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from hierattn.app.checking.verdict import Doubt
+from hierattn.app.folders.drafts import Mark
 from hierattn.app.folders.stores.base import Caption, CaptionStore, Change, Draft, first_of
 from hierattn.app.review.history import History, Undone
 from hierattn.app.review.journal import Event, Journal
@@ -44,6 +45,11 @@ class Item:
     @property
     def is_persons(self) -> bool:
         return self.status in ("accepted", "edited", "yours")
+
+    @property
+    def draft_mark(self) -> Mark | None:
+        """None unless its caption is a draft. An edited caption may still carry a mark, which does not count."""
+        return self.caption.mark if self.caption and self.caption.is_draft else None
 
 
 class Gone(UserError):
@@ -231,7 +237,7 @@ class Collection:
             for item, old, text in (x for x in texts if x[0].id in self.items):
                 new = Caption(text, False) if text else None
                 if item.text == old and item.path not in kinds:
-                    if new and item.caption and item.caption.is_draft and (mark := item.caption.mark):
+                    if new and (mark := item.draft_mark):
                         new = Caption(text, True, mark.moved_to(text, item.path), item.confidence)
                     changes.append(Change(item.path, item.caption, new))
                     # A caption from elsewhere has still not been read.

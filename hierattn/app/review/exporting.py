@@ -26,7 +26,7 @@ def _chosen(collection: Collection, with_drafts: bool) -> list[Item]:
 def _rows(collection: Collection, with_drafts: bool) -> Iterator[dict[str, str]]:
     """A draft keeps its mark, so that training never takes it for a person's caption."""
     for item in _chosen(collection, with_drafts):
-        mark = item.caption.mark if item.caption and item.caption.is_draft else None
+        mark = item.draft_mark
         written = str(mark.moved_to(item.text, item.path)) if mark else ""
         for text in (item.text, *item.others):
             yield {"image": item.name, "caption": text, drafts.COLUMN: written}

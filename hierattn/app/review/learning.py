@@ -161,4 +161,4 @@ class Learner:
 
 
 def _drafted_by(item: Item) -> str | None:
-    return item.caption.mark.model if item.caption and item.caption.is_draft and item.caption.mark else None
+    return item.draft_mark.model if item.draft_mark else None

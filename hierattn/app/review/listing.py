@@ -60,7 +60,7 @@ def as_json(collection: Collection, item: Item) -> dict[str, Any]:
         key: getattr(item, key) for key in ("id", "name", "text", "others", "status", "confidence", "lost", "problem")
     }
     parts = Verdict(item.path, item.text, 0, list(item.doubts), False).parts()
-    mark = item.caption.mark if item.caption and item.caption.is_draft else None
+    mark = item.draft_mark
     return shown | {
         "skipped": item.name in collection.journal.skipped,
         "is_copy": mark is not None and mark.model == COPYING,

@@ -105,7 +105,7 @@ class Models:
         from hierattn.app.server.page import attention_entry
 
         found = self._captioner.stream(paths, **decoding)
-        return [x if isinstance(x, UserError) else attention_entry(x, x.view) for x in found]
+        return [x if isinstance(x, UserError) else attention_entry(x) for x in found]
 
     def vectors(self, paths: list[Path]) -> list[np.ndarray | UserError]:
         return list(self._matcher.stream_image_vectors(paths))

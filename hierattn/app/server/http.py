@@ -26,7 +26,6 @@ from hierattn.app.server.batcher import Batcher
 from hierattn.app.server.choices import Choices, read_choices
 from hierattn.app.server.page import page, page_entry
 from hierattn.data.images.pixels import pixel_count
-from hierattn.plots.views import grid_view
 from hierattn.runs.source import CaptionerSource
 from hierattn.system.errors import Abandoned, TooLarge, UserError
 
@@ -165,8 +164,7 @@ def build_app(batcher: Batcher, version: str) -> FastAPI:
             result = await describe(request, content, read_choices({**request.query_params, **fields}))
             if not attention:
                 return as_json(name, result)
-            view = grid_view(source.encoders, result.image)
-            entry = await run_in_threadpool(page_entry, name, result, view, source.folder.name)
+            entry = await run_in_threadpool(page_entry, name, result, source.folder.name)
             return as_json(name, result) | {"attention": entry}
 
     @app.exception_handler(StarletteException)

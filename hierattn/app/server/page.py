@@ -23,7 +23,7 @@ def _photo(pixels: "np.ndarray") -> str:
     return "data:image/jpeg;base64," + base64.b64encode(thumbnail(pixels, 480)).decode()
 
 
-def attention_entry(result: "Description", view: tuple[float, ...]) -> dict[str, Any]:
+def attention_entry(result: "Description") -> dict[str, Any]:
     arrays = {
         "grid": result.global_attention,
         "objects": result.local_attention,
@@ -39,15 +39,15 @@ def attention_entry(result: "Description", view: tuple[float, ...]) -> dict[str,
         "confidence": result.confidence,
         "truncated": result.truncated,
         "alternatives": [other.caption for other in result.alternatives],
-        "view": view,
+        "view": result.view,
         **{key: values.astype(float).round(6).tolist() for key, values in arrays.items() if values is not None},
     }
 
 
-def page_entry(name: str, result: "Description", view: tuple[float, ...], model: str) -> dict[str, Any]:
+def page_entry(name: str, result: "Description", model: str) -> dict[str, Any]:
     """The mark goes into the page's table, so that training does not take its captions for a person's."""
     marks = [str(Mark.of(model, "unknown", found.caption)) for found in (result, *result.alternatives)]
-    return {"name": name, "photo": _photo(result.image), "marks": marks, **attention_entry(result, view)}
+    return {"name": name, "photo": _photo(result.image), "marks": marks, **attention_entry(result)}
 
 
 def stored_entry(image: Path, captions: Sequence[Caption]) -> dict[str, Any]:
