@@ -18,6 +18,8 @@ defaults:
       decay: 0.8
       decay_epochs: 3
 for_data:
+  flickr8k:
+    model: {word_prior: true}  # As in Yan et al.'s rows.
   coco:
     data:
       global_encoder: {kind: resnet101, grid: 14}  # paper

@@ -1,6 +1,6 @@
 # Yan et al.'s policy gradient, with SigLIP as the coherence discriminator. docs/research/results.md has its scores.
 #   python tools/train.py experiments/hier_pg_siglip.yaml --data flickr8k --root DIR
-extends: control_hier_linear
+extends: hier_mle
 discriminator: {kind: siglip_distilled, frozen: true}
 phases:
   distillation: {objective: distillation}
@@ -20,5 +20,6 @@ defaults:
     policy_gradient: {epochs: 1, learning_rate: 1.0e-4}
 for_data:
   flickr8k:
+    discriminator: {units: 256}
     phases:
       policy_gradient: {steps: 400, learning_rate: 6.0e-4, schedule: triangle, rollouts: 2, validations: 1}

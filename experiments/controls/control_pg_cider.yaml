@@ -1,6 +1,6 @@
-# yan_controls: the positive control, with CIDEr as the roll-outs' reward.
-#   python tools/train.py experiments/controls/control_pg_cider.yaml --data flickr8k --root DIR
-extends: control_pg
+# A positive control that the paper lacks: its policy gradient, with CIDEr as the roll-outs' reward.
+#   python tools/train.py experiments/controls/control_pg_cider.yaml
+extends: hier_pg
 discriminator: {kind: none}
 phases:
   discriminator: null

@@ -1,6 +1,11 @@
-# The paper's reward at its best on Flickr8k: a discriminator that matches captions to images, the previous
-# prefix's value as a baseline, and maximum likelihood in the same update. docs/research/results.md has its scores.
+# The paper's reward with three remedies. docs/research/results.md says what they change.
 #   python tools/train.py experiments/controls/hier_pg_tuned.yaml --data flickr8k --root DIR
-extends: control_pg_previous
+extends: hier_pg
+discriminator: {center: true, mismatched: true}  # It then learns which caption belongs to which image.
 phases:
-  policy_gradient: {mle_weight: 0.05}  # Its gradient is then of the same order as the reward's.
+  policy_gradient:
+    baseline: previous_value  # Without a baseline, the gradient is mostly noise.
+    mle_weight: 0.05          # Maximum likelihood's gradient is then of the same order as the reward's.
+for_data:
+  flickr8k:
+    discriminator: {learning_rate: 2.0e-3}

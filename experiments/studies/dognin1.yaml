@@ -1,15 +1,13 @@
 # hierattn reproduce dognin1 --data flickr8k --root DIR
-# `published` has the paper's figures on COCO, in the order of `metrics`.
+# `published` has the paper's figures on COCO's validation split, in the order of `metrics`.
 title: "Dognin et al., Table 1: attention"
 metrics: [cider, bleu_4, rouge_l, meteor, vocabulary_coverage]
 protocols: [standard, original]
-split: val
-seeds: 3
+seeds: 4
 variants:
   att2all_ce:
     label: "Att2All, CE"
     experiment: att2all_ce
-    seeds: 1
     published: [98.5]
   att2all_rl:
     label: "Att2All, RL"
@@ -19,17 +17,14 @@ variants:
   sentinel_ce:
     label: "Sentinel, CE"
     experiment: sentinel_ce
-    seeds: 1
     published: [99.7]
   context_ce:
     label: "Context-aware, CE"
     experiment: context_ce
-    seeds: 1
     published: [103.3]
   context_rl:
     label: "Context-aware, RL"
     experiment: context_rl
-    seeds: 1
     published: [118.6]
 claims:
   - text: Context-aware beats the sentinel

@@ -3,32 +3,27 @@
 title: "Dognin et al., Table 2: objectives (* is without attention)"
 metrics: [cider, bleu_4, rouge_l, meteor, vocabulary_coverage]
 protocols: [standard, original]
-seeds: 3
+seeds: 4
 variants:
   context_ce:
     label: CE
     experiment: context_ce
-    seeds: 1
     published: [101.6, 31.2, 54.2, 26.0, 9.2]
   context_rl:
     label: CIDEr-RL
     experiment: context_rl
-    seeds: 1
     published: [116.1, 35.0, 56.2, 26.9, 5.1]
   gan1_scst_coatt:
     label: GAN 1
     experiment: gan1_scst_coatt
-    vary: phases.scst.seed
     published: [97.5, 29.4, 53.2, 25.6, 11.0]
   gan2_scst_coatt_cider:
     label: GAN 2
     experiment: gan2_scst_coatt_cider
-    seeds: 1
     published: [111.1, 33.0, 55.5, 27.1, 7.3]
   gan3_scst_joint:
     label: GAN 3
     experiment: gan3_scst_joint
-    seeds: 1
     published: [97.1, 28.7, 53.0, 25.6, 11.2]
   gan4_scst_joint_cider:
     label: GAN 4
@@ -43,7 +38,6 @@ variants:
   gan6_gumbel_st:
     label: GAN 6
     experiment: gan6_gumbel_st
-    vary: phases.gumbel.seed
     published: [95.4, 29.8, 53.1, 24.9, 10.1]
   gan7_gumbel_st_fm:
     label: GAN 7
@@ -56,7 +50,6 @@ variants:
   nonatt_ce:
     label: "CE*"
     experiment: nonatt_ce
-    seeds: 1
     published: [87.6, 27.5, 51.6, 24.2, 9.9]
   nonatt_rl:
     label: "CIDEr-RL*"
@@ -87,6 +80,10 @@ claims:
   - text: Attention beats none
     higher: context_ce
     lower: nonatt_ce
+  - text: "Without attention, the vocabulary is wider"
+    higher: nonatt_ce
+    lower: context_ce
+    metric: vocabulary_coverage
   - text: CIDEr-RL raises CIDEr
     higher: context_rl
     lower: context_ce

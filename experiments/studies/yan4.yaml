@@ -3,7 +3,7 @@
 title: "Yan et al., Table 4: attention"
 metrics: [bleu_1, bleu_2, bleu_3, bleu_4, meteor, cider, rouge_l]
 protocols: [standard, original]
-seeds: 3
+seeds: 4
 variants:
   global_mle:
     label: Global
@@ -18,9 +18,25 @@ variants:
     label: Hierarchical
     experiment: hier_mle
     published: [72.611, 52.769, 37.802, 27.243, 24.731, 88.14, 56.048]
+  control_shuffled:
+    label: "Control: another image's objects"
+    experiment: control_shuffled
 claims:
-  - text: Hierarchical beats global
+  - &hierarchical
+    text: Hierarchical beats global
     higher: hier_mle
+    lower: global_mle
+  - {<<: *hierarchical, metric: bleu_1}
+  - {<<: *hierarchical, metric: bleu_2}
+  - {<<: *hierarchical, metric: bleu_3}
+  - {<<: *hierarchical, metric: bleu_4}
+  - {<<: *hierarchical, metric: meteor}
+  - {<<: *hierarchical, metric: rouge_l}
+  - text: An image's own objects beat another's
+    higher: hier_mle
+    lower: control_shuffled
+  - text: The second LSTM helps by itself
+    higher: control_shuffled
     lower: global_mle
   - text: Global beats local
     higher: global_mle

@@ -3,7 +3,7 @@
 title: "Yan et al., Table 5: number of objects"
 metrics: [bleu_1, bleu_2, bleu_3, bleu_4, meteor, cider, rouge_l]
 protocols: [standard, original]
-seeds: 3
+seeds: 4
 variants:
   hier_mle_10_objects:
     label: "10 objects"

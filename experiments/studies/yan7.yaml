@@ -3,7 +3,7 @@
 title: "Yan et al., Table 7: the coherence discriminators, with controls"
 metrics: [bleu_1, bleu_2, bleu_3, bleu_4, meteor, cider, rouge_l]
 protocols: [standard, original]
-seeds: 3
+seeds: 4
 variants:
   hier_mle:
     label: MLE only
@@ -33,17 +33,16 @@ variants:
     label: "Global-local, 1 D step"
     experiment: hier_pg
     published: [73.036, 53.688, 39.069, 28.551, 25.324, 92.449, 56.539]
-  hier_pg_constant:
-    label: "Control: constant reward"
-    experiment: hier_pg_constant
-    seeds: 1
   hier_mle_longer:
     label: "Control: further MLE"
     experiment: hier_mle_longer
+  control_pg_cider:
+    label: "Control: CIDEr as the reward"
+    experiment: control_pg_cider
     seeds: 1
-  hier_pg_baseline:
-    label: "Remedy: reward baseline"
-    experiment: hier_pg_baseline
+  hier_pg_constant:
+    label: "Control: constant reward"
+    experiment: hier_pg_constant
     seeds: 1
 claims:
   - text: "The global-only reward hurts, with 1 D step"
@@ -73,9 +72,6 @@ claims:
   - text: The global-local reward beats further MLE
     higher: hier_pg
     lower: hier_mle_longer
-  - text: A reward baseline helps
-    higher: hier_pg_baseline
-    lower: hier_pg
-  - text: "With a baseline, the global-local reward beats MLE"
-    higher: hier_pg_baseline
-    lower: hier_mle
+  - text: CIDEr as the reward beats further MLE
+    higher: control_pg_cider
+    lower: hier_mle_longer

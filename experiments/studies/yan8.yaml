@@ -3,7 +3,7 @@
 title: "Yan et al., Table 8: the published methods, as the paper quotes them"
 metrics: [bleu_1, bleu_2, bleu_3, bleu_4, meteor, cider, rouge_l]
 protocols: [standard, original]
-seeds: 3
+seeds: 4
 variants:
   google_nic:
     label: Google NIC

@@ -20,3 +20,6 @@ defaults:
       epochs: 10            # paper
       batch_size: 32        # paper
       learning_rate: 1.0e-3 # paper
+for_data:
+  flickr8k:                 # The tables follow the paper's equations, with both kinds of feature at one scale.
+    model: {global_state: previous, output: linear, gate: false, attention_penalty: 0, normalize: true, word_prior: true}

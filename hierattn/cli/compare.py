@@ -1,3 +1,4 @@
+import dataclasses
 import hashlib
 import itertools
 import json
@@ -100,6 +101,7 @@ def run(options: Namespace) -> None:
     start_on_device()
     from hierattn.app.captioning.style import choose_style
     from hierattn.cli.records import data_to_score_on, decoder_for, phase_to_score, records_for
+    from hierattn.config.summary import caveats_of_scores
     from hierattn.data.records.batches import thumbnails
     from hierattn.metrics.comparison import Comparison
     from hierattn.plots.comparison import comparison_page
@@ -137,6 +139,9 @@ def run(options: Namespace) -> None:
     pictures = thumbnails(records[names[0]], options.split, comparison.most_different())
     files.write_text(options.html, comparison_page(comparison, pictures))
     print(json.dumps(comparison.summary()) if options.json else comparison.table(options.split))
+    on_data = (dataclasses.replace(x.config, data=data_to_score_on(x, options)) for x in runs.values())
+    for caveat in dict.fromkeys(caveat for config in on_data for caveat in caveats_of_scores(config)):
+        say(caveat)
     for line in same_weights({name: x for name, x in runs.items() if isinstance(x, Run)}, phases):
         say(line)
     say(f"Where they differ most: {options.html}")

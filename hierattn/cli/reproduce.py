@@ -35,10 +35,9 @@ def run(options: Namespace) -> None:
     plan = plan_of(studies, ours["yan4"].parent, "tables", options)
     for figure in (*plan.out.glob("yan_fig*.png"), *plan.out.glob("dognin_fig?.png")):
         destinations.check_destination(figure, destinations.PICTURE)
-    run_plan(plan, options)
-    if not options.dry_run:
+    if results := run_plan(plan, options):
         start_tensorflow()
         from hierattn.studies.figures import write_figures
 
         finished = [planned for planned in plan.runs if RunDirectory(planned.folder).metrics() is not None]
-        write_figures({planned.name: planned.open() for planned in finished}, plan.out)
+        write_figures({planned.name: planned.open() for planned in finished}, results.summaries, plan.out)

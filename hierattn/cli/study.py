@@ -9,6 +9,7 @@ from hierattn.system.errors import UserError
 
 if TYPE_CHECKING:
     from hierattn.studies.definition import Study
+    from hierattn.studies.outputs import StudyResults
     from hierattn.studies.plan import StudyPlan
 
 
@@ -50,13 +51,16 @@ def plan_of(studies: Mapping[str, "Study"], beside: Path, name: str, options: Na
     return plan
 
 
-def run_plan(plan: "StudyPlan", options: Namespace) -> None:
+def run_plan(plan: "StudyPlan", options: Namespace) -> "StudyResults | None":
+    """A dry run has no results."""
     from hierattn.studies.running import carry_out, costs
 
     if options.dry_run:
         print(costs(plan, options.only))
-    else:
-        print(carry_out(plan, options.only, options.jobs, options.slurm), f"Tables and figures: {plan.out}", sep="\n")
+        return None
+    results = carry_out(plan, options.only, options.jobs, options.slurm)
+    print(results, f"Tables and figures: {plan.out}", sep="\n")
+    return results
 
 
 def run(options: Namespace) -> None:

@@ -46,16 +46,16 @@ def rollout_values(
         prefix = tf.range(index * size, tf.minimum((index + 1) * size, total)) // count
         parent, kept = tf.gather(caption, prefix), tf.gather(last, prefix) + 1
         begun = tf.gather(tokens, parent) * tf.sequence_mask(kept, limit, tf.int32)
-        owner = tf.gather(image, parent)
+        rows = Tiles(tf.gather(image, parent), Tiles.size_for(count))
         if sample.logits is None:  # No states were kept, so each completion reads its prefix again.
-            rows, place = Tiles(owner), tf.zeros_like(kept)
+            place = tf.zeros_like(kept)
             logits, state, _ = model.step(memory, model.initial_state(memory, rows), place + START, rows)
             logits = tf.nn.bias_add(logits, model.banned)
         else:  # The step after the prefix was computed when the caption was sampled.
             at, place = tf.stack([parent, kept], 1), kept
             logits, state = tf.nest.map_structure(lambda x: tf.gather_nd(x, at), (sample.logits, sample.states))
-        finished = _complete(model, memory, begun, place, owner, logits, state, fold(seed, index))
-        scores = score(finished, Tiles(owner), parent, kept)
+        finished = _complete(model, memory, begun, place, rows, logits, state, fold(seed, index))
+        scores = score(finished, rows, parent, kept)
         return index + 1, sums + tf.math.unsorted_segment_sum(scores, parent * limit + kept - 1, tf.size(tokens))
 
     _, sums = tf.while_loop(
@@ -73,7 +73,7 @@ def _complete(
     memory: Memory,
     tokens: tf.Tensor,
     first: tf.Tensor,
-    image: tf.Tensor,
+    rows: Tiles,
     logits: tf.Tensor,
     state: State,
     seed: tf.Tensor,
@@ -91,7 +91,7 @@ def _complete(
         return step + 1, tokens, *gather_rows((live, words, state), tf.where(tf.not_equal(words, END))[:, 0])
 
     def body(step: tf.Tensor, tokens: tf.Tensor, live: tf.Tensor, words: tf.Tensor, state: State) -> tuple[Any, ...]:
-        logits, state, _ = model.step(memory, state, words, Tiles(tf.gather(image, live)))
+        logits, state, _ = model.step(memory, state, words, rows.select(live))
         return extend(step, tokens, live, tf.nn.bias_add(logits, model.banned), state)
 
     step, *carried = extend(tf.constant(0), tokens, tf.range(tf.size(first)), logits, state)

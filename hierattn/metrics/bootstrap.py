@@ -36,7 +36,13 @@ def over_seeds(runs: Sequence[np.ndarray]) -> np.ndarray:
     Resampling a few seeds (Sellam et al., 2022) gives intervals that are too narrow. So each resample of the images
     is shifted by the standard error over seeds, times draws from Student's distribution.
     """
-    return _shifted(np.mean(runs, 0), deviation(runs) / np.sqrt(len(runs)), len(runs) - 1)
+    mean, error = np.mean(runs, 0), deviation(runs) / np.sqrt(len(runs))
+    if error and (spread := np.var(mean[1:])):
+        # A seed is lucky on some images and unlucky on others. That luck is in the standard error already, so it is
+        # taken out of the resamples.
+        luck = np.var(np.array(runs)[:, 1:] - mean[1:], 1).sum() / (len(runs) * (len(runs) - 1))
+        mean = mean[0] + (mean - mean[0]) * np.sqrt(max(1 - min(luck, error**2) / spread, 0))
+    return _shifted(mean, error, len(runs) - 1)
 
 
 def difference(first: Sequence[np.ndarray], second: Sequence[np.ndarray]) -> np.ndarray:

@@ -12,7 +12,7 @@ import tensorflow as tf
 from hierattn.data.text.tokens import END, NULL, START, UNKNOWN
 from hierattn.layers import LinearOutput
 from hierattn.models.weights import seed_by_name
-from hierattn.system.errors import UserError
+from hierattn.system.console import say
 
 Tensors = dict[str, tf.Tensor]
 #: Any nest of `[B, ...]` tensors.
@@ -111,9 +111,10 @@ class CaptionModel(Network):
 
         Otherwise the first steps saturate the layers below it, only to learn which words are common.
         """
-        if not isinstance(getattr(self, "output_layer", None), LinearOutput):
-            raise UserError(f"{type(self).__name__} has no start_at_frequencies, so model.word_prior must be false")
-        self.output_layer.logits.bias.assign(np.log((counts + 0.1) / counts.sum()).astype(np.float32))
+        if isinstance(getattr(self, "output_layer", None), LinearOutput):
+            self.output_layer.logits.bias.assign(np.log((counts + 0.1) / counts.sum()).astype(np.float32))
+        else:  # The setting may come from the experiment that this model's extends.
+            say(f"Warning: model.word_prior has no effect, since {type(self).__name__} has no start_at_frequencies.")
 
     def teacher_force(self, memory: Memory, tokens: tf.Tensor, training: bool = False) -> tuple[tf.Tensor, Tensors]:
         """The logits `[B, S, T, V]` and the attention at each of `tokens` `[B, S, T]`, given those before it."""

@@ -23,6 +23,27 @@ def take(table: tf.Tensor, index: tf.Tensor) -> tf.Tensor:
     return gather(tf.convert_to_tensor(table))
 
 
+def cross_entropy(targets: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+    """`-log softmax(logits)[target]` for ids `[N]` and logits `[N, V]`.
+
+    It equals `tf.nn.sparse_softmax_cross_entropy_with_logits`, whose kernel takes four times as long on a processor.
+    """
+    at = tf.stack([tf.range(tf.size(targets)), tf.cast(targets, tf.int32)], 1)
+
+    @tf.custom_gradient
+    def errors(logits: tf.Tensor):  # type: ignore[no-untyped-def]
+        probabilities = tf.nn.softmax(logits)
+        # The target's probability may round to zero, but the likeliest word's cannot.
+        log_normalizer = tf.reduce_max(logits, 1) - tf.math.log(tf.reduce_max(probabilities, 1))
+
+        def gradient(upstream: tf.Tensor) -> tf.Tensor:
+            return tf.tensor_scatter_nd_sub(probabilities * upstream[:, None], at, upstream)
+
+        return log_normalizer - tf.gather_nd(logits, at), gradient
+
+    return errors(logits)
+
+
 def caption_lengths(tokens: tf.Tensor) -> tf.Tensor:
     """The number of tokens in each caption, END included."""
     return tf.reduce_sum(tf.cast(tf.not_equal(tokens, NULL), tf.int32), -1)

@@ -51,24 +51,29 @@ class Tiles:
     A grid would be as wide as the busiest image. Here an image takes as many fixed-size tiles as it needs.
     """
 
-    SIZE = 32
+    SIZES = (8, 16, 32)
 
-    def __init__(self, image: tf.Tensor) -> None:
-        self.image = image
+    def __init__(self, image: tf.Tensor, size: int = 32) -> None:
+        self.image, self.size = image, size
         row = tf.range(tf.size(image))
         rank = row - tf.searchsorted(image, image)
-        opens_tile = tf.equal(rank % self.SIZE, 0)
+        opens_tile = tf.equal(rank % size, 0)
         first = tf.boolean_mask(row, opens_tile)
         self.owner = tf.gather(image, first)
-        self.members = tf.minimum(first[:, None] + tf.range(self.SIZE), tf.size(image) - 1)  # Spare slots are ignored.
-        self.place = (tf.cumsum(tf.cast(opens_tile, tf.int32)) - 1) * self.SIZE + rank % self.SIZE
+        self.members = tf.minimum(first[:, None] + tf.range(size), tf.size(image) - 1)  # Spare slots are ignored.
+        self.place = (tf.cumsum(tf.cast(opens_tile, tf.int32)) - 1) * size + rank % size
+
+    @classmethod
+    def size_for(cls, rollouts: int) -> int:
+        """An image has about four unfinished rows for each roll-out of a prefix, and spare slots cost time."""
+        return next((size for size in cls.SIZES if size >= 4 * rollouts), cls.SIZES[-1])
 
     def per_image(self, function: PerImage, shared: Sequence[tf.Tensor], rows: Sequence[tf.Tensor]) -> list[tf.Tensor]:
         results = function(*(tf.gather(x, self.owner) for x in shared), *(tf.gather(x, self.members) for x in rows))
         return [tf.gather(tf.reshape(x, [-1, *sizes(x)[2:]]), self.place) for x in results]
 
     def select(self, rows: tf.Tensor) -> "Tiles":
-        return Tiles(tf.gather(self.image, rows))
+        return Tiles(tf.gather(self.image, rows), self.size)
 
 
 Rows = Grid | Tiles

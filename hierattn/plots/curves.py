@@ -2,11 +2,13 @@
 
 import io
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from hierattn.plots.fonts import choose_fonts
 
@@ -20,27 +22,43 @@ class Panel(NamedTuple):
     curves: Mapping[str, tuple[Sequence[int], Sequence[Sequence[float]]]]
 
 
+def _draw(axes: Axes, panel: Panel, labels: Sequence[str]) -> dict[str, Line2D]:
+    """A line is the mean over seeds, and its band is one standard deviation either way. `labels` orders the colours."""
+    lines = {}
+    for label, (steps, seeds) in panel.curves.items():
+        number, mean = labels.index(label), np.mean(seeds, 0)
+        colour, style = f"C{number}", STYLES[number // 10 % len(STYLES)]
+        (lines[label],) = axes.plot(steps, mean, marker=".", color=colour, linestyle=style)
+        if len(seeds) > 1:
+            deviation = np.std(seeds, 0, ddof=1)
+            axes.fill_between(steps, mean - deviation, mean + deviation, color=colour, alpha=0.2, lw=0)
+    axes.set_title(panel.title, parse_math=False, fontsize="medium")
+    axes.set_ylabel(f"validation {panel.score}", parse_math=False)
+    axes.set_xlabel("the captioner's steps")
+    return lines
+
+
+def _legend(owner: Axes | Figure, lines: Mapping[str, Line2D], **place: Any) -> None:
+    labels = [f" {label}" for label in lines]  # A label that began with an underscore would be left out.
+    for text in owner.legend(list(lines.values()), labels, frameon=False, fontsize="small", **place).get_texts():
+        text.set_parse_math(False)
+
+
 def learning_curves(panels: Sequence[Panel]) -> Figure:
-    """A line is the mean over seeds, and its band is one standard deviation either way."""
+    """One panel above another, each with its own legend."""
     figure = Figure(figsize=(7.5, 3.8 * len(panels)), layout="constrained")
     for axes, panel in zip(figure.subplots(len(panels), squeeze=False)[:, 0], panels, strict=True):
-        lines = []
-        for number, (steps, seeds) in enumerate(panel.curves.values()):
-            mean = np.mean(seeds, 0)
-            lines += axes.plot(steps, mean, marker=".", linestyle=STYLES[number // 10 % len(STYLES)])
-            if len(seeds) > 1:
-                deviation = np.std(seeds, 0, ddof=1)
-                axes.fill_between(
-                    steps, mean - deviation, mean + deviation, color=lines[-1].get_color(), alpha=0.2, lw=0
-                )
-        axes.set_title(panel.title, parse_math=False, fontsize="medium")
-        axes.set_ylabel(f"validation {panel.score}", parse_math=False)
-        axes.set_xlabel("the captioner's steps")
-        # A label that began with an underscore would be left out.
-        labels = [f" {label}" for label in panel.curves]
-        legend = axes.legend(lines, labels, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize="small")
-        for text in legend.get_texts():
-            text.set_parse_math(False)
+        _legend(axes, _draw(axes, panel, list(panel.curves)), loc="center left", bbox_to_anchor=(1, 0.5))
+    return figure
+
+
+def side_by_side(panels: Sequence[Panel]) -> Figure:
+    """Several scores of the same runs, with one legend."""
+    figure = Figure(figsize=(4 * len(panels), 3.8), layout="constrained")
+    labels, lines = list(dict.fromkeys(label for panel in panels for label in panel.curves)), {}
+    for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
+        lines |= _draw(axes, panel, labels)
+    _legend(figure, lines, loc="outside lower center", ncols=3)
     return figure
 
 

@@ -11,6 +11,9 @@ from hierattn.training.loop import GRADIENT_NORMS
 
 SCORES = {kind: f"discriminator_score_{kind}" for kind in ("real", "generated", "mismatched")}
 
+#: What is followed on validation through a last phase.
+FOLLOWED = ("cider", "self_retrieval", "discriminator_accuracy")
+
 
 def _last_trained(run: Run) -> str:
     return [name for name, phase in run.config.phases.items() if phase.trains_captioner and not phase.is_refit][-1]
@@ -26,6 +29,24 @@ def resampled_gradients(run: Run) -> dict[str, np.ndarray]:
         mean, square = (weights @ x / weights.sum(1) for x in (means, means**2 + deviations**2))
         found |= {name: mean, f"{name}_deviation": np.sqrt(np.maximum(square - mean**2, 0))}
     return found
+
+
+def last_phase_curve(run: Run) -> list[dict[str, float]]:
+    """The last phase's validations, after a step 0 with the captioner and the discriminator that it began with.
+
+    It is empty if no phase before it has trained the captioner.
+    """
+    names = list(run.config.phases)
+    last = _last_trained(run)
+    start: dict[str, float] = {}
+    for name in names[: names.index(last)]:
+        result = run.result(name)
+        start |= result["best"] if run.config.phases[name].trains_captioner else result["validation"][-1]
+    if "cider" not in start:
+        return []
+    points = [start | {"step": 0}, *run.result(last)["validation"]]
+    kept = [key for key in ("step", *FOLLOWED) if all(key in point for point in points)]
+    return [{key: point[key] for key in kept} for point in points]
 
 
 def last_phase(run: Run) -> dict[str, Any] | None:

@@ -11,22 +11,21 @@ from matplotlib.figure import Figure
 from hierattn.data.images.pixels import from_thumbnail, load_image, shrink
 from hierattn.data.records.batches import Batch, in_order
 from hierattn.plots.attention import attention_figures, png
+from hierattn.plots.curves import Panel, side_by_side
 from hierattn.plots.views import grid_view
 from hierattn.runs.data import own_records
 from hierattn.runs.decoder import Decoder
 from hierattn.runs.photographs import photographs
 from hierattn.runs.restoring import load_captioner
 from hierattn.runs.run import Run
-from hierattn.studies.diagnostics import SCORES
+from hierattn.studies.diagnostics import FOLLOWED, SCORES
+from hierattn.studies.summary import Summary
 from hierattn.system.errors import UserError
 from hierattn.training.loop import GRADIENT_NORMS
 
-CONTROLLED = {
-    "hier_pg": "global-local reward",
-    "hier_pg_baseline": "with a baseline",
-    "hier_pg_constant": "constant reward",
-    "hier_mle_longer": "further MLE",
-}
+#: The rows whose last phase is drawn against its steps, and the scores that are drawn.
+CONTROLLED = ("hier_pg", "hier_mle_longer", "control_pg_cider", "hier_pg_constant", "hier_pg_baseline", "hier_pg_tuned")
+FOLLOWED_TITLES = dict(zip(FOLLOWED, ("CIDEr", "self-retrieval", "accuracy of the discriminator"), strict=True))
 #: The first of these that has run is shown on this many test photographs, whose longer side is at most SHOWN.
 WITH_EXAMPLES, EXAMPLES, SHOWN = ("hier_pg", "hier_pg_siglip", "hier_mle"), 4, 480
 ADVERSARIAL = {
@@ -37,8 +36,10 @@ ADVERSARIAL = {
 }
 
 
-def write_figures(runs: Mapping[str, Run], out: Path) -> None:
-    figures = {"yan_fig5": _policy_gradient(runs)} if "hier_pg" in runs else {}
+def write_figures(runs: Mapping[str, Run], summaries: Mapping[str, Summary], out: Path) -> None:
+    figures = {"yan_fig5": _losses(runs["hier_pg"])} if "hier_pg" in runs else {}
+    if panels := _validation_panels(summaries):
+        figures["yan_fig5_validation"] = side_by_side(panels)
     if shown := next((runs[name] for name in WITH_EXAMPLES if name in runs), None):
         figures |= dict(_examples(shown))
     if present := {label: runs[name] for name, label in ADVERSARIAL.items() if name in runs}:
@@ -62,19 +63,30 @@ def _legend(figure: Figure, axes: Axes) -> None:
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
 
 
-def _policy_gradient(runs: Mapping[str, Run]) -> Figure:
+def _losses(run: Run) -> Figure:
     """The paper draws the generator's loss alone, which a falling reward lowers too."""
-    figure, (*panels, scores) = _panels(4)
+    figure, panels = _panels(3)
     curves = (("discriminator", "loss"), ("policy_gradient", "loss"), ("policy_gradient", "reward"))
     for axes, (phase, name) in zip(panels, curves, strict=True):
-        axes.plot(*_curve(runs["hier_pg"], phase, name), marker=".")
+        axes.plot(*_curve(run, phase, name), marker=".")
         axes.set(title=f"{phase.replace('_', ' ')}: {name}", xlabel="step")
-    for label, run in ((label, runs[name]) for name, label in CONTROLLED.items() if name in runs):
-        points = [run.result("mle")["best"] | {"step": 0}, *run.result(list(run.config.phases)[-1])["validation"]]
-        scores.plot([point["step"] for point in points], [point["cider"] for point in points], marker=".", label=label)
-    scores.set(title="validation CIDEr", xlabel="step")
-    scores.legend(fontsize="small")
     return figure
+
+
+def _validation_panels(summaries: Mapping[str, Summary]) -> list[Panel]:
+    """The policy gradient and its controls over all their seeds, where a gain that is still growing would show."""
+    rows = {row["variant"]: row for summary in summaries.values() for row in summary["rows"]}
+    seeds = {rows[name]["label"]: rows[name]["last_phase_curves"] for name in CONTROLLED if name in rows}
+    panels = []
+    for key, title in FOLLOWED_TITLES.items():
+        curves = {
+            label: ([point["step"] for point in found[0]], [[point[key] for point in seed] for seed in found])
+            for label, found in seeds.items()
+            if found and key in found[0][0]
+        }
+        if curves:
+            panels.append(Panel("", title, curves))
+    return panels
 
 
 def _test_photographs(run: Run, batch: Batch) -> list[np.ndarray]:

@@ -90,14 +90,16 @@ def scores_grid(summary: Summary, intervals: bool = True) -> TextTable:
 
 
 def claims_grid(summary: Summary) -> TextTable:
-    lines = []
+    lines, has_published = [], any(claim["published"] is not None for claim in summary["claims"])
     for claim in summary["claims"]:
-        figures = [f"{value:+.{_digits(claim['metric'])}f}" for value in claim.get("difference", ())]
-        difference = "{} [{}, {}]".format(*figures) if figures else ""
-        lines.append(
-            [claim["claim"], title_of(claim["metric"]), str(claim.get("seeds", "")), difference, claim["verdict"]]
-        )
-    return TextTable(["Claim", "Metric", "Seeds", "Difference", "Verdict"], lines)
+        digits = _digits(claim["metric"])
+        figures = [f"{value:+.{digits}f}" for value in claim.get("difference", ())]
+        line = [claim["claim"], title_of(claim["metric"]), str(claim.get("seeds", ""))]
+        if has_published:
+            line.append("" if claim["published"] is None else f"{claim['published']:+.{digits}f}")
+        lines.append([*line, "{} [{}, {}]".format(*figures) if figures else "", claim["verdict"]])
+    published = ["Published"] if has_published else []
+    return TextTable(["Claim", "Metric", "Seeds", *published, "Difference", "Verdict"], lines)
 
 
 def choices_grid(summary: Summary) -> TextTable:

@@ -13,16 +13,18 @@ from hierattn.studies.plan import Point
 from hierattn.studies.score_files import RunScores, scoring_name
 from hierattn.system.errors import UserError, suggest
 
+#: These are times 100.
+SCORE_TITLES = {**TITLES, **ERROR_TITLES, "vocabulary_coverage": "Vocabulary, %"}
 METRIC_TITLES = {
-    **TITLES,
-    **ERROR_TITLES,
-    "vocabulary_coverage": "Vocabulary, %",
+    **SCORE_TITLES,
     "gradient_norm": "Weights' gradient norm",
-    "gradient_norm_deviation": "Its deviation",
+    "gradient_norm_deviation": "Deviation of the weights' gradient norm",
     "logit_gradient_norm": "Logits' gradient norm",
-    "logit_gradient_norm_deviation": "Its deviation",
+    "logit_gradient_norm_deviation": "Deviation of the logits' gradient norm",
 }
 USUAL_METRICS = ("bleu_4", "meteor", "rouge_l", "cider")
+#: In points. Where the published effect is under the first, an interval within the second of zero settles the claim.
+SMALL_EFFECT, NO_PRACTICAL_DIFFERENCE = 1.0, 2.0
 #: For each seed, `{"protocol/metric": [score, *resamples]}`.
 BySeed = Mapping[int, Mapping[str, np.ndarray]]
 Summary = dict[str, Any]
@@ -51,18 +53,39 @@ def chosen_point(points: Sequence[Point], scored: Mapping[str, RunScores]) -> Po
     return max(points, key=lambda point: float(np.mean([scored[x.key]["validation"] for x in point.runs.values()])))
 
 
-def paired_test(claim: Claim, results: Mapping[str, BySeed]) -> dict[str, Any]:
+def verdict_of(low: float, high: float, published: float | None, has_points: bool = True) -> str:
+    """From the interval of a difference, and the published one. `has_points` says that the scores are times 100."""
+    if low > 0:
+        return "holds"
+    if high < 0:
+        return "reversed"
+    if has_points and (published is None or published < SMALL_EFFECT) and max(-low, high) <= NO_PRACTICAL_DIFFERENCE:
+        return "no practical difference"
+    if published is not None and high < published:
+        return "smaller than published"
+    return "undecided"
+
+
+def published_effect(claim: Claim, study: Study) -> float | None:
+    higher, lower = (
+        dict(zip(study.metrics, study.variants[name].published, strict=False)).get(claim.metric)
+        for name in (claim.higher, claim.lower)
+    )
+    return None if higher is None or lower is None else round(higher - lower, 6)
+
+
+def paired_test(claim: Claim, results: Mapping[str, BySeed], published: float | None = None) -> dict[str, Any]:
     """Goes by the interval of the difference, under the standard protocol."""
-    key, found = f"standard/{claim.metric}", {"claim": claim.text, "metric": claim.metric}
+    key, found = f"standard/{claim.metric}", {"claim": claim.text, "metric": claim.metric, "published": published}
     sides = [{seed: x[key] for seed, x in results[name].items() if key in x} for name in (claim.higher, claim.lower)]
     # A variant with a single seed shares its start with that seed of the other, so only those two are compared.
     if min(map(len, sides)) == 1 and (common := sides[0].keys() & sides[1].keys()):
         sides = [{seed: side[seed] for seed in common} for side in sides]
     if not all(sides):
         return found | {"verdict": "not run"}
-    difference = bootstrap.interval(bootstrap.difference(*([side[x] for x in sorted(side)] for side in sides)))
-    verdict = "holds" if difference[1] > 0 else "does not hold" if difference[2] < 0 else "cannot be told"
-    return found | {"verdict": verdict, "difference": difference, "seeds": min(map(len, sides))}
+    mean, low, high = bootstrap.interval(bootstrap.difference(*([side[x] for x in sorted(side)] for side in sides)))
+    verdict = verdict_of(low, high, published, has_points=claim.metric in SCORE_TITLES)
+    return found | {"verdict": verdict, "difference": (mean, low, high), "seeds": min(map(len, sides))}
 
 
 def figures_of(seeds: BySeed) -> dict[str, Any]:
@@ -98,12 +121,13 @@ def summarize(
             **figures, "cider_by_seed": figures["by_seed"].get("standard/cider", []),
             "course": first.get("course"), "probe": first.get("probe"), "chosen_by": first.get("chosen_by"),
             "curves": [own["curve"] for own in found.values()],
+            "last_phase_curves": [own["last_phase_curve"] for own in found.values() if own.get("last_phase_curve")],
             "grid": [_validation_of(point, point is chosen, scored) for point in points],
         })  # fmt: skip
     if len(images) > 1:
         one, other, *_ = images.values()
         raise UserError(f"{one} and {other} were scored on different images, so they cannot share a table")
-    claims = [paired_test(claim, results) for claim in study.claims]
+    claims = [paired_test(claim, results, published_effect(claim, study)) for claim in study.claims]
     about = {"title": study.title or name, "split": study.split, "metrics": metrics, "protocols": study.protocols}
     return about | {"rows": rows, "claims": claims}
 

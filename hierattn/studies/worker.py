@@ -1,11 +1,11 @@
 """Trains and scores one run of a study."""
 
-import dataclasses
 from typing import Any
 
 import keras
 import numpy as np
 
+from hierattn.config.trees import matches, values_of
 from hierattn.decoding.choices import Sampling
 from hierattn.metrics import bootstrap
 from hierattn.metrics.own import own_scores
@@ -21,6 +21,8 @@ from hierattn.studies.plan import PlannedRun
 from hierattn.system import files
 from hierattn.training.evaluation import caption_split
 from hierattn.training.experiment import train
+
+FOLDERS = ("data.root", "data.records", "*code.folder")
 
 
 def train_and_score(planned: PlannedRun) -> None:
@@ -49,12 +51,15 @@ def measure(planned: PlannedRun) -> score_files.RunScores:
     has_probe = run.has_weights("discriminator") and run.vocabulary.tokens_are_words
     return {
         "format_version": score_files.FORMAT_VERSION,
-        "settings": dataclasses.asdict(run.config),
-        "provenance": run.provenance(),
+        # The file is for sharing, so it names no folder of this computer.
+        "settings": {key: x for key, x in values_of(run.config).items() if not matches(key, FOLDERS)},
+        "provenance": [{key: x for key, x in entry.items() if key != "command"} for entry in run.provenance()],
+        "seconds": {phase: round(run.result(phase)["seconds"]) for phase in run.config.phases if run.is_done(phase)},
         "extras": sorted(extras),
         "chosen_by": score,
         "validation": float(run.validation_scores()[run.validated_phases[-1]]),
         "curve": curve,
+        "last_phase_curve": diagnostics.last_phase_curve(run),
         "course": diagnostics.last_phase(run),
         "probe": probe.statistics(probe.observe(run)) if has_probe else None,
         "images": images,

@@ -70,7 +70,7 @@ def best_precision(allows_int8: bool = False) -> FeatureType:
 
 def best_precision_for(data: Data) -> FeatureType:
     """Beside a captioner of ours, int8 is known to be quicker only with AVX2 and without bfloat16."""
-    is_quicker = all(map(supports_int8, data.encoders.values())) and has_avx2() and not has_bfloat16()
+    is_quicker = any(map(supports_int8, data.encoders.values())) and has_avx2() and not has_bfloat16()
     return best_precision(allows_int8=isinstance(data.global_encoder, CaptionersEncoder) or is_quicker)
 
 

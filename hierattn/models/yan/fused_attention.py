@@ -13,15 +13,16 @@ from hierattn.models.fused_ops import OPTIONS
 from hierattn.models.ops import sizes
 from hierattn.models.rows import Tiles
 
-#: Roll-outs have a varying number of tiles. Scoring this many at a time gives XLA one shape to compile.
-GROUP = 4
+#: Roll-outs have a varying number of tiles. Scoring this many slots at a time gives XLA one shape to compile.
+SLOTS_AT_ONCE = 128
 
 
 def scores(keys: tf.Tensor, negated_query: tf.Tensor, w: tf.Tensor) -> tf.Tensor:
     """`[B, R, D]`, `[B, S, D]` and `[D, 1]` to `[B, S, R]`."""
     (images, regions, depth), slots, w = sizes(keys), sizes(negated_query)[1], tf.convert_to_tensor(w)
-    if keys.shape[0] is None and negated_query.shape[1] == Tiles.SIZE:
-        members = tf.minimum(tf.range(0, images, GROUP)[:, None] + tf.range(GROUP), images - 1)
+    if keys.shape[0] is None and negated_query.shape[1] in Tiles.SIZES:
+        tiles = SLOTS_AT_ONCE // slots
+        members = tf.minimum(tf.range(0, images, tiles)[:, None] + tf.range(tiles), images - 1)
         flat = tf.map_fn(
             lambda group: scores(tf.gather(keys, group), tf.gather(negated_query, group), w),
             members,

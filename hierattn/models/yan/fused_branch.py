@@ -10,6 +10,9 @@ from hierattn.models.fused_ops import LoopKernel, dense, lstm_cell
 from hierattn.models.rows import Rows
 from hierattn.models.yan import fused_attention
 
+#: Mixing each image's regions takes many small products, whose multiplications cost this many of a large product's.
+MIXING_COST = 3
+
 
 class BranchMemory(NamedTuple):
     features: tf.Tensor  # [B, R, D]
@@ -66,11 +69,12 @@ class Branch:
         return BranchMemory(features, mask, dense(features, self.w_f), hidden, cell)
 
     def specialize(self, memory: BranchMemory, steps: float) -> BranchMemory:
-        """Projects the regions if that takes fewer multiplications than projecting `steps` contexts."""
+        """Projects the regions if that takes less time than projecting `steps` contexts."""
         regions, gates = memory.features.shape[1], 4 * self.units
         if regions is None or memory.values is not None:
             return memory
-        if regions * (self.depth + steps) * gates >= steps * (regions + gates) * self.depth:
+        mixing = MIXING_COST * steps * regions
+        if (regions * self.depth + mixing) * gates >= (steps * gates + mixing) * self.depth:
             return memory
         return memory._replace(values=dense(memory.features, self.recurrent.w_context))
 

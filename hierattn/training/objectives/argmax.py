@@ -8,7 +8,7 @@ import tensorflow as tf
 from hierattn.data.records.batches import Batch, regions_of
 from hierattn.data.text.tokens import END, NULL
 from hierattn.models.base import Tensors
-from hierattn.models.ops import caption_lengths, sizes
+from hierattn.models.ops import caption_lengths, cross_entropy, sizes
 from hierattn.training.objectives.base import Objective, Setup, weighted_means, with_gradient_norm
 
 
@@ -22,7 +22,7 @@ def argmax_captions(setup: Setup, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
     logits = with_gradient_norm(logits) + captioner.banned
     words = tf.argmax(logits, 1, tf.int32)
     words = tf.where(tf.equal(tf.gather(tf.reshape(real, [-1]), index), END), END, words)
-    errors = tf.nn.sparse_softmax_cross_entropy_with_logits(words, logits)
+    errors = cross_entropy(words, logits)
     words, errors = (
         tf.reshape(tf.scatter_nd(index[:, None], x, [tf.size(real)]), sizes(real)) for x in (words, errors)
     )

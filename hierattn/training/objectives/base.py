@@ -21,7 +21,7 @@ from hierattn.decoding.decode import Decoded, decode, pad_steps
 from hierattn.decoding.sampling import sampler
 from hierattn.models.base import Memory, Tensors
 from hierattn.models.flat import FlatCaptioner, FlatDiscriminator
-from hierattn.models.ops import sizes
+from hierattn.models.ops import cross_entropy, sizes
 from hierattn.models.rows import Grid
 from hierattn.models.weights import variables
 from hierattn.rewards.build import WeightedSum, build_reward
@@ -110,7 +110,7 @@ class Objective:
             # A part of a real caption may hold a banned word, such as UNKNOWN, which then keeps its probability.
             is_allowed = tf.cast(tf.equal(tf.gather(captioner.banned, targets), 0), tf.float32)
             logits += is_allowed[:, None] * captioner.banned
-        errors = tf.nn.sparse_softmax_cross_entropy_with_logits(targets, logits)
+        errors = cross_entropy(targets, logits)
         if are_samples:
             errors *= tf.cast(index % tf.shape(tokens)[2] + 1 < self._setup.limit, tf.float32)
         return tf.reshape(tf.scatter_nd(index[:, None], -errors, [tf.size(tokens)]), sizes(tokens))
@@ -189,9 +189,7 @@ def reinforce(setup: Setup, memory: Memory, tokens: tf.Tensor, values: tf.Tensor
     """`-sum_t values_t log p(y_t)` under the distribution that was sampled from. Both are `[rows, T]`."""
     logits, index, _ = setup.captioner.teacher_force(memory, rows.group(tokens))
     targets, values = (tf.gather(tf.reshape(x, [-1]), index) for x in (tokens, values))
-    errors = tf.nn.sparse_softmax_cross_entropy_with_logits(
-        targets, with_gradient_norm(logits) + setup.captioner.banned
-    )
+    errors = cross_entropy(targets, with_gradient_norm(logits) + setup.captioner.banned)
     chosen = tf.cast(index % setup.limit + 1 < setup.limit, tf.float32)  # An END forced by the limit had probability 1.
     return tf.reduce_sum(errors * chosen * tf.stop_gradient(values))
 

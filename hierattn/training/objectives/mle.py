@@ -5,7 +5,7 @@ import tensorflow as tf
 from hierattn.config.phases import MlePhase
 from hierattn.data.records.batches import Batch, regions_of
 from hierattn.models.base import Tensors
-from hierattn.models.ops import dropout, fold
+from hierattn.models.ops import cross_entropy, dropout, fold
 from hierattn.training.objectives.base import Objective, Setup
 
 
@@ -20,13 +20,13 @@ class MaximumLikelihood(Objective):
         logits, index, penalty = model.teacher_force(memory, batch["captions"], seed, penalize=True)
         targets = tf.gather(tf.reshape(batch["captions"], [-1]), index)
         shares = tf.gather(weight, index // self._setup.limit)
-        cross_entropy = tf.reduce_sum(tf.nn.sparse_softmax_cross_entropy_with_logits(targets, logits) * shares)
-        loss = cross_entropy + tf.reduce_sum(penalty * weight)
+        error = tf.reduce_sum(cross_entropy(targets, logits) * shares)
+        loss = error + tf.reduce_sum(penalty * weight)
         if phase.label_smoothing:
             # Against an even target, the cross-entropy is larger by the word's lead over the mean logit.
             lead = tf.reduce_sum(logits * (tf.one_hot(targets, model.words) - 1 / model.words), 1)
             loss += phase.label_smoothing * tf.reduce_sum(lead * shares)
-        return {"loss": loss, "cross_entropy": cross_entropy}
+        return {"loss": loss, "cross_entropy": error}
 
 
 class WithLikelihood(MaximumLikelihood):

@@ -134,7 +134,7 @@ def test_bfloat16_is_in_the_identity_and_auto_follows_the_processor_or_an_earlie
         ("dinov2", "none", False, True, "int8"),
         ("siglip", "none", True, True, "bfloat16"),
         ("siglip", "none", False, False, "float32"),
-        ("siglip", "detr", False, True, "float32"),
+        ("siglip", "detr", False, True, "int8"),
         ("resnet50", "none", False, True, "float32"),
         ("smolvlm-256m", "none", True, True, "int8"),
     ],
