@@ -9,4 +9,4 @@ for_data:
   scenes:
     phases:
       mle: {epochs: 4, schedule: triangle, decay: 1, validations: 2}
-      policy_gradient: {rollouts: 4}
+      policy_gradient: {steps: 16, rollouts: 4}

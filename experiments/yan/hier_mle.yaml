@@ -21,5 +21,7 @@ defaults:
       batch_size: 32        # paper
       learning_rate: 1.0e-3 # paper
 for_data:
+  scenes:                   # With the code's output layer, the local branch does all the work, and global attention wanders.
+    model: {global_state: previous, output: linear, gate: false}
   flickr8k:                 # The tables follow the paper's equations, with both kinds of feature at one scale.
     model: {global_state: previous, output: linear, gate: false, attention_penalty: 0, normalize: true, word_prior: true}

@@ -1,6 +1,6 @@
 """What both TensorFlow and the engine can run: a function from a list of arrays to a list of arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -26,6 +26,25 @@ class Graph:
 
     def type_of_input(self, number: int) -> Any:
         return self.function.structured_input_signature[0][number].dtype.as_numpy_dtype
+
+
+@dataclass(frozen=True)
+class Part:
+    """A piece of a larger graph. The names of its inputs and outputs say how it joins the other pieces."""
+
+    graph: Graph
+    inputs: Sequence[str]
+    outputs: Sequence[str]
+
+
+@dataclass(frozen=True)
+class GraphInParts:
+    """A graph whose weights are too large to hold at once in float32. A part is valid only until the next is made."""
+
+    parts: Iterable[Part]
+    inputs: Sequence[str]
+    outputs: Sequence[str]
+    about: dict[str, Any]
 
 
 class Runnable(Protocol):

@@ -107,19 +107,20 @@ class WeightsFile:
 
         self.path, self.prefix = path, prefix
         try:
-            self.stored = safetensors.safe_open(path, "np")
+            self.names = safetensors.safe_open(path, "np").keys()
         except safetensors.SafetensorError as error:
             raise UserError(f"{path} is damaged ({error}); delete it and fetch it again") from None
 
     def __iter__(self) -> Iterator[str]:
-        return (name.removeprefix(self.prefix) for name in self.stored.keys() if name.startswith(self.prefix))
+        return (name.removeprefix(self.prefix) for name in self.names if name.startswith(self.prefix))
 
     def __contains__(self, name: str) -> bool:
-        return self.prefix + name in self.stored.keys()
+        return self.prefix + name in self.names
 
     def __getitem__(self, name: str) -> np.ndarray:
-        try:
-            return self.stored.get_tensor(self.prefix + name)
+        try:  # The pages of a file that stayed open would stay in the process's memory.
+            with safetensors.safe_open(self.path, "np") as stored:
+                return stored.get_tensor(self.prefix + name)
         except safetensors.SafetensorError:
             raise UserError(f"{self.path} does not fit its config.json: it lacks {self.prefix}{name}") from None
 

@@ -46,6 +46,19 @@ def import_tensorflow_quietly() -> None:
         start_tensorflow()
 
 
+def import_tensorflow_for_one_task() -> None:
+    """For a command that then goes on without TensorFlow. oneDNN's own allocator never gives memory back."""
+    variable = "TF_ONEDNN_USE_SYSTEM_ALLOCATOR"
+    if os.environ.get("TF_CPP_MIN_LOG_LEVEL") != "3" or "tensorflow" in sys.modules or variable in os.environ:
+        return import_tensorflow_quietly()
+    os.environ[variable] = "1"
+    try:
+        start_tensorflow()
+        sys.modules["tensorflow"].range(2)  # The variable is read at the first allocation.
+    finally:
+        del os.environ[variable]  # A process that this one starts may train, which is quicker without it.
+
+
 def set_environment() -> None:
     """For commands only. A program that imports hierattn keeps its own logging, warnings and environment."""
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # Otherwise it takes all of a GPU's memory at once.

@@ -118,10 +118,21 @@ def test_local_attention_lands_on_the_object_being_named(tested):
     assert np.mean(hits) > 0.8 and np.mean(chances) < 0.35
 
 
-def test_global_attention_moves_from_word_to_word(tested):
-    _, _, batch, decoder = tested
-    distances = [np.abs(np.diff(output["global_attention"], axis=0)).sum(1).max() / 2 for output in decoder(batch)]
-    assert np.median(distances) > 0.2
+def test_global_attention_lands_on_the_colour_being_named(tested):
+    """The most attended cell must touch the object of that colour."""
+    run, _, batch, decoder = tested
+    cell, hits, chances = scenes.SIZE / 7, [], []
+    corners = cell * np.indices((7, 7)).reshape(2, -1).T  # Each cell's top and left.
+    for image, grid, output in zip(batch["id"].numpy(), batch["global"].numpy(), decoder(batch), strict=True):
+        things = {thing.colour: thing for thing in scenes.arrange(int(image))}
+        for word, attention in zip(run.vocabulary.spell(output["tokens"]), output["global_attention"], strict=False):
+            if thing := things.get(word):
+                start = np.array([thing.top, thing.left])
+                touches = ((start - cell < corners) & (corners < start + thing.size)).all(1)
+                hits.append(touches[attention.argmax()])
+                chances.append(touches[grid.any(1)].mean())
+    print(f"On the named colour for {np.mean(hits):.1%} of {len(hits)} words; chance is {np.mean(chances):.1%}")
+    assert np.mean(hits) > 0.7 and np.mean(chances) < 0.35
 
 
 def test_the_saved_model_needs_only_tensorflow(demo, tested, tmp_path):

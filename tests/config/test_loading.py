@@ -63,7 +63,7 @@ def test_the_order_is_defaults_then_data_then_experiment_then_set(tmp_path):
 
 
 @pytest.mark.parametrize("data", our_data_sets())
-@pytest.mark.parametrize("parent", ["hier_pg", "hier_best", "gan1_scst_coatt", "control_pg", "finetune_scst"])
+@pytest.mark.parametrize("parent", ["hier_pg", "hier_best", "gan1_scst_coatt", "hier_pg_tuned", "finetune_scst"])
 def test_what_the_user_wrote_wins_over_every_file_of_ours(tmp_path, parent, data):
     phases = {name: {"epochs": 3, "learning_rate": 0.125} for name in load_config(parent, data).phases}
     own = {"extends": parent, "model": {"units": 1024}, "discriminator": {"learning_rate": 0.5}, "phases": phases}

@@ -55,12 +55,12 @@ DRAWS = bootstrap.resampling(100)
 
 
 @pytest.mark.parametrize("seed_deviation", [0, 3, 30])
-@pytest.mark.parametrize("other_seeds", [None, 3, 2], ids=["one_row", "paired", "unpaired"])
-def test_intervals_over_three_seeds_cover_the_truth(seed_deviation, other_seeds):
+@pytest.mark.parametrize(("seeds", "other_seeds"), [(3, None), (3, 3), (4, 4), (3, 2)])
+def test_intervals_over_a_few_seeds_cover_the_truth(seed_deviation, seeds, other_seeds):
     random, covered = np.random.default_rng(0), []
     for _ in range(400):
         images = random.normal(0, 40, 100)
-        runs = simulated_seeds(random, 3, seed_deviation, images)
+        runs = simulated_seeds(random, seeds, seed_deviation, images)
         if other_seeds:
             values = bootstrap.difference(runs, simulated_seeds(random, other_seeds, seed_deviation, images))
         else:
@@ -75,3 +75,14 @@ def test_without_variation_over_images_the_interval_is_students():
     mean, low, high = bootstrap.interval(bootstrap.over_seeds([np.full(1001, x) for x in (72.0, 85.0, 25.0)]))
     margin = 4.303 * np.std([72, 85, 25], ddof=1) / np.sqrt(3)
     assert (mean, mean - low, high - mean) == pytest.approx((182 / 3, margin, margin), rel=0.04)
+
+
+def test_a_seeds_luck_on_single_images_is_counted_once():
+    """Where that luck is all that varies, the interval is about as wide as Student's, and not wider."""
+    random, widths, students = np.random.default_rng(0), [], []
+    for _ in range(200):
+        runs = simulated_seeds(random, 4, 0, np.zeros(100))
+        _, low, high = bootstrap.interval(bootstrap.over_seeds(runs))
+        widths.append(high - low)
+        students.append(2 * 3.182 * bootstrap.deviation(runs) / 2)
+    assert np.mean(students) < np.mean(widths) < 1.1 * np.mean(students)

@@ -13,6 +13,7 @@ from hierattn.models import selection
 from hierattn.models.base import Dimensions
 from hierattn.models.build import build_captioner, build_discriminator
 from hierattn.models.flat import FlatCaptioner, FlatDiscriminator
+from hierattn.models.ops import cross_entropy
 from hierattn.models.weights import assign
 from hierattn.training.objectives.base import Setup
 from hierattn.training.step import add_weights
@@ -132,3 +133,19 @@ def test_an_edited_attention_gets_its_true_gradient(monkeypatch):
     size = np.linalg.norm(gradient)
     slope = tiny.slope(loss, tiny.weights(flat), {"local/attention/w_a": gradient / size}, 2e-2)
     assert slope == pytest.approx(size, rel=0.02)
+
+
+@pytest.mark.parametrize("scale", [1, 300])
+def test_our_cross_entropy_equals_tensorflows(scale):
+    """At the larger scale, most targets have a probability that rounds to zero."""
+    random = np.random.default_rng(0)
+    logits = tf.constant(scale * random.standard_normal((50, 30), np.float32))
+    targets, weights = random.integers(0, 30, 50, np.int32), random.standard_normal(50, np.float32)
+    found = []
+    for function in (cross_entropy, tf.nn.sparse_softmax_cross_entropy_with_logits):
+        with tf.GradientTape() as tape:
+            tape.watch(logits)
+            errors = function(targets, logits) * weights
+        found.append((errors, tape.gradient(errors, logits)))
+    for ours, theirs in zip(*found, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-5)

@@ -12,12 +12,15 @@ def test_yans_figures_show_the_runs_own_numbers_and_captions(demo, tmp_path, mon
     monkeypatch.setattr(figures, "png", lambda figure: drawn.append(figure) or png(figure))
     monkeypatch.setattr(figures, "EXAMPLES", 2)
     run = Run.open(demo[0])
-    figures.write_figures({"hier_pg": run}, tmp_path)
-    expected = [5, 6, "6_2", 7, "7_2", 8]
+    row = {"variant": "hier_pg", "label": "Ours", "last_phase_curves": [diagnostics.last_phase_curve(run)]}
+    figures.write_figures({"hier_pg": run}, {"yan7": {"rows": [row]}}, tmp_path)
+    expected = [5, "5_validation", 6, "6_2", 7, "7_2", 8]
     assert sorted(path.name for path in tmp_path.iterdir()) == [f"yan_fig{name}.png" for name in expected]
 
     result = run.result("policy_gradient")
-    *_, reward, cider = (list(axes.lines[0].get_ydata()) for axes in drawn[0].axes)
+    *_, reward, cider, _, accuracy = (list(axes.lines[0].get_ydata()) for x in drawn[:2] for axes in x.axes)
+    judged = (run.result("discriminator")["validation"][-1], *result["validation"])
+    assert accuracy == [point["discriminator_accuracy"] for point in judged]
     assert reward == [point["reward"] for point in result["training"]]
     assert cider == [point["cider"] for point in (run.result("mle")["best"], *result["validation"])]
     texts = {" ".join(text.get_text().split()) for text in drawn[-1].texts}
@@ -46,7 +49,7 @@ def test_dognins_figures_show_whichever_scores_were_logged(tmp_path, monkeypatch
     drawn, png = [], figures.png
     monkeypatch.setattr(figures, "png", lambda figure: drawn.append(figure) or png(figure))
     runs = {name: adversarial_run(name, scores, norm) for name, norm in (("gan1_scst_coatt", 2), ("gan6_gumbel_st", 3))}
-    figures.write_figures(runs, tmp_path)
+    figures.write_figures(runs, {}, tmp_path)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["dognin_fig4.png", "dognin_fig5.png"]
 
     ends = [{line.get_label(): line.get_ydata()[-1] for line in axes.lines} for f in drawn for axes in f.axes]

@@ -15,7 +15,7 @@ from hierattn.studies.definition import Claim
 from hierattn.studies.outputs import write_outputs
 from hierattn.studies.plan import prerequisites
 from hierattn.studies.running import carry_out
-from hierattn.studies.summary import paired_test
+from hierattn.studies.summary import paired_test, verdict_of
 
 STUDY = {
     "variants": {"baseline": "hier_mle", "mine": {"experiment": "hier_mle", "set": {"model.units": 64}}},
@@ -114,8 +114,8 @@ def test_runs_wait_for_the_phases_that_they_share_and_a_grid_skips_variants_with
 
 @pytest.mark.parametrize(
     ("gains", "verdict"),
-    [([3], "holds"), ([-3], "does not hold"), ([0.5], "cannot be told"), ([], "not run"),
-     ([9, 8, 10], "holds"), ([3, 9, 20], "cannot be told")],
+    [([3], "holds"), ([-3], "reversed"), ([0.5], "undecided"), ([], "not run"),
+     ([9, 8, 10], "holds"), ([3, 9, 20], "undecided")],
 )  # fmt: skip
 def test_verdicts_use_paired_differences_and_count_the_seeds(gains, verdict):
     shared = 50 * np.roll(NOISE, 7) * (np.arange(1001) > 0)
@@ -124,6 +124,33 @@ def test_verdicts_use_paired_differences_and_count_the_seeds(gains, verdict):
         "b": {seed: {"standard/cider": shared + 100 * seed} for seed in range(3)},
     }
     assert paired_test(Claim("", "a", "b"), results)["verdict"] == verdict
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "published", "verdict"),
+    [(0.1, 0.9, 3.4, "holds"), (-0.9, -0.1, 0.4, "reversed"), (-1, 3, 3.4, "smaller than published"),
+     (-1, 1, 3.4, "smaller than published"), (-1, 3.5, 3.4, "undecided"), (-1, 1.5, 1.1, "undecided"),
+     (-1.5, 1.9, 0.4, "no practical difference"), (-1.5, 0.3, 0.4, "no practical difference"),
+     (-2.5, 0.3, 0.4, "smaller than published"), (-1.5, 1.5, -0.7, "no practical difference"),
+     (-2, 2, None, "no practical difference"), (-2.1, 1, None, "undecided")],
+)  # fmt: skip
+def test_an_interval_is_set_against_zero_and_then_the_published_effect(low, high, published, verdict):
+    assert verdict_of(low, high, published) == verdict
+
+
+def test_the_published_effect_comes_from_the_rows_and_two_points_mean_nothing_for_a_norm(tmp_path):
+    variants = {
+        "baseline": {"experiment": "hier_mle", "published": [None, 84.7]},
+        "mine": STUDY["variants"]["mine"] | {"published": [27.2, 88.1]},
+    }
+    plan = plan_of(tmp_path, STUDY | {"grid": {}, "variants": variants, "metrics": ["bleu_4", "cider"]})
+    for run in plan.runs:
+        invent_scores(run, 40, 50 + 0.3 * run.config.seed * (run.config.model.units == 64))
+    assert "| Mine is better | CIDEr | 3 | +3.4 | +0.3 [-0.4, +1.0] | smaller than published |" in repr(
+        write_outputs(plan, with_curves=False)
+    )
+    norms = {name: {0: {"standard/gradient_norm": 0.1 * x}} for name, x in (("a", NOISE), ("b", -NOISE))}
+    assert paired_test(Claim("", "a", "b", "gradient_norm"), norms)["verdict"] == "undecided"
 
 
 @pytest.mark.parametrize(

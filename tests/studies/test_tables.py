@@ -35,17 +35,23 @@ def test_gradient_figures_equal_those_of_the_single_steps():
 
 
 def test_the_controls_share_their_start_and_their_budget():
-    runs = planned("yan_controls", "flickr8k", "photos")
+    runs = planned("yan7", "flickr8k", "photos") | planned("yan_controls", "flickr8k", "photos")
     later = [config for config in runs.values() if len(config.phases) > 1 and not config.seed]
-    start = phase_digest(runs["control_hier_linear"], "mle")
-    assert len(later) == 6 and {phase_digest(config, "mle") for config in later} == {start}
+    start = phase_digest(runs["hier_mle"], "mle")
+    assert len(later) == 10 and {phase_digest(config, "mle") for config in later} == {start}
     last = [list(config.phases.values())[-1] for config in later]
     assert len({(x.steps, x.batch_size, x.captions_per_image, x.learning_rate, x.schedule) for x in last}) == 1
 
 
+def test_a_claim_stands_in_one_table():
+    studies = [read_study(name)[1] for name in our_studies()]
+    pairs = [(frozenset([x.higher, x.lower]), x.metric) for study in studies for x in study.claims]
+    assert len(set(pairs)) == len(pairs)
+
+
 def test_seeds_count_from_the_one_given():
     runs = planned("yan4", None, None, ["seed=1"])
-    assert [config.seed for name, config in runs.items() if name.startswith("hier_mle")] == [1, 2, 3]
+    assert [config.seed for name, config in runs.items() if name.startswith("hier_mle")] == [1, 2, 3, 4]
 
 
 def test_every_experiment_of_the_papers_is_in_a_table():
@@ -60,7 +66,7 @@ def test_a_dry_run_names_the_runs_and_writes_nothing(tmp_path, capsys, monkeypat
     command = ["--data", "custom", "--root", folder_of(tmp_path / "photos"), "--out", tmp_path / "out", "--dry-run"]
     assert here("reproduce", *command) == 0
     output = capsys.readouterr().out
-    assert "control_" not in output and "gan6_gumbel_st-seed2" in output and "of memory" in output
+    assert "hier_pg_tuned" not in output and "gan6_gumbel_st-seed2" in output and "of memory" in output
     (shared,) = (line for line in output.splitlines() if line.startswith("hier_pg "))
     assert "discriminator, policy_gradient" in shared and "mle" not in shared
     assert here("train", "hier_pg", *command) == 0

@@ -93,10 +93,11 @@ class Captioner:
         check_ensemble([source, *others])
         check_encoders_available(source)
         self.source, self._phase = source, phase or source.final_phase
+        # In a first use, the encoder is converted before the captioner has taken any memory.
+        self._extractor = Extractor.for_data(source.config.data, source.config.model.branches)
         members = [load_networks(each, phase or each.final_phase) for each in (source, *others)]
         self._writer = Writer(members, load_neighbours(source, self._phase))
         self._halfway = source.halfway_surprisal(self._phase)
-        self._extractor = Extractor.for_data(source.config.data, source.config.model.branches)
         # A pretrained tokenizer is slow to read, so that goes on while the first picture is in the encoder.
         pool = ThreadPoolExecutor(1)
         pool.submit(lambda: source.vocabulary.pieces)

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +16,7 @@ from hierattn.app.engine.cache import CannotConvert, cached_network
 from hierattn.app.pretrained import finding
 from hierattn.config.models import AdapterSettings, OutsideModelSettings
 from hierattn.data.encoders.settings import runs_on_engine
-from hierattn.models.graph import Graph, Runnable
+from hierattn.models.graph import Graph, GraphInParts, Runnable
 from hierattn.runs.source import CaptionerSource
 from hierattn.system.console import say
 from hierattn.system.errors import UserError
@@ -61,9 +61,10 @@ class CaptionNetworks:
 
         return trace_recurrent(model)
 
-    def convert(self, identity: list[Any], load: Callable[[], "CaptionModel"]) -> Sequence[Runnable]:
+    def convert(self, identity: list[Any], phase: str | None) -> Sequence[Runnable]:
         """The papers' captioners take little time beside their encoders, so they stay exact."""
-        graphs, config = functools.cache(lambda: self.trace(load())), self.source.config
+        graphs = functools.cache(lambda: self.trace(load_keras_model(self.source, phase)))
+        config = self.source.config
         identity = [*identity, dataclasses.asdict(config.model), config.text.unknown]
         encode = cached_network("the captioner's memory", identity, "float32", lambda: graphs()[0])
         return encode, cached_network("the captioner's step", identity, "float32", lambda: graphs()[1])
@@ -95,10 +96,12 @@ class ChatNetworks(CaptionNetworks):
         say(f"{type(model).__name__} has been changed, so it runs without its faster, fused implementation.")
         return super().trace(model)
 
-    def convert(self, identity: list[Any], load: Callable[[], "CaptionModel"]) -> Sequence[Runnable]:
-        def trace() -> Graph:
-            (model := load()).merge_adapters()
-            if not (graph := self.base.trace_captioner(model)):
+    def convert(self, identity: list[Any], phase: str | None) -> Sequence[Runnable]:
+        def trace() -> GraphInParts:
+            self.base.check_is_base_of(self.source)
+            if not (
+                graph := self.base.trace_for_engine(self.source.dimensions, self.source.weights("captioner", phase))
+            ):
                 raise CannotConvert("its Keras model differs from the fused one that the engine runs")
             return graph
 
@@ -162,7 +165,7 @@ def load_networks(source: CaptionerSource, phase: str | None = None) -> CaptionN
         networks, weights = _networks_for(source), source.weights("captioner", phase)
         identity = [source.encoders, {name: zlib.crc32(x.tobytes()) for name, x in weights.items()}]
         try:
-            networks.graphs = networks.convert(identity, lambda: load_keras_model(source, phase))
+            networks.graphs = networks.convert(identity, phase)
             return networks
         except CannotConvert as error:
             say(f"The captioner runs on TensorFlow, since {error}.")

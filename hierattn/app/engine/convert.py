@@ -12,7 +12,7 @@ import tensorflow as tf
 from hierattn.app.engine import quantize
 from hierattn.app.engine.library import core, openvino
 from hierattn.app.engine.network import precision_settings
-from hierattn.models.graph import Graph
+from hierattn.models.graph import Graph, GraphInParts
 from hierattn.system.processor import has_avx2, has_vnni
 from hierattn.system.runtime import exact_products
 
@@ -70,13 +70,35 @@ def _check(model: Any, graph: Graph) -> None:
             raise RuntimeError("its results differ from the Keras model's")
 
 
-def write(graph: Graph, precision: str, path: Path) -> None:
-    """Writes the network to `path`, which ends in .xml, and its weights beside it."""
+def _converted(graph: Graph, precision: str) -> Any:
     model = _read(graph.function)
     _check(model, graph)
     if precision == "int8":
         # With AVX2 alone, OpenVINO's quick int8 kernels are those for convolutions. Other processors are untried.
         quantize.to_int8(model, graph.examples if has_avx2() else (), as_convolutions=not has_vnni())
+    return model
+
+
+def _joined(graph: GraphInParts, precision: str) -> Any:
+    """Each part is checked and rounded before the next is read."""
+    values: dict[str, Any] = {}
+    for part in graph.parts:
+        model = _converted(part.graph, precision)
+        for node in model.get_ops():  # The parts repeat each other's names, and a name must be unique.
+            for output in node.outputs():
+                output.set_names(set())
+        for name, parameter in zip(part.inputs, model.get_parameters(), strict=True):
+            if name in values:
+                parameter.output(0).replace(values[name])
+            else:
+                values[name] = parameter.output(0)
+        values |= {name: result.input_value(0) for name, result in zip(part.outputs, model.get_results(), strict=True)}
+    return openvino().Model([values[x] for x in graph.outputs], [values[x].get_node() for x in graph.inputs])
+
+
+def write(graph: Graph | GraphInParts, precision: str, path: Path) -> None:
+    """Writes the network to `path`, which ends in .xml, and its weights beside it."""
+    model = _converted(graph, precision) if isinstance(graph, Graph) else _joined(graph, precision)
     try:
         openvino().save_model(model, path, compress_to_fp16=False)
     except RuntimeError as error:

@@ -23,6 +23,8 @@ FEWEST_VALUES = 1 << 16
 GROUP = 64
 #: Calibration keeps one row of activations in this many.
 ROW_STRIDE = 15
+#: A matrix is rounded this many rows at a time, since one with a row for each word would otherwise be copied twice.
+ROWS_AT_ONCE = 4096
 
 
 def to_int8(model: Any, examples: Sequence[np.ndarray], as_convolutions: bool = False) -> None:
@@ -64,7 +66,7 @@ def row_scales(matrix: np.ndarray, meets_int8: bool = False) -> np.ndarray:
     A processor without VNNI adds up the products of two neighbouring channels in 16 bits. So in a matrix that meets
     int8 activations, the sum of two neighbours must fit in a byte too. An export may be run on any processor.
     """
-    peaks = np.abs(matrix).max(1, keepdims=True)
+    peaks = np.maximum(matrix.max(1, keepdims=True), -matrix.min(1, keepdims=True))
     if meets_int8:
         pairs = np.add.reduceat(matrix, np.arange(0, matrix.shape[1], 2), axis=1)
         peaks = np.maximum(peaks, np.abs(pairs).max(1, keepdims=True))
@@ -74,8 +76,11 @@ def row_scales(matrix: np.ndarray, meets_int8: bool = False) -> np.ndarray:
 def _in_bytes(values: np.ndarray, scales: np.ndarray) -> Any:
     """The values as bytes times their scales, in the pattern that OpenVINO fuses into their reader."""
     ops = openvino().opset13
-    rounded = ops.constant(np.rint(values / scales).astype(np.int8))
-    return ops.multiply(ops.convert(rounded, "f32"), _constant(scales)).output(0)
+    rounded = np.empty(values.shape, np.int8)
+    for start in range(0, len(values), ROWS_AT_ONCE):
+        rows = slice(start, start + ROWS_AT_ONCE)
+        rounded[rows] = np.rint(values[rows] / scales[rows])
+    return ops.multiply(ops.convert(ops.constant(rounded, shared_memory=True), "f32"), _constant(scales)).output(0)
 
 
 def _int8_rows(matrix: np.ndarray, meets_int8: bool = False) -> Any:

@@ -59,8 +59,7 @@ class PretrainedFamily(Family):
 
     def build(self, source: CaptionerSource, settings: ModelSettings, seed: int, precision: str) -> "CaptionModel":
         assert isinstance(settings, AdapterSettings)
-        if not self.identity().items() <= (adapted := source.encoders["global"]).items():
-            raise UserError(f"{source.folder} adapts {adapted}, and the base model here is {self.identity()}")
+        self.base.check_is_base_of(source)
         return self.base.build_captioner(settings, source.dimensions, seed, precision)
 
     def validation_decoder(self, source: CaptionerSource, model: "CaptionModel") -> "BatchDecoder":

@@ -8,14 +8,16 @@ import numpy as np
 
 from hierattn.app.pretrained.subwords import Tokenizer
 from hierattn.config.models import AdapterSettings
-from hierattn.models.graph import Graph
+from hierattn.models.graph import Graph, GraphInParts
 from hierattn.system import files
+from hierattn.system.errors import UserError
 from hierattn.system.hub import ModelFolder, Repository
 
 if TYPE_CHECKING:
     from hierattn.models.base import CaptionModel, Dimensions
     from hierattn.models.encoder import Encoder
     from hierattn.models.precision import Precision
+    from hierattn.runs.source import CaptionerSource
 
 #: In a chat's tokens, this stands for one of the picture's regions.
 IMAGE_TOKEN = -1
@@ -52,6 +54,10 @@ class PretrainedModel(ABC):
         """What records and runs store, so that features and adapters never meet another checkpoint."""
         return {"kind": self.family, **self.source.identity()}
 
+    def check_is_base_of(self, run: "CaptionerSource") -> None:
+        if not self.identity().items() <= (adapted := run.encoders["global"]).items():
+            raise UserError(f"{run.folder} adapts {adapted}, and the base model here is {self.identity()}")
+
     def config_digest(self) -> str:
         return files.file_digest(self.source.file("config.json"))
 
@@ -78,12 +84,16 @@ class PretrainedModel(ABC):
     ) -> "CaptionModel":
         """With the checkpoint's weights, and adapters of `settings.rank` that change nothing until they are trained.
 
-        The model has a method `merge_adapters`. `precision` is that of the products with its frozen weights.
+        `precision` is that of the products with its frozen weights.
         """
 
     @abstractmethod
     def trace_captioner(self, model: "CaptionModel") -> Graph | None:
         """The graph that a `ChatSession` drives, or None if it does not give this model's results."""
+
+    @abstractmethod
+    def trace_for_engine(self, dimensions: "Dimensions", adapters: Mapping[str, np.ndarray]) -> GraphInParts | None:
+        """The same graph in parts, straight from the checkpoint, with any adapters added into its matrices."""
 
     @abstractmethod
     def peft_adapters(self, arrays: Mapping[str, np.ndarray], rank: int) -> tuple[dict, dict[str, np.ndarray]]:

@@ -75,17 +75,25 @@ BLOCK_WEIGHTS = {
 }
 
 
-def decoder_weights(checkpoint: WeightsFile, depth: int, order: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
-    """The decoder's weights under our names. `order` has the checkpoint's id for each of ours."""
+def outer_weights(checkpoint: WeightsFile, order: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+    """The decoder's weights outside its blocks, under our names. `order` has the checkpoint's id for each of ours."""
     embedding = "model.text_model.embed_tokens.weight"
     yield "embedding", checkpoint[embedding][order]
     # A checkpoint whose output matrix is tied to its embedding stores only the embedding.
     yield "output/kernel", checkpoint["lm_head.weight" if "lm_head.weight" in checkpoint else embedding][order]
     yield "norm/scale", checkpoint["model.text_model.norm.weight"]
-    for number in range(depth):
-        for ours, parts in BLOCK_WEIGHTS.items():
-            stacked = np.concatenate([checkpoint[f"model.text_model.layers.{number}.{part}.weight"] for part in parts])
-            yield f"block_{number}/{ours}", stacked
+
+
+def block_weights(checkpoint: WeightsFile, number: int, adapters: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """A block's weights under our names. Any `adapters` are added into their matrices, as `W + 2 B A`."""
+    weights = {}
+    for ours, parts in BLOCK_WEIGHTS.items():
+        stacked = np.concatenate([checkpoint[f"model.text_model.layers.{number}.{part}.weight"] for part in parts])
+        if adapters and ours.endswith("/kernel"):
+            a, b = (adapters[f"block_{number}/{ours.removesuffix('kernel')}{factor}"] for factor in "ab")
+            stacked = stacked.astype(np.float32) + 2 * b @ a
+        weights[ours] = stacked
+    return weights
 
 
 def peft_adapters(

@@ -2,22 +2,31 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from hierattn.app.pretrained.base import IMAGE_TOKEN, PretrainedModel, Tiles
-from hierattn.app.pretrained.smolvlm.convert import Idefics3Config, decoder_weights, peft_adapters, read_config
+from hierattn.app.pretrained.smolvlm.convert import (
+    Idefics3Config,
+    block_weights,
+    outer_weights,
+    peft_adapters,
+    read_config,
+)
 from hierattn.app.pretrained.smolvlm.presets import PRESETS
 from hierattn.app.pretrained.smolvlm.tiles import cut_into_tiles
 from hierattn.app.pretrained.smolvlm.tokenizer import SmolVLMTokenizer
 from hierattn.config.models import AdapterSettings
-from hierattn.models.graph import Graph
+from hierattn.models.graph import Graph, GraphInParts
 from hierattn.system.errors import UserError
 from hierattn.system.hub import WEIGHTS, Repository, WeightsFile
 
 if TYPE_CHECKING:
+    import keras
+
+    from hierattn.app.pretrained.smolvlm.model import SmolVLMCaptioner
     from hierattn.models.base import CaptionModel, Dimensions
     from hierattn.models.encoder import Encoder
     from hierattn.models.precision import Precision
@@ -60,6 +69,17 @@ class SmolVLM(PretrainedModel):
 
         return trace(model)
 
+    def trace_for_engine(self, dimensions: "Dimensions", adapters: Mapping[str, np.ndarray]) -> GraphInParts | None:
+        from hierattn.app.pretrained.smolvlm.parts import trace_in_parts
+
+        model = self._with_blocks(1, AdapterSettings(self.name, rank=0), dimensions)
+        checkpoint = WeightsFile(self.source.file(WEIGHTS))
+
+        def load_block(number: int) -> None:
+            self._assign(model.blocks[0], block_weights(checkpoint, number, adapters).items())
+
+        return trace_in_parts(model, self.config.text_config.num_hidden_layers, load_block)
+
     def build_encoder(self, precision: "Precision") -> "Encoder":
         from hierattn.app.pretrained.smolvlm.vision import SmolVLMVision
 
@@ -68,10 +88,13 @@ class SmolVLM(PretrainedModel):
     def build_captioner(
         self, settings: AdapterSettings, dimensions: "Dimensions", seed: int = 0, precision: str = "float32"
     ) -> "CaptionModel":
-        import tensorflow as tf
+        return self._with_blocks(self.config.text_config.num_hidden_layers, settings, dimensions, seed, precision)
 
+    def _with_blocks(
+        self, depth: int, settings: AdapterSettings, dimensions: "Dimensions", seed: int = 0, precision: str = "float32"
+    ) -> "SmolVLMCaptioner":
+        """The model with the checkpoint's first `depth` blocks."""
         from hierattn.app.pretrained.smolvlm.model import SmolVLMCaptioner
-        from hierattn.models.weights import pretrained_variables
 
         text, tokenizer = self.config.text_config, self.tokenizer()
         chat = self.chat(settings.prompt or self.default_prompt, regions=1)
@@ -79,7 +102,7 @@ class SmolVLM(PretrainedModel):
         model = SmolVLMCaptioner(
             units=text.hidden_size,
             hidden_units=text.intermediate_size,
-            depth=text.num_hidden_layers,
+            depth=depth,
             heads=text.num_attention_heads,
             key_heads=text.num_key_value_heads or text.num_attention_heads,
             rope_base=text.rope_theta,
@@ -96,9 +119,19 @@ class SmolVLM(PretrainedModel):
             **dataclasses.asdict(dimensions),
         )
         model.build()
-        checkpoint, frozen = WeightsFile(self.source.file(WEIGHTS)), pretrained_variables(model)
-        for name, value in decoder_weights(checkpoint, text.num_hidden_layers, tokenizer.order):
-            if value.shape != tuple(frozen[name].shape):
-                raise UserError(f"{checkpoint.path} does not fit its config.json, starting with {name}")
-            frozen[name].assign(tf.cast(value, frozen[name].dtype))
+        checkpoint = WeightsFile(self.source.file(WEIGHTS))
+        self._assign(model, outer_weights(checkpoint, tokenizer.order))
+        for number, block in enumerate(model.blocks):
+            self._assign(block, block_weights(checkpoint, number, adapters={}).items())
         return model
+
+    def _assign(self, layer: "keras.layers.Layer", weights: Iterable[tuple[str, np.ndarray]]) -> None:
+        import tensorflow as tf
+
+        from hierattn.models.weights import pretrained_variables
+
+        frozen = pretrained_variables(layer)
+        for name, value in weights:
+            if value.shape != tuple(frozen[name].shape):
+                raise UserError(f"{self.source.file(WEIGHTS)} does not fit its config.json, starting with {name}")
+            frozen[name].assign(tf.cast(value, frozen[name].dtype))

@@ -39,11 +39,6 @@ class AdaptedDense(Layer):
             return frozen
         return frozen + tf.matmul(2 * tf.matmul(x, self.a, transpose_b=True), self.b, transpose_b=True)
 
-    def merge(self) -> None:
-        if self.rank:
-            self.kernel.assign_add(2 * tf.matmul(self.b, self.a))
-            self.rank = 0
-
 
 def rotation(positions: tf.Tensor, head_units: int, base: float) -> Pair:
     """Rotary position embedding: the cosines, and the sines with their signs, `[T, 1, head_units]`."""

@@ -16,7 +16,7 @@ from hierattn.models.base import CaptionModel, Tensors
 Cache = list[tf.Tensor]
 
 
-def shown_blocks(attention: list[tf.Tensor]) -> list[tf.Tensor]:
+def shown_blocks(attention: list[Any]) -> list[Any]:
     """We show the attention of the blocks where it moves most with the words."""
     return attention[len(attention) // 2 : len(attention) * 4 // 5 + 1]
 
@@ -73,12 +73,6 @@ class SmolVLMCaptioner(CaptionModel):
         ]
         self.norm = RMSNorm(units, epsilon, name="norm")
         self.output_layer = AdaptedDense(units, self.words, precision=precision, name="output")
-
-    def merge_adapters(self) -> None:
-        """Adds the adapters into the frozen matrices, which makes inference quicker and ends their training."""
-        for block in self.blocks:
-            for layer in (block.query_key_value, block.mix, block.gate_up, block.down):
-                layer.merge()
 
     def decoder(self, x: tf.Tensor, prefixes: Cache, pasts: Cache) -> tuple[tf.Tensor, Cache, list[tf.Tensor]]:
         """From embeddings `[B, S, T, units]` to the last block's output, the new `pasts` and each block's attention."""

@@ -12,14 +12,16 @@ from safetensors.numpy import load_file
 from tiny import scrambled
 
 import hierattn
-from hierattn.app.captioning.networks import Subject, networks_of_model
+from hierattn.app.captioning.networks import ChatNetworks, Subject, networks_of_model
 from hierattn.app.captioning.sources import open_source
+from hierattn.app.engine.cache import cached_network
 from hierattn.app.pretrained import finding as pretrained
 from hierattn.app.pretrained.smolvlm.family import SmolVLM
 from hierattn.app.pretrained.smolvlm.tiles import cut_into_tiles
 from hierattn.config.models import MODELS
 from hierattn.data.text.cleaning import clean_caption
 from hierattn.data.text.tokens import START
+from hierattn.models.weights import arrays
 from hierattn.runs.export import _spell
 
 REFERENCE = load_file(Path(__file__).with_name("reference.safetensors"))
@@ -135,6 +137,17 @@ def test_rows_that_share_a_cache_get_the_keras_models_logits_and_attention():
     expected, shown = models[1].teacher_force(models[1].encode({"global": tf.constant(features[1:])}), tokens)
     assert_close(logits, expected[:, :, 2].numpy())
     assert_close(attention["global_attention"], shown["global_attention"][:, :, 2].numpy())
-    models[1].merge_adapters()
-    merged = networks_of_model(run, models[1]).start([Subject({"global": features[1]}, prompts[1])])
-    assert_close(merged.read(tokens[0].numpy()), expected[0].numpy())
+
+
+@pytest.mark.usefixtures("tiny_model")
+def test_the_network_that_is_converted_in_parts_reads_as_the_keras_model_with_its_adapters():
+    run = open_source("smolvlm")
+    model = scrambled(run.family.build(run, MODELS.settings("smolvlm", rank=2), 0, "float32"), 0)
+    features = np.random.default_rng(0).standard_normal((1, 16, 32), np.float32)
+    tokens = np.int32([[13, 20, 5], [12, 21, 5]])
+    expected, _ = model.teacher_force(model.encode({"global": tf.constant(features)}), tf.constant(tokens[None]))
+    networks = ChatNetworks(run)
+    in_parts = networks.base.trace_for_engine(run.dimensions, arrays(model))
+    networks.graphs = [cached_network("the language model", "in parts", "float32", lambda: in_parts)]
+    assert len(model.blocks) > 1 and networks.graphs[0].about["depth"] == len(model.blocks)
+    assert_close(networks.start_chats([Subject({"global": features[0]})]).read(tokens), expected[0].numpy())
