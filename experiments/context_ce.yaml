@@ -18,8 +18,9 @@ defaults:
       decay: 0.8
       decay_epochs: 3
 for_data:
-  flickr8k:
-    model: {word_prior: true}  # As in Yan et al.'s rows.
+  flickr8k:  # As in Yan et al.'s rows.
+    model: {word_prior: true}
+    phases: {mle: {feature_dropout: 0.3}}
   coco:
     data:
       global_encoder: {kind: resnet101, grid: 14}  # paper

@@ -25,8 +25,8 @@ defaults:
 for_data:
   # The Flickr files are scaled for the papers' models, and this recipe needs no scaling there.
   flickr8k:
-    model: {embedding: 256, units: 256, local_units: 256, projection: 256, dropout: 0.5, gate: true, global_state: current}
-    phases: {mle: {epochs: 10, learning_rate: 4.0e-3, validations: 4}, scst: {epochs: 14, learning_rate: 4.0e-4}}
+    model: {embedding: 256, units: 256, local_units: 256, projection: 256, gate: true, global_state: current}
+    phases: {mle: {epochs: 10}, scst: {epochs: 14, learning_rate: 4.0e-4}}
   flickr30k:
     model: {local_units: 256, projection: 256}
   # The demo downloads nothing, and records bring their own features.

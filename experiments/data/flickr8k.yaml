@@ -6,11 +6,11 @@ data:
   precision: auto
   global_encoder: {kind: siglip, grid: 7}
   local_encoder: {kind: detr, size: 320, objects: 30}
-model: {embedding: 64, units: 64, local_units: 64, projection: 64}
-discriminator: {units: 64, learning_rate: 1.0e-3}
+model: {embedding: 128, units: 128, local_units: 128, projection: 128}
+discriminator: {units: 128, learning_rate: 1.0e-3}
 phases:
   mle:
-    epochs: 10
+    epochs: 8
     batch_size: 16
     captions_per_image: 5  # They share their image's work.
     learning_rate: 4.0e-3

@@ -25,3 +25,4 @@ for_data:
     model: {global_state: previous, output: linear, gate: false}
   flickr8k:                 # The tables follow the paper's equations, with both kinds of feature at one scale.
     model: {global_state: previous, output: linear, gate: false, attention_penalty: 0, normalize: true, word_prior: true}
+    phases: {mle: {feature_dropout: 0.3}, further_mle: {feature_dropout: 0.3}}
