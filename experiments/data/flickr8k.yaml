@@ -10,7 +10,7 @@ model: {embedding: 128, units: 128, local_units: 128, projection: 128}
 discriminator: {units: 128, learning_rate: 1.0e-3}
 phases:
   mle:
-    epochs: 8
+    epochs: 10
     batch_size: 16
     captions_per_image: 5  # They share their image's work.
     learning_rate: 4.0e-3
