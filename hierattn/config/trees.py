@@ -64,10 +64,11 @@ def matches(key: str, patterns: Iterable[str]) -> bool:
 
 def differences(old: Any, new: Any, ignore: Iterable[str] = ()) -> dict[str, str]:
     """Describes each key in which two dataclasses differ. The folder of an outside class never counts."""
-    before, after = values_of(old), values_of(new)
-    changes = {}
-    for key in before | after:
-        was, now = before.get(key, "(absent)"), after.get(key, "(absent)")
-        if was != now and not matches(key, [*ignore, "*code.folder"]):
-            changes[key] = f"{key}: {was} -> {now}"
-    return changes
+    changes = changed_values(values_of(old), values_of(new))
+    return {key: text for key, text in changes.items() if not matches(key, [*ignore, "*code.folder"])}
+
+
+def changed_values(before: dict[str, Any], after: dict[str, Any]) -> dict[str, str]:
+    """Describes each dotted key whose value differs."""
+    pairs = {key: (before.get(key, "(absent)"), after.get(key, "(absent)")) for key in before | after}
+    return {key: f"{key}: {was} -> {now}" for key, (was, now) in pairs.items() if was != now}

@@ -55,7 +55,8 @@ def learning_curves(panels: Sequence[Panel]) -> Figure:
 def side_by_side(panels: Sequence[Panel]) -> Figure:
     """Several scores of the same runs, with one legend."""
     figure = Figure(figsize=(4 * len(panels), 3.8), layout="constrained")
-    labels, lines = list(dict.fromkeys(label for panel in panels for label in panel.curves)), {}
+    labels = list(dict.fromkeys(label for panel in panels for label in panel.curves))
+    lines: dict[str, Line2D] = {}
     for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
         lines |= _draw(axes, panel, labels)
     _legend(figure, lines, loc="outside lower center", ncols=3)

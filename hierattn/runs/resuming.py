@@ -27,10 +27,10 @@ FREE = ("runtime.", "evaluation.test", "evaluation.meteor", "evaluation.default_
 #: Under `keep_stored`, these are not worth a word.
 KEPT = ("keep_stored", "decoding.tidy")
 #: The settings that say which experiment a run is, whatever its sizes and schedule.
-METHOD = ("seed", "start_from", "data.name", "model.kind", "model.output", "model.shuffle_objects",
-          "discriminator.kind", "phases.*.objective", "phases.*.reward", "phases.*.baseline", "phases.*.cider_weight",
-          "phases.*.mle_weight", "phases.*.mle_rate", "phases.*.fakes",
-          "phases.*.discriminator_steps", "phases.*.straight_through")  # fmt: skip
+METHOD = ("seed", "start_from", "data.name", "model.kind", "model.shuffle_objects", "discriminator.kind",
+          "phases.*.objective", "phases.*.reward", "phases.*.baseline", "phases.*.cider_weight", "phases.*.mle_weight",
+          "phases.*.mle_rate", "phases.*.fakes", "phases.*.discriminator_steps",
+          "phases.*.straight_through")  # fmt: skip
 
 
 def settings_for(request: Request, folder: Path | None = None, reuse: Sequence[Path] = ()) -> Resolved:

@@ -7,7 +7,7 @@ import keras
 
 from hierattn.config.checks import check_branches
 from hierattn.config.schema import Config
-from hierattn.config.trees import differences
+from hierattn.config.trees import changed_values, differences
 from hierattn.data.datasets.split_names import SPLITS
 from hierattn.data.encoders.identity import describe_encoders, same_encoders
 from hierattn.data.records.folder import Records
@@ -88,14 +88,11 @@ def _obstacles(other: Run, run: Run, phase: str) -> list[str]:
     # Copying is weighed as the phase ends.
     theirs["neighbours"], ours["neighbours"] = other.config.neighbours, run.config.neighbours
     found = [] if other.fingerprint == run.fingerprint else ["its images, captions or encoders differ"]
-    for key in theirs | ours:
-        if (there := theirs.get(key, "absent")) != (here := ours.get(key, "absent")):
-            is_code = key.endswith("code.digest") and key in theirs and key in ours
-            found.append(
-                f"the code of {key.removesuffix('code.digest').rstrip('._')} has been edited"
-                if is_code
-                else f"{key}: {there} -> {here}"
-            )
+    for key, change in changed_values(theirs, ours).items():
+        if key.endswith("code.digest") and key in theirs and key in ours:
+            found.append(f"the code of {key.removesuffix('code.digest').rstrip('._')} has been edited")
+        else:
+            found.append(change)
     return found
 
 

@@ -92,7 +92,13 @@ def test_the_best_recipe_has_its_own_encoder_on_all_photographs(data):
 
 def test_flickr8k_has_the_scale_that_the_manual_gives():
     model, (mle, discriminator, policy) = (config := load_config("hier_pg", "flickr8k")).model, config.phases.values()
-    assert (model.units, mle.epochs, mle.learning_rate, discriminator.steps, policy.steps) == (128, 10, 4e-3, 2500, 3000)
+    assert (model.units, mle.epochs, mle.learning_rate, discriminator.steps, policy.steps) == (
+        128,
+        10,
+        4e-3,
+        2500,
+        3000,
+    )
     mle, scst = load_config("hier_best", "flickr8k").phases.values()
     assert (mle.step_count(375), scst.step_count(375), scst.learning_rate) == (3750, 5250, 4e-4)
 

@@ -1,36 +1,30 @@
-"""The manual's table of controls follows from the images' own scores, which lie beside it."""
+"""The manual's tables follow from the runs' files of scores, which lie beside it."""
 
-import json
-from collections import defaultdict
+import re
+import shutil
 from pathlib import Path
 
-import numpy as np
+from commands import REPOSITORY
 
-from hierattn.metrics import bootstrap
-from hierattn.studies import report
+from hierattn.config.loading import Request
 from hierattn.studies.definition import read_study
-from hierattn.studies.summary import figures_of, paired_test
+from hierattn.studies.outputs import write_outputs
+from hierattn.studies.plan import StudyPlan
 
-DOCS = Path(__file__).parents[2] / "docs/research"
-
-
-def table_of_controls():
-    stored = json.loads((DOCS / "scores" / "yan_controls.json").read_text())
-    draws, results = bootstrap.resampling(len(stored["image_ids"])), defaultdict(dict)
-    for run, words in sorted(stored["words"].items()):  # A run is named ROW/SEED.
-        scores = {name: draws @ stored[name][run] / draws.sum(1) for name in ("cider", "self_retrieval")}
-        scores["vocabulary_coverage"] = 100 * (words + (draws - 1) @ stored["own_words"][run]) / stored["vocabulary"]
-        row, seed = run.replace(" at 0.3", "_sampled").split("/")
-        results[row][int(seed)] = {f"standard/{name}": np.array(x) for name, x in scores.items()}
-    _, study = read_study("yan_controls")
-    rows = [
-        {"label": variant.label, "experiment": variant.experiment, "paper": {}, **figures_of(results[name])}
-        for name, variant in study.variants.items()
-    ]
-    summary = {"split": "test", "metrics": list(scores), "protocols": ["standard"], "rows": rows}
-    summary["claims"] = [paired_test(claim, results) for claim in study.claims]
-    return "\n\n".join(report.markdown_table(grid(summary)) for grid in (report.scores_grid, report.claims_grid))
+DOCS = REPOSITORY / "docs/research"
+TABLES = ("yan4", "yan5", "yan6", "yan7", "yan8", "yan_controls")
 
 
-def test_the_table_of_controls_follows_from_the_stored_scores():
-    assert table_of_controls() in (DOCS / "tables.md").read_text()
+def test_the_tables_follow_from_the_stored_scores(tmp_path):
+    """It also fails if an experiment has changed, so that a stored file is no longer that of its row."""
+    scores = shutil.copytree(DOCS / "scores/flickr8k", tmp_path / "scores")
+    plan = StudyPlan(tmp_path, Request(None, "flickr8k", "photos"))
+    plan.add({name: read_study(name)[1] for name in TABLES}, Path())
+    assert set(scores.iterdir()) <= {run.scores_file for run in plan.runs}
+    assert repr(write_outputs(plan, with_curves=False)) in (DOCS / "tables.md").read_text("utf-8")
+
+
+def test_the_readme_quotes_the_tables():
+    quoted = re.findall(r"\|[^|]*\| [+-]\S+ \[.*\] \|.*\|", (REPOSITORY / "README.md").read_text("utf-8"))
+    tables = (DOCS / "tables.md").read_text("utf-8")
+    assert len(quoted) >= 7 and [row for row in quoted if row.lower() not in tables] == []
