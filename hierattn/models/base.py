@@ -113,7 +113,7 @@ class CaptionModel(Network):
         """
         if isinstance(getattr(self, "output_layer", None), LinearOutput):
             self.output_layer.logits.bias.assign(np.log((counts + 0.1) / counts.sum()).astype(np.float32))
-        else:  # The setting may come from the experiment that this model's extends.
+        else:  # A user's experiment may have inherited the setting from one of ours.
             say(f"Warning: model.word_prior has no effect, since {type(self).__name__} has no start_at_frequencies.")
 
     def teacher_force(self, memory: Memory, tokens: tf.Tensor, training: bool = False) -> tuple[tf.Tensor, Tensors]:

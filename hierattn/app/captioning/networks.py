@@ -99,9 +99,8 @@ class ChatNetworks(CaptionNetworks):
     def convert(self, identity: list[Any], phase: str | None) -> Sequence[Runnable]:
         def trace() -> GraphInParts:
             self.base.check_is_base_of(self.source)
-            if not (
-                graph := self.base.trace_for_engine(self.source.dimensions, self.source.weights("captioner", phase))
-            ):
+            adapters = self.source.weights("captioner", phase)
+            if not (graph := self.base.trace_for_engine(self.source.dimensions, adapters)):
                 raise CannotConvert("its Keras model differs from the fused one that the engine runs")
             return graph
 

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 #: Pictures that go through an encoder together. A GPU, or an encoder that does little work, takes twice as many.
 BATCH = 8
-#: DecodedPicture pixels that may wait for the networks. A larger picture is read alone.
+#: Decoded pixels that may wait for the networks. A larger picture is read alone.
 READ_AHEAD_BYTES = 128 << 20
 
 

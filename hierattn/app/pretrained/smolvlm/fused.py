@@ -26,13 +26,13 @@ TOLERANCE, ROUNDED_TOLERANCE = 2e-3, 0.1
 
 
 #: The graph's first inputs. After them come each block's keys and its values, `[B, K, C, H]`.
-INPUTS = {
-    "tokens": "[B, T]",
-    "regions": "[B, T, units], read where the token is IMAGE_TOKEN",
-    "places": "[B, T]",
-    "sees": "[B, T, C + T]: 1 for a token that this one attends to",
-    "wanted": "the tokens whose logits are wanted, by their number in [B * T]",
-}
+INPUTS = (
+    "tokens",  # [B, T]
+    "regions",  # [B, T, units], read where the token is IMAGE_TOKEN
+    "places",  # [B, T]
+    "sees",  # [B, T, C + T]: 1 for a token that this one attends to
+    "wanted",  # The tokens whose logits are wanted, by their number in `[B * T]`
+)
 
 
 class Layout(NamedTuple):
