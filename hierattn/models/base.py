@@ -12,7 +12,6 @@ import tensorflow as tf
 from hierattn.data.text.tokens import END, NULL, START, UNKNOWN
 from hierattn.layers import LinearOutput
 from hierattn.models.weights import seed_by_name
-from hierattn.system.console import say
 
 Tensors = dict[str, tf.Tensor]
 #: Any nest of `[B, ...]` tensors.
@@ -111,10 +110,9 @@ class CaptionModel(Network):
 
         Otherwise the first steps saturate the layers below it, only to learn which words are common.
         """
-        if isinstance(getattr(self, "output_layer", None), LinearOutput):
-            self.output_layer.logits.bias.assign(np.log((counts + 0.1) / counts.sum()).astype(np.float32))
-        else:  # A user's experiment may have inherited the setting from one of ours.
-            say(f"Warning: model.word_prior has no effect, since {type(self).__name__} has no start_at_frequencies.")
+        if not isinstance(getattr(self, "output_layer", None), LinearOutput):
+            raise NotImplementedError(f"{type(self).__name__} has no start_at_frequencies")
+        self.output_layer.logits.bias.assign(np.log((counts + 0.1) / counts.sum()).astype(np.float32))
 
     def teacher_force(self, memory: Memory, tokens: tf.Tensor, training: bool = False) -> tuple[tf.Tensor, Tensors]:
         """The logits `[B, S, T, V]` and the attention at each of `tokens` `[B, S, T]`, given those before it."""

@@ -73,6 +73,9 @@ def settings_to_resume(folder: Path, stored: T, asked: T, request: Request, free
     # An outside class's settings are typed beside its kind, and stored under `code`.
     is_typed = {key: re.sub(r"[._]code\.settings\.", ".", key) in typed for key in changes}
     method = {key for key in changes if matches(key, METHOD)}
+    # Our experiments may have changed their output layer since the run began, but a user's own choice counts.
+    if (origin := origins(request.layers()).get("model.output")) and origin.is_users:
+        method.add("model.output")
     if isinstance(stored, Config) and isinstance(asked, Config):
         # A family's name may have come to stand for another preset, and an experiment may have gained a refit.
         method -= {"model.kind"} if type(stored.model) is type(asked.model) is AdapterSettings else set()

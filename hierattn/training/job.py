@@ -189,7 +189,7 @@ def _build_models(
         if config.uses_discriminator:
             discriminator = new_discriminator(run, siglip, config.seed)
     if config.model.word_prior:
-        captioner.start_at_frequencies(images.word_counts(len(run.vocabulary)))
+        _start_at_word_prior(run, captioner, images)
     needs_captioner = not run.is_done(next(iter(config.phases))) or not run.has_weights("captioner")
     source = Run.read(Path(config.start_from)) if config.start_from and (needs_captioner or discriminator) else None
     if source:
@@ -201,3 +201,13 @@ def _build_models(
             batches = in_order(images.records, "train", discriminator.branches, 32).take(64)
             discriminator.adapt(map(regions_of, batches))
     return captioner, discriminator
+
+
+def _start_at_word_prior(run: Run, captioner: CaptionModel, images: CaptionedImages) -> None:
+    """A user's captioner may have inherited the setting from one of our experiments, and can train without it."""
+    try:
+        captioner.start_at_frequencies(images.word_counts(len(run.vocabulary)))
+    except NotImplementedError as reason:
+        if any(isinstance(phase, CaptionerPhase) and phase.logit_adjustment for phase in run.config.phases.values()):
+            raise UserError(f"logit_adjustment needs the word prior, and {reason}") from None
+        say(f"Warning: model.word_prior has no effect, since {reason}.")

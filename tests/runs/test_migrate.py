@@ -80,6 +80,8 @@ def test_other_settings_and_other_methods_are_refused(name, expected, capsys):
     assert "model.units: 8 -> 9" in refusal(capsys, *command, "model.units=9", "--out", name)
     for other in ("hier_pg_global", "hier_pg_baseline"):
         assert "other settings" in refusal(capsys, "train", other, *command[2:], "--out", name)
+    Path("mine.yaml").write_text("extends: hier_pg\nmodel: {output: linear}\n")
+    assert "model.output: deep -> linear" in refusal(capsys, "train", "mine.yaml", *command[2:], "--out", name)
 
 
 @runs("fd1f591/hier_pg", "1dafe1d/own_experiment", "1dafe1d/finetune", "46a0232/own_experiment")

@@ -2,7 +2,7 @@ from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
-from commands import SMALL, brief, here
+from commands import REPOSITORY, SMALL, brief, here, refusal
 
 from hierattn.config.phases import PHASES
 from hierattn.runs.data import own_records
@@ -51,3 +51,10 @@ def test_only_a_phase_that_trains_the_captioner_adjusts_it(objective, shares, mo
     loop = MagicMock(phase=PHASES.settings("mle", objective=objective, logit_adjustment=0.2))
     PhaseLoop.validate(loop)
     assert [call.args[1] for call in adjusted.call_args_list] == shares and loop._validate.call_count == 1
+
+
+@pytest.mark.slow
+def test_a_captioner_without_a_word_prior_cannot_be_adjusted(tmp_path, capsys):
+    command = ["train", REPOSITORY / "examples/transformer.yaml", "--out", tmp_path, "--set", *SMALL]
+    message = refusal(capsys, *command, "model.word_prior=true", "phases.mle.logit_adjustment=0.2")
+    assert "logit_adjustment needs the word prior" in message
