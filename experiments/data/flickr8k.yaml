@@ -21,5 +21,5 @@ phases:
   policy_gradient: {steps: 3000, rollouts: 1, validations: 6}
   further_mle: {steps: 3000, validations: 6}
   scst: {steps: 500, learning_rate: 1.0e-4, schedule: triangle, validations: 1}
-  gumbel: {steps: 500, learning_rate: 5.0e-5, schedule: triangle, validations: 1}
+  gumbel: {steps: 500, learning_rate: 1.0e-4, schedule: triangle, validations: 1}
 runtime: {precision: auto}
