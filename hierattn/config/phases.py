@@ -1,7 +1,7 @@
 """The settings of a phase, for each objective."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal
 
 from hierattn.config.kinds import Code, Kinds
@@ -73,6 +73,12 @@ class MlePhase(CaptionerPhase):
     label_smoothing: Share = 0.0
     feature_dropout: Share = 0.0
     refit: bool = False
+
+    def without_schedule(self) -> "MlePhase":
+        """The settings that decide what a step computes, given its batch and its learning rate."""
+        schedule = ("epochs", "steps", "min_steps", "max_steps", "validations", "seed", "learning_rate", "decay",
+                    "decay_epochs", "schedule", "refit")  # fmt: skip
+        return replace(self, **{name: getattr(MlePhase, name) for name in schedule})
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,10 @@ class Adam:
             for name, weight in weights.items()
         }
 
+    def restart(self) -> None:
+        for slot in self.slots.values():
+            slot.assign(np.zeros(slot.shape, np.float32))
+
     def apply(self, gradients: Mapping[str, tf.Tensor], rate: tf.Tensor, number: tf.Tensor) -> None:
         """Update `number`, counted from 1. Under `tf.distribute`, call it outside the replicas."""
         powers = [

@@ -2,13 +2,13 @@
 
 import contextlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import keras
 
-from hierattn.config.phases import CaptionerPhase
+from hierattn.config.phases import CaptionerPhase, MlePhase
 from hierattn.config.schema import Config
 from hierattn.data.datasets.stored_split import StoredSplit
 from hierattn.data.records.batches import CaptionedImages, in_order, regions_of
@@ -33,6 +33,8 @@ from hierattn.system.errors import UserError
 from hierattn.training.board import Board
 from hierattn.training.cluster import Cluster
 from hierattn.training.evaluation import caption_split
+from hierattn.training.objectives.base import Setup
+from hierattn.training.step import Update
 from hierattn.training.validation import Validation
 
 
@@ -84,6 +86,20 @@ class Job:
     validation: Validation  # It holds the captioner and any discriminator.
     board: Board
     steps: Sequence[PhaseStep]
+    #: The updates that a refit will use again, since a pretrained model takes long to trace.
+    kept_updates: dict[MlePhase, Update] = field(default_factory=dict)
+
+    def update_for(self, setup: Setup, objective: str) -> Update:
+        """A phase's update, with an Adam that has taken no step."""
+        phases = self.run.config.phases.values()
+        refits = [phase.without_schedule() for phase in phases if isinstance(phase, MlePhase) and phase.refit]
+        if not isinstance(setup.phase, MlePhase) or (settings := setup.phase.without_schedule()) not in refits:
+            return Update(setup, objective, self.cluster.strategy)
+        if settings in self.kept_updates:
+            self.kept_updates[settings].adam.restart()
+        else:
+            self.kept_updates[settings] = Update(setup, objective, self.cluster.strategy)
+        return self.kept_updates[settings]
 
     @property
     def choosing_score(self) -> str:

@@ -20,7 +20,6 @@ from hierattn.training.logit_adjustment import adjusted
 from hierattn.training.loop import Loop
 from hierattn.training.objectives.base import Setup
 from hierattn.training.schedule import inverse_time, learning_rate
-from hierattn.training.step import Update
 
 DISCRIMINATOR_OBJECTIVES = ("discriminator", "distillation")
 
@@ -44,7 +43,7 @@ class PhaseLoop(Loop):
             if run.config.discriminator.is_trained:
                 self.turns["discriminator"] = phase.discriminator_steps
         objectives = [*self.turns, "mle"] if self.mle_rate else list(self.turns)
-        self.updates = {objective: Update(setup, objective, job.cluster.strategy) for objective in objectives}
+        self.updates = {objective: job.update_for(setup, objective) for objective in objectives}
         groups = {}
         for objective, update in self.updates.items():
             groups["discriminator" if objective in DISCRIMINATOR_OBJECTIVES else "captioner"] = variables(update.model)
