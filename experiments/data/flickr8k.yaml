@@ -20,6 +20,6 @@ phases:
   discriminator: {validations: 1}
   policy_gradient: {steps: 3000, rollouts: 1, validations: 6}
   further_mle: {steps: 3000, validations: 6}
-  scst: {steps: 500, learning_rate: 1.0e-4, schedule: triangle, validations: 1}
-  gumbel: {steps: 500, learning_rate: 1.0e-4, schedule: triangle, validations: 1}
+  scst: &sampled {steps: 800, captions_per_image: 5, learning_rate: 6.0e-4, schedule: triangle, validations: 1}
+  gumbel: *sampled
 runtime: {precision: auto}

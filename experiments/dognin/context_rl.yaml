@@ -9,6 +9,3 @@ phases:
 defaults:
   phases:
     scst: {epochs: 10, learning_rate: 5.0e-5}  # ours
-for_data:
-  flickr8k:                 # Smaller batches lose CIDEr there; docs/research/dognin.md says more.
-    phases: {scst: {steps: 800, batch_size: 64, captions_per_image: 2, validations: 4}}
