@@ -18,6 +18,8 @@ defaults:
     discriminator: {steps: 2500, validations: 5}
     scst: {epochs: 2, learning_rate: 5.0e-5}
 for_data:
-  flickr8k:                 # Co-attention needs a lower rate and more steps than Yan's discriminators.
+  flickr8k:                 # docs/research/dognin.md has the reasons.
     discriminator: {learning_rate: 3.0e-4}
-    phases: {discriminator: {steps: 3000}}
+    phases:
+      discriminator: {steps: 3000}
+      scst: {learning_rate: 2.0e-4}

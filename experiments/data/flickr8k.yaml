@@ -21,5 +21,5 @@ phases:
   policy_gradient: {steps: 3000, rollouts: 1, validations: 6}
   further_mle: {steps: 3000, validations: 6}
   scst: &sampled {steps: 800, captions_per_image: 5, learning_rate: 6.0e-4, schedule: triangle, validations: 1}
-  gumbel: {<<: *sampled, learning_rate: 2.0e-4}  # It diverges at SCST's rate.
+  gumbel: {<<: *sampled, learning_rate: 2.0e-4}
 runtime: {precision: auto}

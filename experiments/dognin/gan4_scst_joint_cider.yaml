@@ -3,3 +3,6 @@
 extends: gan3_scst_joint
 phases:
   scst: {cider_weight: 5}
+for_data:
+  flickr8k:  # The rate of every row that has CIDEr in its reward.
+    phases: {scst: {learning_rate: 6.0e-4}}
