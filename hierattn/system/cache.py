@@ -25,12 +25,14 @@ from hierattn.system.console import say
 from hierattn.system.errors import UserError
 
 LIMIT_VARIABLE, USUAL_LIMIT_GIGABYTES = "HIERATTN_FEATURE_CACHE_GB", 5.0
-#: A kind's size is checked whenever a process has added this share of its limit, and is then cut to leave as much.
+#: A kind's size is checked whenever this share of its limit has been added, and is then cut to leave as much.
 SLACK = 0.02
 #: A job may read from a folder for hours, so a folder that was used this recently is not evicted.
 IN_USE_SECONDS = 24 * 3600
 #: The file that lists the digests of a cached folder's other files. It is written last.
 CHECKSUMS = ".checksums.json"
+#: A small write counts as this many bytes, which keeps the tally of writes short.
+LEAST_COUNTED = 1024
 
 
 @dataclass(frozen=True)
@@ -91,24 +93,39 @@ def clear() -> None:
         shutil.rmtree(kind.folder, ignore_errors=True)
 
 
-#: For each kind's folder, the bytes that this process may add before it checks the size again.
+def _evict(kind: Kind, size: int) -> None:
+    """Removes the entries that have gone unused for longest, until `size` more bytes fit within the limit."""
+    limit, total = limit_in_bytes(kind), size
+    for entry in sorted(entries(kind), reverse=True):
+        total += entry.size
+        if total <= limit * (1 - SLACK):
+            continue
+        if not entry.path.is_dir():
+            entry.path.unlink(missing_ok=True)
+        elif time.time() - entry.used > IN_USE_SECONDS:
+            shutil.rmtree(entry.path, ignore_errors=True)
+
+
+#: For each tally, the bytes that this process may add before it checks the size again.
 _room: dict[Path, float] = {}
 
 
 def _make_room(kind: Kind, size: int) -> None:
-    """Evicts the entries that have gone unused for longest, until `size` more bytes fit within the limit."""
-    if size > _room.get(kind.folder, 0):
-        limit, total = limit_in_bytes(kind), size
-        for entry in sorted(entries(kind), reverse=True):
-            total += entry.size
-            if total <= limit * (1 - SLACK):
-                continue
-            if not entry.path.is_dir():
-                entry.path.unlink(missing_ok=True)
-            elif time.time() - entry.used > IN_USE_SECONDS:
-                shutil.rmtree(entry.path, ignore_errors=True)
-        _room[kind.folder] = limit * SLACK
-    _room[kind.folder] -= size
+    """Listing a full cache takes a second, so a new process first reads what others have added since the last check."""
+    limit, size = limit_in_bytes(kind), max(size, LEAST_COUNTED)
+    tally = kind.folder / f".added-towards-{limit}"
+    if tally not in _room:
+        with contextlib.suppress(OSError, ValueError):
+            _room[tally] = limit * SLACK - sum(map(int, tally.read_bytes().split()))
+    if size > _room.get(tally, 0):
+        _evict(kind, size)
+        _room[tally] = limit * SLACK
+        for earlier in kind.folder.glob(".added-towards-*"):
+            earlier.unlink(missing_ok=True)
+    _room[tally] -= size
+    kind.folder.mkdir(parents=True, exist_ok=True)
+    with tally.open("ab") as stream:
+        stream.write(b"%d\n" % size)
 
 
 def _note_use(path: Path) -> None:
@@ -221,8 +238,7 @@ def cached_folder(kind: Kind, name: str, fill: Callable[[Path], None]) -> Path:
                 ) from None
         else:
             with contextlib.suppress(OSError):
-                _room.pop(kind.folder, None)
-                _make_room(kind, 1)
+                _evict(kind, 1)
             return folder
     say(f"The disk that holds {kind.folder} is full or read-only, so this work lasts only as long as the process.")
     _fill(spare, fill)

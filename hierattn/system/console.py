@@ -7,7 +7,6 @@ import time
 from collections.abc import Collection, Sequence
 from typing import TextIO
 
-from tabulate import tabulate
 from tqdm import tqdm
 
 #: The seconds between two lines of progress in a log.
@@ -68,5 +67,7 @@ def listing(names: Sequence[str], most: int = 5) -> str:
 
 def table(rows: Sequence[Sequence[str]], text_columns: Collection[int] = (0,)) -> str:
     """The text columns are aligned to the left, and the others to the right."""
+    from tabulate import tabulate  # It takes a tenth of a second to import, and most commands print no table.
+
     alignment = ["left" if column in text_columns else "right" for column in range(len(rows[0]))]
     return tabulate(rows, tablefmt="plain", colalign=alignment, disable_numparse=True)

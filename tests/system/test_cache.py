@@ -105,6 +105,19 @@ def test_old_folders_are_evicted_but_not_those_in_use(monkeypatch):
     assert unpack("new").exists() and recent.exists() and not old.exists()
 
 
+def test_short_commands_list_the_cache_only_once_they_have_added_enough_together(monkeypatch):
+    monkeypatch.setenv(cache.LIMIT_VARIABLE, "0.001")
+    listed, entries = [], cache.entries
+    monkeypatch.setattr(cache, "entries", lambda kind: listed.append(number) or entries(kind))
+    for number in range(9):
+        monkeypatch.setattr(cache, "_room", {})  # As in a new process.
+        cache.write_bytes(cache.FEATURES, f"test/{number}.safetensors", bytes(4900))
+    assert listed == [0, 4, 8]  # 2% of the limit holds four.
+    monkeypatch.setenv(cache.LIMIT_VARIABLE, "0.00002")
+    cache.write_bytes(cache.FEATURES, "test/last.safetensors", bytes(4900))
+    assert len(entries(cache.FEATURES)) == 3
+
+
 def test_a_full_disk_is_named(tmp_path, monkeypatch):
     def fill(folder):
         raise OSError(errno.ENOSPC, "No space left on device")
