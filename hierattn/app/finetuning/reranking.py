@@ -11,7 +11,7 @@ from hierattn.app.captioning.style import choose_style
 from hierattn.app.captioning.writer import Writer, beam_merits
 from hierattn.app.finetuning.copying import neighbours_of
 from hierattn.app.pretrained.neighbours import Mixing, has_neighbours, save_neighbours
-from hierattn.app.pretrained.reranker import Reranker, merits
+from hierattn.app.pretrained.reranker import merits
 from hierattn.config.models import SIGLIP_BRANCH
 from hierattn.data.encoders.matcher import Matcher
 from hierattn.data.records.batches import in_order
@@ -37,7 +37,7 @@ MOST_IMAGES = 256
 def weigh_reranking(run: Run, networks: CaptionNetworks, records: Records, phase: str, deciding_score: str) -> None:
     """Stores the training images' vectors and captions with the phase, and the weight of each judge."""
     neighbours = neighbours_of(records, BOTH)
-    reranker, writer = Reranker(neighbours, Matcher(run.config.data.precision)), Writer([networks])
+    matcher, writer = Matcher(run.config.data.precision), Writer([networks])
     style = choose_style(run)
     branches, size = (*run.config.model.branches, SIGLIP_BRANCH), writer.batch_size(style)
     references = dict(itertools.islice(records.captions["val"].items(), MOST_IMAGES))
@@ -50,7 +50,7 @@ def weigh_reranking(run: Run, networks: CaptionNetworks, records: Records, phase
             assert subject.vector is not None
             (found,) = writer.write([subject], style)
             captions, own = [run.vocabulary.decode(output["tokens"]) for output in found], beam_merits(found, style)
-            match, consensus = reranker.match(subject.vector, captions), neighbours.consensus(subject.vector, captions)
+            match, consensus = matcher.match(subject.vector, captions), neighbours.consensus(subject.vector, captions)
             for name, mixing in CHOICES.items():
                 chosen[name][image] = captions[int(np.argmax(merits(own, match, consensus, mixing)))]
             bar.update()

@@ -21,11 +21,8 @@ class Reranker:
     def __init__(self, neighbours: Neighbours, matcher: Matcher) -> None:
         self.neighbours, self.matcher = neighbours, matcher
 
-    def match(self, vector: np.ndarray, captions: Sequence[str]) -> np.ndarray:
-        """`vector` is SigLIP's vector of the picture."""
-        return self.matcher.logits(self.matcher.text_vectors(captions) @ vector.astype(np.float32))
-
     def merits(self, vector: np.ndarray, captions: Sequence[str], own: np.ndarray) -> np.ndarray:
+        """`vector` is SigLIP's vector of the picture."""
         mixing = self.neighbours.mixing
-        match = self.match(vector, captions) if mixing.match_weight else np.zeros(len(captions))
+        match = self.matcher.match(vector, captions) if mixing.match_weight else np.zeros(len(captions))
         return merits(own, match, self.neighbours.consensus(vector, captions), mixing)

@@ -11,7 +11,7 @@ from hierattn.config.encoders import GridEncoder
 from hierattn.data.encoders.cache import FeatureCache
 from hierattn.data.encoders.extractor import BATCH, Extractor
 from hierattn.data.encoders.runners import engine, open_runner
-from hierattn.data.encoders.settings import best_precision, runs_on_engine
+from hierattn.data.encoders.settings import best_precision, int8_is_quicker, runs_on_engine
 from hierattn.data.text.vocabulary import Vocabulary
 from hierattn.models.graph import Graph
 from hierattn.models.siglip.presets import SIGLIP_BASE, TOKENIZER
@@ -35,12 +35,25 @@ TEXT_TOWER = "SigLIP's text tower"
 TEXTS_TOGETHER = 8
 #: Texts between two updates of a progress bar.
 TEXTS_AT_ONCE = 64
+#: The text tower's int8 is calibrated on these.
+CALIBRATION_TEXTS = (
+    "A brown dog runs across a field with a ball in its mouth.",
+    "two people sitting at a table in a restaurant",
+    "A red bus on a city street at night, beside a tall building.",
+    "a child",
+    "A woman in a blue dress is holding an umbrella while she walks past three parked cars and a small shop.",
+    "A plate of rice and vegetables.",
+    "a man rides a wave on a surfboard",
+    "An old photograph of boats in a harbour.",
+)
 
 
 class Matcher:
     def __init__(self, precision: str | None = None) -> None:
-        """It never computes in int8, so that gets the best of the other precisions."""
-        self.precision = precision if precision in ("float32", "bfloat16") else best_precision()
+        """Only `match` may compute in int8. For all else, int8 means the best of the other precisions."""
+        is_fixed = precision in ("float32", "bfloat16")
+        self.precision = precision if precision and is_fixed else best_precision()
+        self._matches_in_int8 = not is_fixed and best_precision(allows_int8=int8_is_quicker()) == "int8"
         self.identity = {"kind": "siglip_vector", "precision": self.precision, **SIGLIP_BASE.identity()}
         self._cache, self._is_on_engine = (
             FeatureCache(self.identity),
@@ -90,6 +103,7 @@ class Matcher:
         return Graph(
             read.get_concrete_function(tf.TensorSpec([None, tower.length], tf.int32)),
             [self.tokenizer(["a dog", "two cats"])],
+            examples=[self.tokenizer([text]) for text in CALIBRATION_TEXTS],
             model=tower,
         )
 
@@ -103,11 +117,25 @@ class Matcher:
                 return network
         return self._trace_text(self.text_tower)
 
-    def text_vectors(self, texts: Sequence[str]) -> np.ndarray:
-        """`[texts, width]` unit vectors. Each distinct text is read once."""
+    @functools.cached_property
+    def _read_quickly(self) -> Callable[[np.ndarray], list[Any]]:
+        if self._matches_in_int8:
+            if network := engine().open_graph(TEXT_TOWER, self.identity, "int8", self._trace_for_engine):
+                return network
+        return self._read
+
+    def _vectors(self, read: Callable[[np.ndarray], list[Any]], texts: Sequence[str]) -> np.ndarray:
         distinct, places = np.unique(self.tokenizer(texts), axis=0, return_inverse=True)
         groups = (distinct[start : start + TEXTS_TOGETHER] for start in range(0, len(distinct), TEXTS_TOGETHER))
-        return np.concatenate([self._read(group)[0] for group in groups])[places.reshape(-1)]
+        return np.concatenate([read(group)[0] for group in groups])[places.reshape(-1)]
+
+    def text_vectors(self, texts: Sequence[str]) -> np.ndarray:
+        """`[texts, width]` unit vectors. Each distinct text is read once."""
+        return self._vectors(self._read, texts)
+
+    def match(self, image_vector: np.ndarray, texts: Sequence[str]) -> np.ndarray:
+        """Each text's logit for one picture. It is for choosing among texts, since int8 moves it by about 0.1."""
+        return self.logits(self._vectors(self._read_quickly, texts) @ image_vector.astype(np.float32))
 
     def cached_text_vectors(self, texts: Sequence[str]) -> np.ndarray:
         """The same vectors, kept in the cache, for texts that later commands will read again."""

@@ -68,9 +68,13 @@ def best_precision(allows_int8: bool = False) -> FeatureType:
     return "bfloat16" if has_bfloat16() and not uses_gpu() else "float32"
 
 
+def int8_is_quicker() -> bool:
+    """For a transformer, that is known only with AVX2 and without bfloat16."""
+    return has_avx2() and not has_bfloat16()
+
+
 def best_precision_for(data: Data) -> FeatureType:
-    """Beside a captioner of ours, int8 is known to be quicker only with AVX2 and without bfloat16."""
-    is_quicker = any(map(supports_int8, data.encoders.values())) and has_avx2() and not has_bfloat16()
+    is_quicker = any(map(supports_int8, data.encoders.values())) and int8_is_quicker()
     return best_precision(allows_int8=isinstance(data.global_encoder, CaptionersEncoder) or is_quicker)
 
 

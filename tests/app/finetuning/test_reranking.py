@@ -26,11 +26,11 @@ from hierattn.training.validation import Validation
 def test_the_merit_adds_siglips_logit_and_the_cider_against_the_similar_photograph(monkeypatch):
     references = [["a dog runs on grass", "the brown dog runs"], ["a red boat sails"], ["two people climb a rock"]]
     neighbours = Neighbours(np.eye(3), references, Mixing(100, 8, match_weight=0.1, consensus_weight=3))
-    monkeypatch.setattr(Reranker, "match", lambda *_: np.array([5.0, -2.0]))
+    monkeypatch.setattr(Matcher, "match", lambda *_: np.array([5.0, -2.0]))
     captions, own = ["a red dog", "a brown dog runs"], np.array([-1.0, -1.5])
     by_image = dict(enumerate(references))
     ciders = [Cider().compute_score(by_image, dict.fromkeys(by_image, [text]))[1][0] for text in captions]
-    found = Reranker(neighbours, None).merits(np.eye(3)[0], captions, own)
+    found = Reranker(neighbours, Matcher()).merits(np.eye(3)[0], captions, own)
     np.testing.assert_allclose(found, own + [0.5, -0.2] + 3 * np.array(ciders), atol=1e-6)
 
 
@@ -59,7 +59,7 @@ def test_train_caption_and_evaluate_all_rerank_alike(encoder, tmp_path, capsys, 
     monkeypatch.setattr("hierattn.training.job.export_captioner", lambda *_: None)
     monkeypatch.setattr(reranking, "LEAD", 1e9)
     # This judge prefers the caption that comes first in the alphabet, whatever the model thinks of it.
-    monkeypatch.setattr(Reranker, "match", lambda self, vector, texts: -1e4 * np.argsort(np.argsort(texts)))
+    monkeypatch.setattr(Matcher, "match", lambda self, vector, texts: -1e4 * np.argsort(np.argsort(texts)))
     photos, run = folder_of(tmp_path / "photos", 24, scenes.captions), tmp_path / "run"
     settings = [*SMALL, *TOY, "phases.mle={steps: 60, learning_rate: 0.02, validations: 1}"]
     settings += ["decoding.max_steps=30", "rerank=4", "model.output=linear", "model.normalize=true"]

@@ -32,6 +32,20 @@ def test_it_gives_the_vectors_and_logits_of_transformers(size, request):
         np.testing.assert_array_equal(matcher.tokenizer(WRITER["TEXTS"]), REFERENCE["real/ids"])
 
 
+@pytest.mark.parametrize(
+    "size", [pytest.param("tiny", marks=pytest.mark.slow), pytest.param("real", marks=pytest.mark.real_weights)]
+)
+def test_matching_in_int8_is_close_to_the_exact_logits(size, engine, request, monkeypatch):
+    if size == "tiny":
+        request.getfixturevalue("tiny_model")
+    monkeypatch.delenv("HIERATTN_PRECISION")
+    monkeypatch.setattr("hierattn.data.encoders.matcher.int8_is_quicker", lambda: True)
+    image, texts = REFERENCE[f"{size}/image"][0], ["a red circle", "two dogs on a beach", "a red circle", "a house"]
+    exact, quick = (Matcher(precision).match(image, texts) for precision in ("float32", "int8"))
+    assert quick == pytest.approx(exact, abs=0.5) and quick[0] == quick[2]
+    assert size == "tiny" or list(quick) != list(exact)  # The tiny tower's matrices are too small to be rounded.
+
+
 def test_each_distinct_text_is_read_once(tiny_model, monkeypatch):
     matcher, read, call = Matcher(), [], TextTower.call
     monkeypatch.setattr(TextTower, "call", lambda self, tokens: read.append(len(tokens)) or call(self, tokens))
