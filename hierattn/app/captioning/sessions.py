@@ -134,17 +134,19 @@ class ChatSession:
         self.cache[:, :, :, self.used + part.start : self.used + part.start + rows] = new
         return logits.reshape(images, rows, -1), attention
 
-    def read(self, sentences: np.ndarray) -> np.ndarray:
-        """The logits `[S, T, V]` at each token of sentences `[S, T]`, for a new session of one image."""
+    def read(self, beginnings: Sequence[tuple[int, ...]]) -> np.ndarray:
+        """The logits `[beginning, V]` of the token after each beginning of an answer, for a new session of one image.
+
+        Each beginning's shorter ones must be among them, down to the empty one. Only its last token is then read.
+        """
         assert self.starts is not None and len(self.starts) == 1
-        count, length = sentences.shape
-        tokens = np.concatenate([self.starts.repeat(count)[:, None], sentences[:, :-1]], 1).astype(np.int32)
-        places = self.places[:, None] + np.tile(np.arange(length, dtype=np.int32), count)
+        tokens = np.array([[x[-1] if x else self.starts[0] for x in beginnings]], np.int32)
+        places = self.places[:, None] + np.array(list(map(len, beginnings)), np.int32)
         past = np.broadcast_to(np.arange(self.cache.shape[3]) < self.used, (tokens.size, self.cache.shape[3]))
-        sees = np.concatenate([past, np.kron(np.eye(count), np.tri(length))], 1, dtype=np.float32)[None]
+        own = [[x[: len(other)] == other for other in beginnings] for x in beginnings]
+        sees = np.concatenate([past, own], 1, dtype=np.float32)[None]
         no_regions, wanted = np.zeros((1, 1, self.network.about["units"]), np.float32), np.arange(tokens.size)
-        logits = self.network(tokens.reshape(1, -1), no_regions, places, sees, wanted.astype(np.int32), *self.cache)[0]
-        return logits.reshape(count, length, -1)
+        return self.network(tokens, no_regions, places, sees, wanted.astype(np.int32), *self.cache)[0]
 
     def keep(self, images: Sequence[int]) -> None:
         kept = list(images)

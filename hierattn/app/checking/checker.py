@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,16 +11,25 @@ from hierattn.app.captioning.captioner import announce_device
 from hierattn.app.captioning.networks import load_networks
 from hierattn.app.captioning.sources import open_source
 from hierattn.app.checking import judging
+from hierattn.app.checking.doubts import distinct, doubt_about
 from hierattn.app.checking.reading import Reader
 from hierattn.app.checking.sentences import Sentence, split_sentences
-from hierattn.app.checking.variants import content_places, likeliest_variants
-from hierattn.app.checking.verdict import Doubt, Verdict
+from hierattn.app.checking.variants import Variant, likeliest_variants
+from hierattn.app.checking.verdict import Verdict
 from hierattn.data.encoders.extractor import Extractor
 from hierattn.data.encoders.matcher import Matcher
 from hierattn.system.errors import UserError
 
 #: The constants of `judging.py` suit this captioner.
 CAPTIONER = "smolvlm-256m"
+
+
+class Weighed(NamedTuple):
+    """What the two models make of one sentence."""
+
+    chance: float  # That it is right, if it is about this picture at all.
+    logit: float  # SigLIP's.
+    against: list[tuple[float, Variant]]  # Each variant with its evidence.
 
 
 class Checker:
@@ -45,31 +54,28 @@ class Checker:
     def _verdict(self, path: Path, caption: str, memory: Any, vector: np.ndarray) -> Verdict:
         confidence, best_logit, doubts = 1.0, -math.inf, []
         for sentence in split_sentences(caption):
-            logit, against = self._weigh(sentence, memory, vector)
-            confidence *= judging.chance_of_right_words([evidence for evidence, _ in against.values()])
+            chance, logit, against = self._weigh(sentence, memory, vector)
+            confidence *= chance
             # A sentence about a detail matches its picture poorly, so the best sentence speaks for them all.
             best_logit = max(best_logit, logit)
-            for place, (evidence, word) in against.items():
+            for evidence, variant in against:
                 if evidence > judging.DOUBTFUL:
-                    start, end = sentence.spans[place]
-                    doubts.append((evidence, Doubt(caption[start:end], start, end, word)))
+                    doubts.append((evidence, doubt_about(caption, sentence, variant.changes)))
         belonging = judging.chance_of_belonging(best_logit)
-        # A missing word improves the sentence in several places, and only the best of those is marked.
-        by_suggestion: dict[str, Doubt] = {}
-        for _, doubt in sorted(doubts, key=lambda pair: -pair[0]):
-            by_suggestion.setdefault(doubt.suggestion, doubt)
-        return Verdict(path, caption, confidence * belonging, list(by_suggestion.values()), belonging < 0.5)
+        shown = distinct(doubt for _, doubt in sorted(doubts, key=lambda pair: -pair[0]))
+        return Verdict(path, caption, confidence * belonging, shown, belonging < 0.5)
 
-    def _weigh(self, sentence: Sentence, memory: Any, vector: np.ndarray) -> tuple[float, dict[int, tuple[float, str]]]:
-        """SigLIP's logit of the sentence; and for each word, the most evidence against it, with that variant's word."""
+    def _weigh(self, sentence: Sentence, memory: Any, vector: np.ndarray) -> Weighed:
         reading = self.reader.read(memory, sentence)
         variants = likeliest_variants(sentence, reading, self.reader)
-        changed = [sentence.with_word(variant.place, variant.word) for variant in variants]
-        own, *logits = self.matcher.logits(self.matcher.text_vectors([x.text for x in (sentence, *changed)]) @ vector)
-        contradicting = [x for x, variant in zip(changed, variants, strict=True) if variant.contradicts]
-        gains = iter(self.reader.likelihoods(memory, contradicting) - reading.total)
-        against = dict.fromkeys(content_places(sentence), (-math.inf, ""))
-        for variant, logit in zip(variants, logits, strict=True):
-            evidence = judging.evidence(variant, logit - own, next(gains) if variant.contradicts else None)
-            against[variant.place] = max(against[variant.place], (float(evidence), variant.word))
-        return float(own), against
+        changed = [sentence.with_words(variant.changes) for variant in variants]
+        likelihoods = self.reader.likelihoods(memory, changed)
+        serious = np.flatnonzero(likelihoods - reading.total > judging.LEAST_GAIN)
+        own_logit, *logits = self.matcher.match(vector, [sentence.text, *(changed[n].text for n in serious)])
+        own_fit = judging.fit(reading.total, own_logit)
+        against = [
+            (judging.evidence(variants[n], judging.fit(likelihoods[n], logit), own_fit), variants[n])
+            for n, logit in zip(serious, logits, strict=True)
+        ]
+        chance = judging.chance_of_being_right(own_fit, reading.tokens, [evidence for evidence, _ in against])
+        return Weighed(chance, float(own_logit), against)

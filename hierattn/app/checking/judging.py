@@ -1,46 +1,53 @@
 """From what the two models say of a sentence and its variants to the chance that it is right.
 
-Neither model's score of a sentence says much by itself. But where a variant with one other word scores far higher
-on the same picture, the written word is likely to be wrong. The constants were chosen on validation photographs.
+A sentence's fit to its picture is the captioner's log-probability plus SigLIP's logit. The fit ranks two sentences
+about one picture well, but it varies much between pictures. So the strongest sign of an error is a variant that fits
+the same picture far better. docs/photographs/checking.md says how the constants were chosen.
 """
 
-from collections.abc import Collection
+from collections.abc import Sequence
 
 import numpy as np
 
 from hierattn.app.checking.variants import Variant
 
-#: The captioner's own choice often only rewords, so its lead counts for less, and it starts behind.
-SUGGESTION_WEIGHT, SUGGESTION_HANDICAP = 0.6, 5.0
-#: With this much evidence against it, a word is wrong half the time. The odds grow by e for each further SCALE.
-HALFWAY, SCALE = 8.0, 2.0
-#: The chance that a word is wrong with no evidence against it, and with any amount.
-LEAST, MOST = 0.02, 0.95
-#: A word with more evidence against it is marked.
-DOUBTFUL = 4.0
+#: The weight of SigLIP's logit beside the captioner's log-probability.
+MATCH_WEIGHT = 1.1
+#: A variant that gains less log-probability than this is no evidence, and SigLIP does not read it.
+LEAST_GAIN = -1.0
+#: The captioner's own choice of a word often only rewords, so it starts behind.
+SUGGESTION_HANDICAP = 3.0
+#: Several variants with like evidence count for more than one. At 0, only the strongest would count.
+POOLING = 2.0
+#: A token is forgiven this much log-probability, so that a long sentence is not taken for a wrong one.
+TOKEN_ALLOWANCE = 2.7
+#: The log-odds that a sentence is right: where they start, and the weights of its fit and of the evidence against it.
+PRIOR, FIT_WEIGHT, EVIDENCE_WEIGHT = 2.2, 0.058, 0.155
+#: A variant with more evidence is shown.
+DOUBTFUL = 6.0
 #: SigLIP's logit at which a caption is as likely to be another picture's, and how fast that changes.
 BELONGING_HALFWAY, BELONGING_SLOPE = -9.0, 0.9
 
 
-def _sigmoid(x: np.ndarray | float) -> np.ndarray:
-    return np.exp(-np.logaddexp(0, -np.asarray(x)))
+def _sigmoid(x: float) -> float:
+    return float(np.exp(-np.logaddexp(0, -x)))
 
 
-def evidence(variant: Variant, match_gain: float, likelihood_gain: float | None) -> float:
-    """The gains are the variant's over the written sentence: in SigLIP's logit, and in the captioner's log-probability.
-
-    Only a variant that contradicts the word is read whole by the captioner.
-    """
-    if likelihood_gain is not None:
-        return match_gain + likelihood_gain
-    return match_gain + SUGGESTION_WEIGHT * variant.lead - SUGGESTION_HANDICAP
+def fit(log_probability: float, logit: float) -> float:
+    return float(log_probability + MATCH_WEIGHT * logit)
 
 
-def chance_of_right_words(against_each_word: Collection[float]) -> float:
-    wrong = LEAST + (MOST - LEAST) * _sigmoid((np.array(list(against_each_word)) - HALFWAY) / SCALE)
-    return float(np.prod(1 - wrong))
+def evidence(variant: Variant, its_fit: float, own_fit: float) -> float:
+    """How strongly a variant speaks against the sentence as it was written."""
+    return its_fit - own_fit - (SUGGESTION_HANDICAP if variant.kind == "suggestion" else 0)
+
+
+def chance_of_being_right(own_fit: float, tokens: int, against: Sequence[float]) -> float:
+    """`against` has each variant's evidence."""
+    pooled = POOLING * np.logaddexp.reduce(np.array([0, *against]) / POOLING)
+    return _sigmoid(PRIOR + FIT_WEIGHT * (own_fit + TOKEN_ALLOWANCE * tokens) - EVIDENCE_WEIGHT * pooled)
 
 
 def chance_of_belonging(logit: float) -> float:
     """The chance that a caption with this logit of SigLIP's is about this picture at all."""
-    return float(_sigmoid(BELONGING_SLOPE * (logit - BELONGING_HALFWAY)))
+    return _sigmoid(BELONGING_SLOPE * (logit - BELONGING_HALFWAY))

@@ -1,7 +1,6 @@
 """A pretrained captioner as a reader: how likely it finds a given sentence for a picture, and what it would write."""
 
 import functools
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,7 +11,6 @@ from hierattn.app.captioning.search import log_softmax
 from hierattn.app.captioning.sessions import ChatSession
 from hierattn.app.checking.sentences import Sentence
 from hierattn.data.text.lexicon import FUNCTION_WORDS
-from hierattn.data.text.tokens import NULL
 
 #: Sentences that are read together. Each of their tokens has a logit for the whole vocabulary, which takes memory.
 BATCH = 8
@@ -23,6 +21,7 @@ class Reading:
     words: np.ndarray  # [word]: its log-probability, given the picture and the words before it.
     choices: np.ndarray  # [word, V]: the log-probability of each token that could have begun it.
     total: float  # The whole sentence's log-probability.
+    tokens: int  # Its length.
 
 
 class Reader:
@@ -44,11 +43,16 @@ class Reader:
         """The captioner's memory of one picture."""
         return self.networks.start_chats([Subject({"global": features})])
 
-    def _read(self, memory: ChatSession, rows: Sequence[Sequence[int]]) -> tuple[np.ndarray, np.ndarray]:
-        """Each token's log-probability `[S, T]`, and that of every token in the first sentence `[T, V]`."""
-        tokens = np.array(list(itertools.zip_longest(*rows, fillvalue=NULL))).T
-        everything = log_softmax(memory.read(tokens))
-        return np.take_along_axis(everything, tokens[..., None], 2)[..., 0] * (tokens != NULL), everything[0]
+    def _read(self, memory: ChatSession, rows: Sequence[Sequence[int]]) -> tuple[list[np.ndarray], np.ndarray]:
+        """For each sentence, its tokens' log-probabilities; and that of every token in the first sentence `[T, V]`.
+
+        A beginning that several sentences share is read once.
+        """
+        paths = [[tuple(row[:length]) for length in range(len(row))] for row in rows]
+        numbers = {beginning: n for n, beginning in enumerate(dict.fromkeys(x for path in paths for x in path))}
+        everything = log_softmax(memory.read(list(numbers)))
+        own = [everything[[numbers[x] for x in path], row] for path, row in zip(paths, rows, strict=True)]
+        return own, everything[: len(rows[0])]
 
     def read(self, memory: ChatSession, sentence: Sentence) -> Reading:
         pieces = sentence.pieces()
@@ -56,15 +60,12 @@ class Reader:
         # A word's own first token comes after those of any comma or hyphen before it.
         before = ["".join(pieces[:n]) + sentence.joints[n].rstrip() for n in range(len(pieces))]
         starts = [len(self.vocabulary.encode_beginning(text)) if text else 0 for text in before]
-        own, choices = self._read(memory, [self.vocabulary.encode_beginning(sentence.text)])
-        own = own[0]
+        (own,), choices = self._read(memory, [self.vocabulary.encode_beginning(sentence.text)])
         words = [own[start:end].sum() for start, end in zip(starts, ends, strict=True)]
-        return Reading(np.array(words), choices[np.minimum(starts, len(own) - 1)], float(own.sum()))
+        return Reading(np.array(words), choices[np.minimum(starts, len(own) - 1)], float(own.sum()), len(own))
 
     def likelihoods(self, memory: ChatSession, sentences: Sequence[Sentence]) -> np.ndarray:
         """The log-probability of each whole sentence."""
         rows = [self.vocabulary.encode_beginning(sentence.text) for sentence in sentences]
-        found = np.zeros(len(rows))
-        for start in range(0, len(rows), BATCH):
-            found[start : start + BATCH] = self._read(memory, rows[start : start + BATCH])[0].sum(1)
-        return found
+        groups = (rows[start : start + BATCH] for start in range(0, len(rows), BATCH))
+        return np.array([own.sum() for group in groups for own in self._read(memory, group)[0]])

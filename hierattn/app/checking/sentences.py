@@ -1,7 +1,8 @@
-"""A caption as sentences whose words can be swapped one at a time."""
+"""A caption as sentences whose words can be replaced."""
 
 import itertools
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from hierattn.data.text.lexicon import FUNCTION_WORDS, meanings
@@ -35,12 +36,19 @@ class Sentence:
     def text(self) -> str:
         return "".join(self.pieces()) + self.ending
 
-    def with_word(self, place: int, word: str) -> "Sentence":
-        """The sentence with one word replaced, and with the article before it put right."""
-        words = [*self.words[:place], word, *self.words[place + 1 :]]
-        if place and words[place - 1].lower() in ("a", "an"):
-            words[place - 1] = "an" if word[0] in "aeiou" else "a"
-        return Sentence(tuple(words), self.spans, self.joints, self.ending)
+    def with_words(self, changes: Mapping[int, str]) -> "Sentence":
+        """The sentence with the words at some places replaced, and with the articles before them put right.
+
+        A replacement may be several words, or none.
+        """
+        words, joints = list(self.words), list(self.joints)
+        for place, word in changes.items():
+            words[place] = word
+            if not word:
+                joints[place] = ""
+            elif place and words[place - 1].lower() in ("a", "an"):
+                words[place - 1] = "an" if word[0].lower() in "aeiou" else "a"
+        return Sentence(tuple(words), self.spans, tuple(joints), self.ending)
 
 
 def looks_english(caption: str) -> bool:

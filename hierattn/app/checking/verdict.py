@@ -7,10 +7,10 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Doubt:
-    word: str
+    word: str  # It may be several words, as in a relation or a swap.
     start: int  # Its place in the caption, in characters.
     end: int
-    suggestion: str  # The word that fits the picture best in its place.
+    suggestion: str  # What fits the picture best in its place.
 
 
 @dataclass(frozen=True)

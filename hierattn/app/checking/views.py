@@ -13,7 +13,7 @@ from hierattn.system.errors import UserError
 
 FOREIGN = "It may be about another picture."
 LEGEND = (
-    "A <mark>marked</mark> word is doubted, and the word in brackets after it fits the photograph better. The "
+    "<mark>Marked</mark> words are doubted, and the words in brackets after them fit the photograph better. The "
     "confidence estimates the chance that the caption is right."
 )
 #: The page holds its pictures, so it shows only this many of the worst captions.

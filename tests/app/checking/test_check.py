@@ -9,8 +9,9 @@ from commands import REPOSITORY, here, refusal
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hierattn.app.checking import judging, views
-from hierattn.app.checking.reading import Reading
+from hierattn.app.checking import grammar, judging, views
+from hierattn.app.checking.doubts import distinct, doubt_about
+from hierattn.app.checking.reading import Reader, Reading
 from hierattn.app.checking.sentences import MAX_SENTENCE_WORDS, MAX_WORDS, looks_english, split_sentences
 from hierattn.app.checking.variants import likeliest_variants
 from hierattn.app.checking.verdict import Doubt, Verdict
@@ -33,13 +34,14 @@ def test_every_word_points_back_into_its_caption(caption):
 def test_a_variant_is_a_well_formed_sentence():
     first, second = split_sentences('a  red "T-shirt" , on St Mark\'s wall . It is wet!')
     assert (
-        first.with_word(1, "orange").text == 'An orange "T-shirt", on St Mark\'s wall.' and second.text == "It is wet!"
+        first.with_words({1: "orange"}).text == 'An orange "T-shirt", on St Mark\'s wall.'
+        and second.text == "It is wet!"
     )
     assert looks_english("Two dogs on a beach") and not looks_english("Zwei Hunde spielen am Strand in Kiel")
 
 
 def test_variants_are_the_likeliest_rivals_and_much_likelier_words():
-    class Reader:
+    class StandIn:
         words = ["cat", "horse", "cow", "pig", "puppy", "doggy", "rug", "dogs", "mat", "other"]
         whole_words = dict(enumerate(words[:-1]))
 
@@ -47,15 +49,69 @@ def test_variants_are_the_likeliest_rivals_and_much_likelier_words():
             return self.words.index(word if word in self.words else "other")
 
     choices = np.array([[-1.0, -2, -3, -4, -1, -1, -2, -8, -5, -20]] * 3)
-    found = likeliest_variants(split_sentences("A dog there")[0], Reading(np.full(3, -6.0), choices, 0.0), Reader())
-    assert [(x.word, x.lead, x.contradicts) for x in found] == [
-        ("cat", 5, True), ("horse", 4, True), ("cow", 3, True), ("doggy", 5, False), ("rug", 4, False),
+    found = likeliest_variants(split_sentences("A dog there")[0], Reading(np.full(3, -6.0), choices, 0, 4), StandIn())
+    assert found == [
+        ("rival", {1: "cat"}, 5), ("rival", {1: "horse"}, 4), ("rival", {1: "cow"}, 3),
+        ("suggestion", {1: "doggy"}, 5), ("suggestion", {1: "rug"}, 4),
     ]  # fmt: skip
 
 
-def test_another_pictures_caption_ranks_below_any_one_wrong_word():
-    right, wrong = (judging.chance_of_right_words([-np.inf, 0, worst]) for worst in (0, 100))
-    assert right > 0.9 > 0.1 > wrong > judging.chance_of_belonging(-15) > 0
+def test_swaps_exchange_two_nouns_or_two_attributes():
+    (sentence,) = split_sentences("An orange cat chasing a white dog")
+    assert [sentence.with_words(changes).text for changes in grammar.swaps(sentence)] == [
+        "An orange dog chasing a white cat.",
+        "A white cat chasing an orange dog.",
+    ]
+
+
+def test_a_relation_is_replaced_whole_and_a_verb_keeps_its_form():
+    (sentence,) = split_sentences("A cat on top of a car, with a hat")
+    first, second = ([sentence.with_words(x).text for x in others] for others in grammar.other_relations(sentence))
+    assert {"A cat under a car, with a hat.", "A cat in front of a car, with a hat."} <= set(first)
+    assert "A cat on a car, with a hat." not in first and second == ["A cat on top of a car, without a hat."]
+    assert "pushes" in grammar.other_verbs("pulls") and all(x.endswith("ing") for x in grammar.other_verbs("flying"))
+
+
+@pytest.mark.parametrize(
+    ("caption", "changes", "written", "suggestion"),
+    [
+        ("A cat on top of a car", {2: "under", 3: "", 4: ""}, "on top of", "under"),
+        ("Cats  on McLeod's car", {0: "car", 3: "cats"}, "Cats  on McLeod's car", "Car  on McLeod's cats"),
+        ("A RED CAT ON AN ORANGE MAT", {1: "orange", 5: "red"}, "RED CAT ON AN ORANGE", "ORANGE CAT ON A RED"),
+    ],
+)  # fmt: skip
+def test_a_doubt_leaves_the_words_between_its_changes_as_written(caption, changes, written, suggestion):
+    doubt = doubt_about(caption, split_sentences(caption)[0], changes)
+    assert (doubt.word, caption[doubt.start : doubt.end], doubt.suggestion) == (written, written, suggestion)
+
+
+@given(st.lists(st.sampled_from("A an red old dog Cat on top of next to with sits holding , . -".split()), max_size=14))
+def test_the_doubts_of_any_caption_cut_it_into_its_own_parts(words):
+    caption, doubts = " ".join(words), []
+    for sentence in split_sentences(caption):
+        changes = [*grammar.swaps(sentence), *(x for others in grammar.other_relations(sentence) for x in others)]
+        doubts += [doubt_about(caption, sentence, x) for x in changes]
+    verdict = Verdict(REPOSITORY, caption, 0.5, distinct(doubts), False)
+    assert "".join(text for text, _ in verdict.parts()) == caption and verdict.doubts[:1] == doubts[:1]
+
+
+@pytest.mark.slow
+def test_sentences_that_share_their_beginnings_score_as_each_does_alone(tiny_model):
+    from hierattn.app.captioning.networks import load_networks
+    from hierattn.app.captioning.sources import untrained
+
+    networks = load_networks(untrained("smolvlm-256m", None, "float32"))
+    reader, shape = Reader(networks), (4, networks.graphs[0].about["units"])
+    memory = reader.look(np.random.default_rng(0).standard_normal(shape, np.float32))
+    sentences = split_sentences("A red dog sits. A red cat sits. A red dog sits down. Two blue cats.")
+    alone = [reader.read(memory, sentence).total for sentence in sentences]
+    assert len(set(alone)) == 4 and reader.likelihoods(memory, sentences) == pytest.approx(alone, abs=1e-3)
+
+
+def test_confidence_falls_with_a_worse_fit_and_with_each_better_variant():
+    cases = [(-25, []), (-30, []), (-30, [10]), (-30, [10, 10]), (-30, [25])]
+    chances = [judging.chance_of_being_right(fit, 12, against) for fit, against in cases]
+    assert all(np.diff(chances) < 0) and chances[0] > 0.9 and 0.2 > chances[-1] > judging.chance_of_belonging(-15) > 0
 
 
 def test_the_views_mark_the_word_and_keep_text_as_text(tmp_path):
