@@ -19,6 +19,13 @@ Batch = dict[str, tf.Tensor]
 SHUFFLE_BYTES = 128 << 20
 
 
+def _without_autotuning(dataset: tf.data.Dataset) -> tf.data.Dataset:
+    """The tuner's thread can miss the signal to stop, and deleting an iterator then waits until it wakes by itself."""
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return dataset.with_options(options)
+
+
 @contextlib.contextmanager
 def report_damaged_shards(records: Records) -> Iterator[None]:
     try:
@@ -65,7 +72,8 @@ def in_order(
     records: Records, split: str, branches: Sequence[str], size: int, pictures: bool = False
 ) -> tf.data.Dataset:
     serialized = tf.data.TFRecordDataset([str(path) for path in records.paths[split]])
-    return serialized.batch(size).map(lambda batch: parse(batch, records, branches, pictures)).prefetch(1)
+    batches = serialized.batch(size).map(lambda batch: parse(batch, records, branches, pictures))
+    return _without_autotuning(batches.prefetch(1))
 
 
 def thumbnails(records: Records, split: str, images: Collection[str]) -> dict[str, bytes]:
@@ -173,4 +181,5 @@ class CaptionedImages:
 
         done, into = divmod(start * size, self.images if visits is None else int(visits.sum()))
         stream = tf.data.Dataset.range(done * cycle, 2**31).flat_map(one_pass).skip(into)
-        return stream.batch(size, drop_remainder=True).map(finish).prefetch(2)
+        batches = stream.batch(size, drop_remainder=True).map(finish, num_parallel_calls=2)
+        return _without_autotuning(batches.prefetch(2))
