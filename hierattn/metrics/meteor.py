@@ -97,6 +97,12 @@ def _or_none(measure: Callable[P, T]) -> Callable[P, T | None]:
 
 
 @_or_none
+def start_loading() -> None:
+    """The jar takes seconds to load its table, which it can do while the caller works."""
+    _jar()
+
+
+@_or_none
 def of_weighted_sets(
     references: Mapping[str, list[str]], candidates: Mapping[str, str], weights: np.ndarray
 ) -> list[float]:

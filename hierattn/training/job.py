@@ -14,7 +14,7 @@ from hierattn.data.datasets.stored_split import StoredSplit
 from hierattn.data.records.batches import CaptionedImages, in_order, regions_of
 from hierattn.data.records.folder import Records
 from hierattn.metrics.estimate import estimate
-from hierattn.metrics.meteor import has_java
+from hierattn.metrics.meteor import has_java, start_loading
 from hierattn.metrics.scores import ONE_IMAGE, TITLES
 from hierattn.models import weights
 from hierattn.models.base import CaptionModel, Discriminator
@@ -159,16 +159,19 @@ class Job:
     def _score_test(self, name: str, decoder: BatchDecoder) -> None:
         records, evaluation = self.validation.records, self.run.config.evaluation
         say(f"Scoring {'the model before training' if name == UNTRAINED else name} on the test split.")
+        if evaluation.meteor:
+            start_loading()
+        report: dict[str, Any] = {}
+        if self.run.config.start_from or self.run.family.takes_prompts:  # There is a model before, to compare with.
+            report["loss"] = self.validation.loss("test")["cross_entropy"]
         captioned = caption_split(self.run, decoder, records, "test")
         everything = records.training_on(("val", "test")).captions["train"]
-        report: dict[str, Any] = {
+        report |= {
             "scores": captioned.scores(evaluation.protocol, evaluation.meteor),
             "estimate": estimate(captioned.captions, everything, self.validation.deciding_score),
             "statistics": captioned.statistics(self.validation.training_captions),
             "unfinished": captioned.unfinished,
         }
-        if self.run.config.start_from or self.run.family.takes_prompts:  # There is a model before, to compare with.
-            report["loss"] = self.validation.loss("test")["cross_entropy"]
         if cut := len(captioned.unfinished):
             say(f"{cut:,} of {len(captioned.tokens):,} captions were cut off at the limit on length.")
         self.run.save_test(name, captioned.results(), report)

@@ -74,5 +74,8 @@ class Copying(PhaseStep):
         if not (neighbours or run.config.rerank):
             return None
         config = dataclasses.replace(job.run.config, rerank=run.config.rerank)
-        writer = Writer([networks_of_model(job.run, job.validation.captioner.model)], neighbours)
-        return SearchDecoder(writer, choose_style(dataclasses.replace(job.run, config=config)))
+        if isinstance(job.validation.decoder, SearchDecoder):  # A pretrained model takes long to trace again.
+            members = job.validation.decoder.writer.members
+        else:
+            members = [networks_of_model(job.run, job.validation.captioner.model)]
+        return SearchDecoder(Writer(members, neighbours), choose_style(dataclasses.replace(job.run, config=config)))
