@@ -13,18 +13,18 @@ phases:
   mle: &adapters
     objective: mle
     epochs: 2
-    min_steps: 70
+    min_steps: 20                 # In many more, it learns a few dozen captions by heart.
     max_steps: 1500
     batch_size: 4
     captions_per_image: 1
-    learning_rate: 3.0e-4
+    learning_rate: 5.0e-4
     schedule: triangle
     decay: 1
     clip_norm: 10
     validations: 1
     shrink: true                  # Validation chooses how much of what it learns to keep.
   # Once the model has been chosen and scored, it also learns from the images that were held out for that.
-  refit: {<<: *adapters, refit: true, epochs: 1, min_steps: 20, max_steps: 500, learning_rate: 1.5e-4}
+  refit: {<<: *adapters, refit: true, epochs: 1, min_steps: 8, max_steps: 500, learning_rate: 2.5e-4}
 decoding: {beam: 3, length_penalty: 0.5}
 evaluation: {batch_size: 32}
 runtime: {xla: false, rollout_rows: 64}
