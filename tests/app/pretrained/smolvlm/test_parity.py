@@ -150,4 +150,5 @@ def test_the_network_that_is_converted_in_parts_reads_as_the_keras_model_with_it
     in_parts = networks.base.trace_for_engine(run.dimensions, arrays(model))
     networks.graphs = [cached_network("the language model", "in parts", "float32", lambda: in_parts)]
     assert len(model.blocks) > 1 and networks.graphs[0].about["depth"] == len(model.blocks)
-    assert_close(networks.start_chats([Subject({"global": features[0]})]).read(tokens), expected[0].numpy())
+    logits = networks.start_chats([Subject({"global": features[0]})]).read([(), (13,), (13, 20), (12,), (12, 21)])
+    assert_close(logits[[[0, 1, 2], [0, 3, 4]], :], expected[0].numpy())
