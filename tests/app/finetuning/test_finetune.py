@@ -106,7 +106,7 @@ def test_each_image_gets_the_prompt_with_its_own_facts(photos, tmp_path, capsys)
     assert [item["caption"] for item in json.loads(output)] == expected and "no name for it" in errors
 
 
-@pytest.mark.parametrize(("images", "steps"), [(50, 70), (400, 140), (5000, 1500)])
+@pytest.mark.parametrize(("images", "steps"), [(40, 20), (400, 140), (5000, 1500)])
 def test_the_schedule_follows_the_number_of_images(images, steps):
     phase = load_config("finetune", "custom", ".").phases["mle"]
     assert phase.step_count(0.7 * images / phase.batch_size) == steps
