@@ -140,11 +140,12 @@ def test_each_field_is_read_in_each_format(field, suffix, tmp_path):
     assert XmpStore().state(image) is State.PERSONS and trained_on(tmp_path) == {image.name: ["Zoë in 東京"]}
 
 
-@pytest.mark.skipif(not shutil.which("convert"), reason="needs ImageMagick")
+@pytest.mark.skipif(not shutil.which("mogrify"), reason="needs ImageMagick")
 @pytest.mark.parametrize("field", ["EXIF:ImageDescription", "IPTC:Caption-Abstract", "XMP-dc:Description"])
 def test_a_png_that_imagemagick_has_converted_is_read_and_corrected(field, tmp_path):
     tag(source := photo(tmp_path / "a.jpg"), f"-{field}=A café")
-    subprocess.run(["convert", source, image := tmp_path / "a.png"], check=True)
+    subprocess.run(["mogrify", "-format", "png", source], check=True)
+    image = tmp_path / "a.png"
     source.unlink()
     assert trained_on(tmp_path) == {"a.png": ["A café"]}
     correct(EmbeddedStore(), image, "A bar")

@@ -68,5 +68,6 @@ def test_the_pages_lose_no_caption_and_explain_themselves(tmp_path):
 
         tab = context.new_page()
         tab.set_content(views.page([Verdict(image, "A cat", 0.1, [Doubt("cat", 2, 5, "dog")], False)], [], ["b.png"]))
-        assert "b.png" in tab.locator("details").text_content() and "is doubted" in tab.locator("body").text_content()
+        assert "b.png" in tab.locator("details").text_content()
+        assert "Marked words are doubted" in tab.locator("body").text_content()
         assert_accessible(tab)
