@@ -20,6 +20,10 @@ VERBS = (
     "eat eats eating, drink drinks drinking, cut cuts cutting, watch watches watching, wash washes washing, "
     "feed feeds feeding, chase chases chasing, read reads reading, swing swings swinging, fly flies flying",
 )
+#: Each group's verbs in one form, such as "standing", "sitting" and "lying".
+_VERBS_OF_ONE_FORM = [
+    same_form for group in VERBS for same_form in zip(*(verb.split() for verb in group.split(", ")), strict=True)
+]
 #: In a group, commas separate relations that exclude each other, and bars separate ways to say one of them.
 RELATIONS = (
     "on|on top of|atop, under|underneath|beneath|below, next to|beside|near|by, behind, in front of, "
@@ -43,11 +47,7 @@ _OTHER_RELATIONS = sorted(
 
 def other_verbs(word: str) -> list[str]:
     """Verbs of the same form that the lexicon does not list as the word's rivals already."""
-    found: list[str] = []
-    for group in VERBS:
-        for same_form in zip(*(verb.split() for verb in group.split(", ")), strict=True):
-            if word in same_form:
-                found += same_form
+    found = [verb for same_form in _VERBS_OF_ONE_FORM if word in same_form for verb in same_form]
     known = meanings()[word].rivals if word in meanings() else ()
     return [verb for verb in dict.fromkeys(found) if verb != word and verb not in known]
 

@@ -23,6 +23,8 @@ POOLING = 2.0
 TOKEN_ALLOWANCE = 2.7
 #: The log-odds that a sentence is right: where they start, and the weights of its fit and of the evidence against it.
 PRIOR, FIT_WEIGHT, EVIDENCE_WEIGHT = 2.2, 0.058, 0.155
+#: No evidence takes the chance below this, so a wrong word still ranks above another picture's caption.
+LEAST_CHANCE = 0.05
 #: A variant with more evidence is shown.
 DOUBTFUL = 6.0
 #: SigLIP's logit at which a caption is as likely to be another picture's, and how fast that changes.
@@ -45,7 +47,8 @@ def evidence(variant: Variant, its_fit: float, own_fit: float) -> float:
 def chance_of_being_right(own_fit: float, tokens: int, against: Sequence[float]) -> float:
     """`against` has each variant's evidence."""
     pooled = POOLING * np.logaddexp.reduce(np.array([0, *against]) / POOLING)
-    return _sigmoid(PRIOR + FIT_WEIGHT * (own_fit + TOKEN_ALLOWANCE * tokens) - EVIDENCE_WEIGHT * pooled)
+    log_odds = PRIOR + FIT_WEIGHT * (own_fit + TOKEN_ALLOWANCE * tokens) - EVIDENCE_WEIGHT * pooled
+    return LEAST_CHANCE + (1 - LEAST_CHANCE) * _sigmoid(log_odds)
 
 
 def chance_of_belonging(logit: float) -> float:

@@ -1,6 +1,5 @@
 """The likeliest sentences that differ from a given one in a word, a verb, a relation or the order of two words."""
 
-import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
@@ -61,7 +60,6 @@ def _suggestions(sentence: Sentence, place: int, reading: Reading, reader: Reade
     word, known = sentence.words[place].lower(), {word.lower() for word in sentence.words}
     if meaning := meanings().get(word):
         known.update(meaning.synonyms, meaning.rivals)
-    leads = reading.choices[place] - reading.words[place]
-    ahead = np.flatnonzero(leads > LEAST_LEAD["suggestion"])
-    others = (reader.whole_words[x] for x in ahead[np.argsort(-leads[ahead])] if x in reader.whole_words)
-    return itertools.islice((x for x in others if x not in known and x[:STEM] != word[:STEM]), MOST["suggestion"])
+    ahead = np.flatnonzero(reading.choices[place] - reading.words[place] > LEAST_LEAD["suggestion"])
+    others = (reader.whole_words[token] for token in ahead if token in reader.whole_words)
+    return (other for other in others if other not in known and other[:STEM] != word[:STEM])

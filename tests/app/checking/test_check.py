@@ -111,7 +111,12 @@ def test_sentences_that_share_their_beginnings_score_as_each_does_alone(tiny_mod
 def test_confidence_falls_with_a_worse_fit_and_with_each_better_variant():
     cases = [(-25, []), (-30, []), (-30, [10]), (-30, [10, 10]), (-30, [25])]
     chances = [judging.chance_of_being_right(fit, 12, against) for fit, against in cases]
-    assert all(np.diff(chances) < 0) and chances[0] > 0.9 and 0.2 > chances[-1] > judging.chance_of_belonging(-15) > 0
+    assert all(np.diff(chances) < 0)
+
+
+def test_another_pictures_caption_ranks_below_any_one_wrong_word():
+    right, wrong = (judging.chance_of_being_right(-20, 12, [-np.inf, 0, worst]) for worst in (0, 100))
+    assert right > 0.9 > 0.1 > wrong > judging.chance_of_belonging(-15) > 0
 
 
 def test_the_views_mark_the_word_and_keep_text_as_text(tmp_path):
