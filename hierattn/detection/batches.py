@@ -1,5 +1,6 @@
 """Batches for the detector: of pictures, or of their feature maps where the convolutions are frozen."""
 
+import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import tensorflow as tf
 from hierattn.config.schema import Detector
 from hierattn.data.datasets.boxes import BoxedImage
 from hierattn.data.images.pixels import load_image
+from hierattn.data.records.batches import without_autotuning
 from hierattn.models.base import Tensors
 from hierattn.models.encoder import resize
 from hierattn.runs.arrays import Arrays, load_arrays, save_arrays
@@ -134,8 +136,9 @@ def batches(read: Reader, count: int, settings: Detector, seed: int, start: int)
         return tf.data.Dataset.from_tensor_slices(order)
 
     done, into = divmod(start * settings.batch_size, count)
-    examples = tf.data.Dataset.range(done, 2**31).flat_map(one_pass).skip(into).map(read, tf.data.AUTOTUNE)
+    examples = tf.data.Dataset.range(done, 2**31).flat_map(one_pass).skip(into).map(read, os.cpu_count())
     shapes = {name: x.shape for name, x in examples.element_spec.items()}
     shapes |= {"boxes": [MAX_BOXES, 4], "classes": [MAX_BOXES]}
     padding = {name: tf.cast(-1, x.dtype) for name, x in examples.element_spec.items()}
-    return examples.padded_batch(settings.batch_size, shapes, padding, drop_remainder=True).prefetch(2)
+    padded = examples.padded_batch(settings.batch_size, shapes, padding, drop_remainder=True)
+    return without_autotuning(padded.prefetch(2))

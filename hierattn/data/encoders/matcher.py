@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from hierattn.models.siglip.text import TextTower
     from hierattn.models.siglip.vision import ImageTower
 
+ReadTokens = Callable[[np.ndarray], list[Any]]
 #: The branch that holds a picture's vector, and that vector's name among an extractor's regions.
 BRANCH, VECTOR = "match", "match_features"
 TEXT_TOWER = "SigLIP's text tower"
@@ -51,9 +52,9 @@ CALIBRATION_TEXTS = (
 class Matcher:
     def __init__(self, precision: str | None = None) -> None:
         """Only `match` may compute in int8. For all else, int8 means the best of the other precisions."""
-        is_fixed = precision in ("float32", "bfloat16")
-        self.precision = precision if precision and is_fixed else best_precision()
-        self._matches_in_int8 = not is_fixed and best_precision(allows_int8=int8_is_quicker()) == "int8"
+        fixed = precision if precision in ("float32", "bfloat16") else None
+        self.precision = fixed or best_precision()
+        self._matches_in_int8 = not fixed and best_precision(allows_int8=int8_is_quicker()) == "int8"
         self.identity = {"kind": "siglip_vector", "precision": self.precision, **SIGLIP_BASE.identity()}
         self._cache, self._is_on_engine = (
             FeatureCache(self.identity),
@@ -107,24 +108,23 @@ class Matcher:
             model=tower,
         )
 
-    def _trace_for_engine(self) -> Graph:
-        return self._trace_text(self._text_tower("float32"))
+    def _text_tower_on_engine(self, precision: str) -> ReadTokens | None:
+        """It is None if the engine cannot run the tower."""
+        return engine().open_graph(
+            TEXT_TOWER, self.identity, precision, lambda: self._trace_text(self._text_tower("float32"))
+        )
 
     @functools.cached_property
-    def _read(self) -> Callable[[np.ndarray], list[Any]]:
-        if self._is_on_engine:
-            if network := engine().open_graph(TEXT_TOWER, self.identity, self.precision, self._trace_for_engine):
-                return network
-        return self._trace_text(self.text_tower)
+    def _read(self) -> ReadTokens:
+        on_engine = self._text_tower_on_engine(self.precision) if self._is_on_engine else None
+        return on_engine or self._trace_text(self.text_tower)
 
     @functools.cached_property
-    def _read_quickly(self) -> Callable[[np.ndarray], list[Any]]:
-        if self._matches_in_int8:
-            if network := engine().open_graph(TEXT_TOWER, self.identity, "int8", self._trace_for_engine):
-                return network
-        return self._read
+    def _read_quickly(self) -> ReadTokens:
+        in_int8 = self._text_tower_on_engine("int8") if self._matches_in_int8 else None
+        return in_int8 or self._read
 
-    def _vectors(self, read: Callable[[np.ndarray], list[Any]], texts: Sequence[str]) -> np.ndarray:
+    def _vectors(self, read: ReadTokens, texts: Sequence[str]) -> np.ndarray:
         distinct, places = np.unique(self.tokenizer(texts), axis=0, return_inverse=True)
         groups = (distinct[start : start + TEXTS_TOGETHER] for start in range(0, len(distinct), TEXTS_TOGETHER))
         return np.concatenate([read(group)[0] for group in groups])[places.reshape(-1)]

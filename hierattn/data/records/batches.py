@@ -19,7 +19,7 @@ Batch = dict[str, tf.Tensor]
 SHUFFLE_BYTES = 128 << 20
 
 
-def _without_autotuning(dataset: tf.data.Dataset) -> tf.data.Dataset:
+def without_autotuning(dataset: tf.data.Dataset) -> tf.data.Dataset:
     """The tuner's thread can miss the signal to stop, and deleting an iterator then waits until it wakes by itself."""
     options = tf.data.Options()
     options.autotune.enabled = False
@@ -72,8 +72,8 @@ def in_order(
     records: Records, split: str, branches: Sequence[str], size: int, pictures: bool = False
 ) -> tf.data.Dataset:
     serialized = tf.data.TFRecordDataset([str(path) for path in records.paths[split]])
-    batches = serialized.batch(size).map(lambda batch: parse(batch, records, branches, pictures))
-    return _without_autotuning(batches.prefetch(1))
+    batches = serialized.batch(size).map(lambda batch: parse(batch, records, branches, pictures), num_parallel_calls=2)
+    return without_autotuning(batches.prefetch(1))
 
 
 def thumbnails(records: Records, split: str, images: Collection[str]) -> dict[str, bytes]:
@@ -182,4 +182,4 @@ class CaptionedImages:
         done, into = divmod(start * size, self.images if visits is None else int(visits.sum()))
         stream = tf.data.Dataset.range(done * cycle, 2**31).flat_map(one_pass).skip(into)
         batches = stream.batch(size, drop_remainder=True).map(finish, num_parallel_calls=2)
-        return _without_autotuning(batches.prefetch(2))
+        return without_autotuning(batches.prefetch(2))
