@@ -3,7 +3,7 @@
 title: "Dognin et al., Table 1: attention"
 metrics: [cider, bleu_4, rouge_l, meteor, vocabulary_coverage]
 protocols: [standard, original]
-seeds: 4
+seeds: [3, 0, 1, 2]  # The rows of one seed, and the figures, take the first.
 variants:
   att2all_ce:
     label: "Att2All, CE"

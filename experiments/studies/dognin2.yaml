@@ -3,7 +3,7 @@
 title: "Dognin et al., Table 2: objectives (* is without attention)"
 metrics: [cider, bleu_4, rouge_l, meteor, vocabulary_coverage]
 protocols: [standard, original]
-seeds: 4
+seeds: [3, 0, 1, 2]  # The rows of one seed, and the figures, take the first.
 variants:
   context_ce:
     label: CE

@@ -39,5 +39,9 @@ def run(options: Namespace) -> None:
         start_tensorflow()
         from hierattn.studies.figures import write_figures
 
-        finished = [planned for planned in plan.runs if RunDirectory(planned.folder).metrics() is not None]
-        write_figures({planned.name: planned.open() for planned in finished}, results.summaries, plan.out)
+        finished = {
+            variant: planned.open()
+            for variant, planned in plan.first_runs.items()
+            if RunDirectory(planned.folder).metrics() is not None
+        }
+        write_figures(finished, results.summaries, plan.out)

@@ -42,7 +42,9 @@ def plan_of(studies: Mapping[str, "Study"], beside: Path, name: str, options: Na
     if options.seeds is not None:
         if not 1 <= options.seeds <= MOST_SEEDS:
             raise UserError(f"--seeds must be from 1 to {MOST_SEEDS}, not {options.seeds}")
-        studies = {title: dataclasses.replace(study, seeds=options.seeds) for title, study in studies.items()}
+        studies = {
+            title: dataclasses.replace(study, seeds=study.seeds_for(options.seeds)) for title, study in studies.items()
+        }
     out = Path(options.out or Path("runs") / f"{name}-{Path(options.data or 'scenes').stem}").expanduser()
     plan = StudyPlan(
         out, Request(None, options.data, options.root, options.settings, options.trust_code), options.siglip

@@ -72,6 +72,12 @@ class Study(Checked):
     claims: list[Claim] = field(default_factory=list)
     slurm: Annotated[dict[str, Any], SECTION] = field(default_factory=dict)
 
+    def seeds_for(self, asked: int | list[int] | None) -> int | list[int]:
+        """A count takes the first of the study's listed seeds, if it has that many, so that its runs are shared."""
+        if isinstance(asked, int) and isinstance(self.seeds, list) and asked <= len(self.seeds):
+            return self.seeds[:asked]
+        return asked or self.seeds
+
 
 def read_study(name: str) -> tuple[Path, Study]:
     """`name` is a file, or the name of one of ours."""

@@ -75,6 +75,15 @@ class StudyPlan:
         """Every row's first seed comes before any second one, so that whole tables appear early."""
         return [run for _, run in sorted(self._runs.values(), key=lambda item: item[0])]
 
+    @property
+    def first_runs(self) -> dict[str, PlannedRun]:
+        """Each variant's run with its first seed, at the first point of any grid."""
+        return {
+            variant: next(iter(points[0].runs.values()))
+            for variants in self.points.values()
+            for variant, points in variants.items()
+        }
+
     def add(self, studies: Mapping[str, Study], beside: Path) -> None:
         """An experiment is looked for `beside` the study, and then as `train` looks for it."""
         phases: dict[tuple[str, str], set[str]] = {}
@@ -101,7 +110,8 @@ class StudyPlan:
     def _plan_variant(self, study: Study, name: str, beside: Path, lacking: set[str]) -> list[Point]:
         """A setting of a phase applies only to the variants that have that phase."""
         variant, points = study.variants[name], {}
-        seeds, foreign = variant.seeds or study.seeds, tuple(f"phases.{x}{end}" for x in lacking for end in ".=")
+        seeds = study.seeds_for(variant.seeds)
+        foreign = tuple(f"phases.{x}{end}" for x in lacking for end in ".=")
         count = math.prod(map(len, study.grid.values())) * (seeds if isinstance(seeds, int) else len(seeds))
         if len(self._runs) + count > MOST_RUNS:
             raise UserError(f"the study is over the limit of {MOST_RUNS:,} runs")

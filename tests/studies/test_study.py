@@ -34,6 +34,15 @@ def invent_all(plan):
         invent_scores(run, 40 + 5 * is_preferred, 50 + 10 * is_mine + run.config.seed + 30 * (not is_preferred))
 
 
+def test_a_count_of_seeds_takes_the_first_that_the_study_lists(tmp_path):
+    variants = {"all": "hier_mle", "one": {"experiment": "hier_pg", "seeds": 1}}
+    plan = plan_of(tmp_path, {"variants": variants, "seeds": [7, 2]})
+    assert [run.name for run in plan.runs] == ["all-seed7", "one-seed7", "all-seed2"]
+    assert {variant: run.config.seed for variant, run in plan.first_runs.items()} == {"all": 7, "one": 7}
+    (study,) = plan.studies.values()
+    assert [study.seeds_for(asked) for asked in (None, 1, 3, [5])] == [[7, 2], [7], 3, [5]]
+
+
 def test_validation_chooses_in_the_grid_and_only_then_is_test_reported(tmp_path):
     plan = plan_of(tmp_path, STUDY)
     assert len(plan.runs) == 12 and not any(run.config.evaluation.test for run in plan.runs)
