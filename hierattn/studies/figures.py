@@ -25,7 +25,7 @@ from hierattn.training.loop import GRADIENT_NORMS
 
 #: The rows whose last phase is drawn against its steps, and the scores that are drawn.
 CONTROLLED = ("hier_pg", "hier_mle_longer", "control_pg_cider", "hier_pg_constant", "hier_pg_baseline", "hier_pg_tuned")
-FOLLOWED_TITLES = dict(zip(FOLLOWED, ("CIDEr", "self-retrieval", "accuracy of the discriminator"), strict=True))
+FOLLOWED_TITLES = dict(zip(FOLLOWED, ("CIDEr", "self-retrieval", "discriminator accuracy"), strict=True))
 #: The first of these that has run is shown on this many test photographs, whose longer side is at most SHOWN.
 WITH_EXAMPLES, EXAMPLES, SHOWN = ("hier_pg", "hier_pg_siglip", "hier_mle"), 4, 480
 ADVERSARIAL = {
