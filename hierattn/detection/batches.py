@@ -105,7 +105,7 @@ def cached_maps(read: Reader, count: int, backbone: keras.Model, folder: Path) -
         size = 2 * len(missing) * spec["maps"].shape.num_elements()
         say(f"Caching the maps of {len(missing):,} images: about {size / 1e9:.2f} GB in {folder}, until training ends.")
         files.check_free_space(folder, size, "choose an --out on a larger disk")
-        examples = tf.data.Dataset.from_tensor_slices(missing).map(read).prefetch(2)
+        examples = without_autotuning(tf.data.Dataset.from_tensor_slices(missing).map(read, os.cpu_count()).prefetch(2))
         chunk: Arrays = {}
         with progress("cache", count, count - len(missing), unit="image") as bar:
             for index, example in zip(missing, examples, strict=True):

@@ -111,7 +111,7 @@ def test_sentences_that_share_their_beginnings_score_as_each_does_alone(tiny_mod
 def test_confidence_falls_with_a_worse_fit_and_with_each_better_variant():
     cases = [(-25, []), (-30, []), (-30, [10]), (-30, [10, 10]), (-30, [25])]
     chances = [judging.chance_of_being_right(fit, 12, against) for fit, against in cases]
-    assert all(np.diff(chances) < 0)
+    assert all(np.diff(chances) < 0) and chances[0] > 0.9
 
 
 def test_another_pictures_caption_ranks_below_any_one_wrong_word():
