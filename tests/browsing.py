@@ -30,3 +30,21 @@ def assert_accessible(tab):
         found = Axe().run(tab).response["violations"]
         serious = [(x["id"], x["nodes"][0]["html"]) for x in found if x["impact"] in ("serious", "critical")]
         assert not serious, serious
+
+
+def lose_next_request(tab, path):
+    """The page's next request to `path` fails, as it does when the server has stopped.
+
+    Playwright's `route` can miss a request that an open page sends just after the call, so the page itself is changed.
+    """
+    tab.evaluate(
+        """(path) => {
+            const reach = window.fetch;
+            window.fetch = (address, options) => {
+                if (!address.startsWith(path)) return reach(address, options);
+                window.fetch = reach;
+                return Promise.reject(new TypeError("Failed to fetch"));
+            };
+        }""",
+        path,
+    )

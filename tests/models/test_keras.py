@@ -21,6 +21,12 @@ INPUTS = {f"{branch}_features": x for branch, x in REGIONS.items()} | {"tokens":
 SIZES = {"words": 9, "widths": tiny.WIDTHS, "embedding": 4, "units": 5, "local_units": 7}
 
 
+@pytest.fixture(autouse=True)
+def seeded():
+    """These models get Keras's own first weights and dropout."""
+    keras.utils.set_random_seed(0)
+
+
 class WithDense(models.HierarchicalCaptioner):
     def __init__(self, decay=0.0, **kwargs):
         super().__init__(**kwargs)
@@ -59,7 +65,7 @@ def test_fit_with_keras_own_loss():
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True, ignore_class=0)
     model.compile(keras.optimizers.Adam(0.05), loss)
     losses = model.fit(INPUTS, TOKENS, batch_size=4, epochs=60, verbose=0).history["loss"]
-    assert losses[-1] < losses[0] / 4
+    assert loss(TOKENS, model(INPUTS)) < losses[0] / 4  # The last step's own loss jumps about with its dropout.
     assert not np.array_equal(model(INPUTS, training=True), model(INPUTS))
     np.testing.assert_array_equal(model(INPUTS), model(INPUTS, training=False))
 
@@ -80,7 +86,6 @@ def test_an_added_layer_is_trained_and_saved_and_a_frozen_one_is_left(tmp_path):
 
 @pytest.mark.slow
 def test_keras_dropout_follows_the_step_and_regularisers_join_the_loss():
-    keras.utils.set_random_seed(0)
     model = WithDense(**SIZES, decay=100.0, attention_penalty=0.0)
     update = update_once(model, rate=0.0)
     first, second, again = (update(number) for number in (1, 2, 1))

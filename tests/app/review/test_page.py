@@ -4,7 +4,7 @@ import re
 import shutil
 
 import pytest
-from browsing import assert_accessible, chromium
+from browsing import assert_accessible, chromium, lose_next_request
 from playwright.sync_api import expect
 from reviewing import TOKEN, pretend_to_learn, reviewing, wait_until, write_photographs
 
@@ -155,7 +155,7 @@ def test_double_clicks_replacing_and_exporting(folder, open_tab):
         expect(tab.locator("#export-unsaved")).to_contain_text("3.png")
         with tab.expect_event("dialog") as asking:
             tab.once("dialog", lambda dialog: dialog.accept())
-            tab.route("**/api/table*", lambda route: route.abort())
+            lose_next_request(tab, "api/table")
             tab.locator("#export-csv").click()
         assert "3.png is not saved" in asking.value.message
         tab.wait_for_timeout(1700)  # The next look at the server leaves the message there.
@@ -174,9 +174,10 @@ def test_two_keys_mend_a_wrong_word_and_messages_are_on_a_small_screen(folder, o
         tab.key("Alt+1", "An otter sits")
         tab.key("Enter", "A dog sits")
         assert review.item("2.png")["text"] == "An otter sits"
-        tab.route("**/api/save*", lambda route: route.abort())
+        lose_next_request(tab, "api/save")
         tab.keyboard.press("Enter")
         expect(tab.locator("#message.error")).to_be_in_viewport(ratio=1)
+        assert review.item("0.png")["status"] == "yours"
         assert_accessible(tab)
 
 

@@ -12,6 +12,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from browsing import lose_next_request
 from commands import here, refusal, start
 from PIL import Image
 
@@ -154,7 +155,7 @@ def test_the_page_in_chromium(port, tmp_path):
         assert " ".join(tab.locator(".word").all_text_contents()[:-1]) == ask(port, body=picture)[1]["caption"]
         tab.locator(".word").nth(2).hover()
         assert tab.locator("canvas").count() == 1 and "confidence" in tab.locator(".confidence").text_content()
-        tab.route("**/caption?*", lambda route: route.abort(), times=1)
+        lose_next_request(tab, "caption?")
         tab.locator("input").set_input_files({"name": "=1.png", "mimeType": "image/png", "buffer": picture})
         assert "cannot be reached" in tab.locator("figure .error", has_text="=1.png").text_content()
         tab.get_by_text("Try again").first.click()
