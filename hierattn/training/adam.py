@@ -28,6 +28,8 @@ class Adam:
             for beta in (BETA_1, BETA_2)
         ]
 
+        beta_1, beta_2, epsilon = tf.constant(BETA_1), tf.constant(BETA_2), tf.constant(EPSILON)
+
         def update(weight: tf.Variable, m: tf.Variable, v: tf.Variable, gradient: tf.Tensor) -> tf.Operation:
             return tf.raw_ops.ResourceApplyAdam(
                 var=weight.handle,
@@ -36,9 +38,9 @@ class Adam:
                 beta1_power=powers[0],
                 beta2_power=powers[1],
                 lr=rate,
-                beta1=BETA_1,
-                beta2=BETA_2,
-                epsilon=EPSILON,
+                beta1=beta_1,
+                beta2=beta_2,
+                epsilon=epsilon,
                 grad=gradient,
             )
 

@@ -80,7 +80,8 @@ class Update:
             )
             norm = tf.sqrt(2 * tf.reduce_sum([tf.nn.l2_loss(gradient) for gradient in found.values()]))
             if limit := self.setup.phase.clip_norm:
-                found = {name: gradient * (limit / tf.maximum(norm, limit)) for name, gradient in found.items()}
+                scale = limit / tf.maximum(norm, limit)
+                found = {name: gradient * scale for name, gradient in found.items()}
             self.adam.apply(found, rate, seed[1])
         if (squares := metrics.pop("logit_gradient_squares", None)) is not None:
             metrics["logit_gradient_norm"] = tf.sqrt(squares)

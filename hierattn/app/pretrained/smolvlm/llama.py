@@ -7,7 +7,6 @@ import tensorflow as tf
 from hierattn.layers.core import Layer
 from hierattn.layers.masking import NEVER
 from hierattn.models.precision import Precision
-from hierattn.models.weights import plain_variable
 
 Pair = tuple[tf.Tensor, tf.Tensor]
 
@@ -34,7 +33,7 @@ class AdaptedDense(Layer):
         self.built = True
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
-        frozen = self.precision.matmul(x, plain_variable(self.kernel), transpose_b=True)
+        frozen = self.precision.matmul(x, tf.convert_to_tensor(self.kernel), transpose_b=True)
         if not self.rank:
             return frozen
         return frozen + tf.matmul(2 * tf.matmul(x, self.a, transpose_b=True), self.b, transpose_b=True)

@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from hierattn.app.pretrained.smolvlm.llama import AdaptedDense, DecoderBlock, RMSNorm, rotation
+from hierattn.app.pretrained.smolvlm.shared_trace import sharing_one_trace
 from hierattn.data.text.tokens import END, START
 from hierattn.layers.core import Layer, product
 from hierattn.layers.masking import NEVER
@@ -81,7 +82,7 @@ class SmolVLMCaptioner(CaptionModel):
         cos, sin = rotation(tf.shape(prefixes[0])[1] + positions, self.cache_shape[1], self.rope_base)
         context = {"cos": cos, "sin": sin, "future": tf.cast(tf.range(seen + steps) > positions[:, None], tf.float32)}
         x, new_pasts, attention = tf.reshape(x, [-1, self.units]), [], []
-        for block, prefix, past in zip(self.blocks, prefixes, pasts, strict=True):
+        for block, prefix, past in zip(sharing_one_trace(self.blocks), prefixes, pasts, strict=True):
             x, past, weights = block(x, context | {"prefix": prefix, "past": past})
             new_pasts.append(past)
             attention.append(weights)
