@@ -25,6 +25,7 @@ defaults:
 for_data:
   # The Flickr files are scaled for the papers' models, and this recipe needs no scaling there.
   flickr8k:
+    data: {local_encoder: {preprocessing: null}}
     model: {embedding: 256, units: 256, local_units: 256, projection: 256, gate: true, global_state: current}
     phases: {mle: {epochs: 10}, scst: {epochs: 14, learning_rate: 4.0e-4}}
   flickr30k:

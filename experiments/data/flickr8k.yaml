@@ -5,7 +5,7 @@ data:
   layout: flickr
   precision: auto
   global_encoder: {kind: siglip, grid: 7}
-  local_encoder: {kind: detr, size: 320, objects: 30}
+  local_encoder: {kind: detr, size: 320, objects: 30, preprocessing: 1}  # As in the tables, it never runs in int8.
 model: {embedding: 128, units: 128, local_units: 128, projection: 128}
 discriminator: {units: 128, learning_rate: 1.0e-3}
 phases:

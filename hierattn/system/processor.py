@@ -40,5 +40,10 @@ def has_vnni() -> bool:
     return "avx512_vnni" in processor_flags() or "avx_vnni" in processor_flags()
 
 
+def has_amx() -> bool:
+    """True if the processor has Intel's units for whole matrices."""
+    return "amx_bf16" in processor_flags()
+
+
 def has_bfloat16() -> bool:
-    return "avx512_bf16" in processor_flags() or "amx_bf16" in processor_flags()
+    return "avx512_bf16" in processor_flags() or has_amx()

@@ -12,6 +12,7 @@ import tensorflow as tf
 from hierattn.app.engine import quantize
 from hierattn.app.engine.library import core, openvino
 from hierattn.app.engine.network import precision_settings
+from hierattn.app.engine.quantize_convolutions import convolutions_to_int8, has_resnet
 from hierattn.models.graph import Graph, GraphInParts
 from hierattn.system.processor import has_avx2, has_vnni
 from hierattn.system.runtime import exact_products
@@ -73,9 +74,14 @@ def _check(model: Any, graph: Graph) -> None:
 def _converted(graph: Graph, precision: str) -> Any:
     model = _read(graph.function)
     _check(model, graph)
-    if precision == "int8":
-        # With AVX2 alone, OpenVINO's quick int8 kernels are those for convolutions. Other processors are untried.
-        quantize.to_int8(model, graph.examples if has_avx2() else (), as_convolutions=not has_vnni())
+    if precision != "int8":
+        return model
+    examples = graph.examples if has_avx2() else ()  # Other processors are untried.
+    if has_resnet(model):  # DETR's transformer stays as it is, since int8 made it less exact and hardly quicker.
+        convolutions_to_int8(model, examples)
+    else:
+        # With AVX2 alone, OpenVINO's quick int8 kernels are those for convolutions.
+        quantize.to_int8(model, examples, as_convolutions=not has_vnni())
     return model
 
 

@@ -56,7 +56,7 @@ def _is_large_matrix(output: Any) -> bool:
     return is_constant and len(output.shape) == 2 and np.prod(output.shape) >= FEWEST_VALUES
 
 
-def _constant(value: Any) -> Any:
+def constant(value: Any) -> Any:
     return openvino().opset13.constant(np.asarray(value, np.float32))
 
 
@@ -73,19 +73,19 @@ def row_scales(matrix: np.ndarray, meets_int8: bool = False) -> np.ndarray:
     return np.maximum(peaks, 1e-12) / TOP
 
 
-def _in_bytes(values: np.ndarray, scales: np.ndarray) -> Any:
+def in_bytes(values: np.ndarray, scales: np.ndarray) -> Any:
     """The values as bytes times their scales, in the pattern that OpenVINO fuses into their reader."""
     ops = openvino().opset13
     rounded = np.empty(values.shape, np.int8)
     for start in range(0, len(values), ROWS_AT_ONCE):
         rows = slice(start, start + ROWS_AT_ONCE)
         rounded[rows] = np.rint(values[rows] / scales[rows])
-    return ops.multiply(ops.convert(ops.constant(rounded, shared_memory=True), "f32"), _constant(scales)).output(0)
+    return ops.multiply(ops.convert(ops.constant(rounded, shared_memory=True), "f32"), constant(scales)).output(0)
 
 
 def _int8_rows(matrix: np.ndarray, meets_int8: bool = False) -> Any:
     """The matrix with a scale for each row."""
-    return _in_bytes(matrix, row_scales(matrix, meets_int8))
+    return in_bytes(matrix, row_scales(matrix, meets_int8))
 
 
 def _int8_groups(matrix: np.ndarray) -> Any:
@@ -94,7 +94,7 @@ def _int8_groups(matrix: np.ndarray) -> Any:
     if channels % GROUP:
         return _int8_rows(matrix)
     scales = row_scales(matrix.reshape(-1, GROUP)).reshape(outputs, -1, 1)
-    groups = _in_bytes(matrix.reshape(outputs, -1, GROUP), scales)
+    groups = in_bytes(matrix.reshape(outputs, -1, GROUP), scales)
     return openvino().opset13.reshape(groups, [outputs, channels], special_zero=False).output(0)
 
 
@@ -135,16 +135,16 @@ def _rotated(source: Any, channels: int) -> Any:
     """`rotate`, in the network."""
     ops = openvino().opset13
     groups = ops.reshape(source, [-1, GROUP], special_zero=False)
-    mixed = ops.matmul(groups, _constant(hadamard()), transpose_a=False, transpose_b=False)
+    mixed = ops.matmul(groups, constant(hadamard()), transpose_a=False, transpose_b=False)
     return ops.reshape(mixed, [-1, channels], special_zero=False)
 
 
 def _int8_tokens(source: Any) -> tuple[Any, Any]:
     """The activations as bytes, and the scale `[token, 1]` of each token."""
     ops = openvino().opset13
-    largest = ops.maximum(ops.reduce_max(ops.abs(source), [1], keep_dims=True), _constant(1e-6))
-    steps = ops.multiply(largest, _constant(1 / TOP))
-    limits = [_constant(x) for x in (-TOP - 1, TOP, -TOP - 1, TOP)]
+    largest = ops.maximum(ops.reduce_max(ops.abs(source), [1], keep_dims=True), constant(1e-6))
+    steps = ops.multiply(largest, constant(1 / TOP))
+    limits = [constant(x) for x in (-TOP - 1, TOP, -TOP - 1, TOP)]
     return ops.fake_quantize(ops.divide(source, steps), *limits, levels=256), steps
 
 
@@ -168,7 +168,7 @@ def _quantize_products(source: Any, nodes: list[Any], rows: np.ndarray | None, a
             node.output(0).replace(product.output(0))
         return
     factors = smoothing(rows, np.concatenate(matrices))
-    matrices, source = [x * factors for x in matrices], ops.multiply(source, _constant(1 / factors[None]))
+    matrices, source = [x * factors for x in matrices], ops.multiply(source, constant(1 / factors[None]))
     if len(factors) % GROUP == 0:
         matrices, source = [rotate(x) for x in matrices], _rotated(source, len(factors))
     source, steps = _int8_tokens(source)

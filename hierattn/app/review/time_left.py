@@ -5,9 +5,9 @@ import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
-#: The work after the steps is validation, scoring, tracing again, and loading the new model. It takes about this many
-#: times as long as the work before them.
-AFTER_OVER_BEFORE = 2.0
+#: The work after the steps is validation, scoring and loading the new model. It takes about this many times as long as
+#: the work before them.
+AFTER_OVER_BEFORE = 1.0
 #: The first steps are slow, since their graph is still being built.
 SLOW_STEPS = 2
 

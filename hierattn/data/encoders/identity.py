@@ -15,7 +15,13 @@ from hierattn.config.encoders import (
 from hierattn.config.models import BRANCHES
 from hierattn.config.schema import Data
 from hierattn.data.encoders import repositories
-from hierattn.data.encoders.settings import find_pretrained, precision_of, preprocessing_version, specs
+from hierattn.data.encoders.settings import (
+    INT8_FROM_VERSION_2,
+    find_pretrained,
+    precision_of,
+    preprocessing_version,
+    specs,
+)
 from hierattn.models.siglip.presets import SIGLIP_BASE
 from hierattn.system import files
 from hierattn.system.errors import UserError
@@ -27,7 +33,8 @@ def identities(data: Data, branches: Collection[str] = BRANCHES) -> dict[str, di
         identity = _kind_and_weights(spec, branch)
         if (precision := precision_of(spec, data.precision)) != "float32":
             identity["precision"] = precision
-        if (version := preprocessing_version(spec)) > 1:
+        versions_differ = precision == "int8" or spec.kind not in INT8_FROM_VERSION_2
+        if (version := preprocessing_version(spec)) > 1 and versions_differ:
             identity["preprocessing"] = version
         if code := getattr(spec, "code", None):
             identity |= code.settings | {"code": code.digest}

@@ -15,17 +15,18 @@ from hierattn.config.validation import Count, check_value
 from hierattn.data.encoders.runners import engine
 from hierattn.system import files, seams
 from hierattn.system.errors import UserError, suggest
-from hierattn.system.processor import has_avx2, has_bfloat16
+from hierattn.system.processor import has_amx, has_avx2, has_bfloat16, has_vnni
 from hierattn.system.runtime import uses_gpu
 
 FeatureType = Literal["float32", "bfloat16", "int8"]
 #: The encoders that can compute in bfloat16 and run on the engine, beside those of pretrained captioners.
 BFLOAT16_ENCODERS = ("resnet50", "detr", "dinov2", "siglip")
-#: Those of them that are transformers, which have int8 too.
-INT8_ENCODERS = ("dinov2", "siglip")
+#: They have int8 too, but these only from version 2 of their preprocessing. In a stored int8 run with version 1, they
+#: computed in float32. The two versions differ in nothing else.
+INT8_FROM_VERSION_2 = ("resnet50", "detr")
 #: The version of each encoder's preprocessing, where it is not 1. A stored run needs the pixels that it was trained
 #: on, so a change to what an encoder sees gets a new version.
-NEWEST_PREPROCESSING = {"resnet152": 2}
+NEWEST_PREPROCESSING = {"resnet152": 2} | dict.fromkeys(INT8_FROM_VERSION_2, 2)
 #: For each version, how much of a picture's shorter side ResNet-152's central square spans. The authors' spans it all.
 RESNET152_SPAN = {1: Fraction(224, 256), 2: Fraction(1)}
 
@@ -50,7 +51,7 @@ def supports_bfloat16(spec: EncoderSettings) -> bool:
 
 
 def supports_int8(spec: EncoderSettings) -> bool:
-    return spec.kind in INT8_ENCODERS or isinstance(spec, CaptionersEncoder)
+    return preprocessing_version(spec) >= 2 if spec.kind in INT8_FROM_VERSION_2 else supports_bfloat16(spec)
 
 
 def precision_of(spec: EncoderSettings, wanted: str) -> str:
@@ -69,12 +70,14 @@ def best_precision(allows_int8: bool = False) -> FeatureType:
 
 
 def int8_is_quicker() -> bool:
-    """For a transformer, that is known only with AVX2 and without bfloat16."""
-    return has_avx2() and not has_bfloat16()
+    """It is quicker than float32 with AVX2, and than bfloat16 with VNNI, unless AMX computes that."""
+    return has_avx2() and (not has_bfloat16() or (has_vnni() and not has_amx()))
 
 
 def best_precision_for(data: Data) -> FeatureType:
-    is_quicker = any(map(supports_int8, data.encoders.values())) and int8_is_quicker()
+    in_int8 = [supports_int8(spec) for spec in data.encoders.values() if supports_bfloat16(spec)]
+    # In an int8 run, an encoder that lacks int8 would lose its bfloat16.
+    is_quicker = int8_is_quicker() and (all(in_int8) if has_bfloat16() else any(in_int8))
     return best_precision(allows_int8=isinstance(data.global_encoder, CaptionersEncoder) or is_quicker)
 
 
@@ -118,7 +121,7 @@ def settle_encoders(data: Data, earlier: Data | None = None) -> Data:
             named = next((x["precision"] for x in recorded.values() if "precision" in x), "float32")
             changes["precision"] = check_value(FeatureType, named, "the records' precision")
         elif any(map(supports_bfloat16, data.encoders.values())):
-            changes["precision"] = best_precision_for(data)
+            changes["precision"] = best_precision_for(dataclasses.replace(data, **changes))
         else:
             changes["precision"] = "float32"
     return dataclasses.replace(data, **changes)

@@ -17,7 +17,7 @@ from commands import REPOSITORY, here, refusal
 import hierattn
 from hierattn.app.captioning.graphs import trace_recurrent
 from hierattn.app.captioning.sessions import RecurrentSession
-from hierattn.app.engine import cache, convert, quantize
+from hierattn.app.engine import cache, convert, quantize, quantize_convolutions
 from hierattn.config.encoders import GLOBAL_ENCODERS, LOCAL_ENCODERS
 from hierattn.config.schema import Data
 from hierattn.data.encoders.extractor import Extractor
@@ -118,6 +118,28 @@ def test_the_matrix_that_reads_the_pixels_is_not_rounded():
     graph = Graph(patches.get_concrete_function(tf.TensorSpec(picture.shape)), [picture], examples=[picture])
     network = cache.cached_network("a patch", "pixels", "int8", lambda: graph)
     assert relative_error(network(picture)[0], picture.reshape(1, 768) @ weights) < 1e-5
+
+
+@pytest.mark.usefixtures("float32_between_products")
+def test_int8_convolutions_stay_close_on_brighter_pictures_and_keep_each_channels_mean():
+    random = np.random.default_rng(0)
+    example, picture = random.random((2, 1, 24, 24, 64), np.float32)
+    exact = [tf.Variable(np.eye(64, dtype=np.float32)[None, None])] * quantize_convolutions.EXACT_CONVOLUTIONS
+    weights = random.standard_normal((3, 3, 64, 256), np.float32)
+    kernel = tf.Variable(weights)
+
+    def network(x):
+        for unchanged in exact:
+            x = tf.nn.relu(tf.nn.conv2d(x, unchanged, 1, "SAME"))
+        return [tf.nn.conv2d(x, kernel, 1, "VALID")]
+
+    graph = Graph(tf.function(network).get_concrete_function(tf.TensorSpec(example.shape)), [example], {}, [example])
+    rounded = cache.cached_network("a convolution", "of a ResNet", "int8", lambda: graph)
+    assert (rounded.folder / "network.xml").read_text().count('type="FakeQuantize"') == 1
+    assert (rounded.folder / "network.bin").stat().st_size < 0.45 * weights.nbytes
+    assert relative_error(rounded(1.9 * picture)[0], graph(1.9 * picture)[0]) < 0.02
+    errors = (rounded(picture)[0] - graph(picture)[0]).reshape(-1, 256)
+    assert np.abs(errors.mean(0)).mean() < 0.2 * errors.std(0).mean()  # With the biases left alone, the two are equal.
 
 
 @pytest.mark.parametrize("channels", [64, 65])
@@ -263,5 +285,8 @@ def test_the_published_encoders_match_keras(kind, monkeypatch):
     ours = features("float32")
     monkeypatch.setenv("HIERATTN_ENGINE", "tensorflow")
     assert cosines(ours, theirs := features("float32")).mean() > 0.9999
-    if least := {"dinov2": 0.995, "siglip": 0.99, "smolvlm-256m": 0.995}.get(kind):
-        assert cosines(features("int8"), theirs).mean() > least
+    rounded = features("int8")
+    if kind == "detr":  # Objects whose scores are close change places.
+        assert np.mean([cosines(x[:, None], y[None]).max(1) for x, y in zip(rounded, theirs, strict=True)]) > 0.98
+    else:
+        assert cosines(rounded, theirs).mean() > {"resnet50": 0.97, "siglip": 0.99}.get(kind, 0.995)

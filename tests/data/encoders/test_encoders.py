@@ -17,6 +17,7 @@ from hierattn.data.encoders.identity import identities
 from hierattn.data.encoders.settings import BFLOAT16_ENCODERS, settle_encoders
 from hierattn.models.encoder import adaptive_max_pool
 from hierattn.models.precision import Precision
+from hierattn.system import processor
 from hierattn.system.errors import DownloadError, UserError
 from hierattn.system.hub import pretrained_weights
 
@@ -127,31 +128,64 @@ def test_bfloat16_is_in_the_identity_and_auto_follows_the_processor_or_an_earlie
     assert identities(Data())["global"] == {"kind": "resnet50", "grid": 7}
 
 
+ZEN_3 = ["avx2"]
+ZEN_5 = [*ZEN_3, "avx512_vnni", "avx512_bf16"]
+XEON = [*ZEN_5, "amx_bf16"]
+
+
 @pytest.mark.parametrize(
-    ("grid", "objects", "has_bfloat16", "has_engine", "chosen"),
+    ("grid", "objects", "flags", "has_engine", "chosen"),
     [
-        ("siglip", "none", False, True, "int8"),
-        ("dinov2", "none", False, True, "int8"),
-        ("siglip", "none", True, True, "bfloat16"),
-        ("siglip", "none", False, False, "float32"),
-        ("siglip", "detr", False, True, "int8"),
-        ("resnet50", "none", False, True, "float32"),
-        ("smolvlm-256m", "none", True, True, "int8"),
+        ("siglip", "none", ZEN_3, True, "int8"),
+        ("dinov2", "none", ZEN_5, True, "int8"),
+        ("siglip", "none", XEON, True, "bfloat16"),
+        ("siglip", "none", ZEN_3, False, "float32"),
+        ("siglip", "detr", ZEN_3, True, "int8"),
+        ("resnet50", "detr", ZEN_5, True, "int8"),
+        ("resnet50", "none", ZEN_3, True, "int8"),
+        ("resnet152", "none", ZEN_3, True, "float32"),
+        ("smolvlm-256m", "none", XEON, True, "int8"),
     ],
 )
-def test_auto_chooses_int8_only_where_it_is_quicker(grid, objects, has_bfloat16, has_engine, chosen, monkeypatch):
+def test_auto_chooses_int8_only_where_it_is_quicker(grid, objects, flags, has_engine, chosen, monkeypatch):
     monkeypatch.delenv("HIERATTN_PRECISION")
     monkeypatch.setattr(settings, "uses_gpu", lambda: False)
-    monkeypatch.setattr(settings, "has_bfloat16", lambda: has_bfloat16)
-    monkeypatch.setattr(settings, "has_avx2", lambda: True)
+    monkeypatch.setattr(processor, "processor_flags", lambda: flags)
     monkeypatch.setattr(settings.engine(), "is_preferred", lambda: has_engine)
     data = Data(
         precision="auto", global_encoder=GLOBAL_ENCODERS.settings(grid), local_encoder=LOCAL_ENCODERS.settings(objects)
     )
     assert settle_encoders(data).precision == chosen
     assert settle_encoders(data, Data()).precision == "float32"  # A run keeps what it began with.
-    monkeypatch.setattr(settings, "has_avx2", lambda: False)
+    monkeypatch.setattr(processor, "processor_flags", list)
     assert (settle_encoders(data).precision == "int8") == (grid == "smolvlm-256m")
+
+
+@pytest.mark.parametrize(("flags", "chosen"), [(ZEN_3, "int8"), (ZEN_5, "bfloat16")])
+def test_an_encoder_that_lacks_int8_keeps_its_bfloat16(flags, chosen, monkeypatch):
+    monkeypatch.delenv("HIERATTN_PRECISION")
+    monkeypatch.setattr(settings, "uses_gpu", lambda: False)
+    monkeypatch.setattr(processor, "processor_flags", lambda: flags)
+    monkeypatch.setattr(settings.engine(), "is_preferred", lambda: True)
+    objects = LOCAL_ENCODERS.settings("detr", preprocessing=1)
+    assert settle_encoders(Data(precision="auto", local_encoder=objects)).precision == chosen
+
+
+def test_an_int8_run_or_its_records_from_before_detr_had_int8_keep_their_float32_objects(tmp_path):
+    def data(version=None, precision="int8", **others):
+        objects = LOCAL_ENCODERS.settings("detr", size=320, preprocessing=version)
+        grid = GLOBAL_ENCODERS.settings("siglip")
+        return Data(precision=precision, global_encoder=grid, local_encoder=objects, **others)
+
+    in_float32 = {"kind": "detr", "objects": 30, "size": 320}
+    in_int8 = in_float32 | {"precision": "int8", "preprocessing": 2}
+    assert identities(settle_encoders(data()))["local"] == in_int8
+    assert identities(settle_encoders(data(precision="auto"), earlier=data(1)))["local"] == in_float32
+    assert identities(settle_encoders(data(precision="float32")))["local"] == in_float32
+    for objects in (in_float32, in_int8):
+        encoders = {"global": {"kind": "siglip", "grid": 7, "precision": "int8"}, "local": objects}
+        (tmp_path / "train.json").write_text(json.dumps({"encoders": encoders}))
+        assert identities(settle_encoders(data(precision="auto", records=str(tmp_path)))) == encoders
 
 
 @pytest.mark.parametrize(
