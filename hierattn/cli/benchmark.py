@@ -38,7 +38,7 @@ def arguments(parser: ArgumentParser) -> None:
         "--peer", metavar="PYTHON", help="a Python with PyTorch, timm and transformers, to compare with"
     )
     parser.add_argument("--optimum", metavar="PYTHON", help="a Python with optimum-intel, for smolvlm_over_optimum")
-    parser.add_argument("--size", choices=["released", "narrow"], default="released", help="narrow is Flickr8k's")
+    parser.add_argument("--size", choices=["released", "narrow"], default="released", help="narrow is 256 wide")
     parser.add_argument("--precision", choices=["auto", "float32", "bfloat16"], default="auto", help="of our training")
     parser.add_argument("--no-xla", action="store_true", help="our side without its fused attention")
     parser.add_argument("--encoders", action="store_true", help="time ResNet-50 and DETR instead (downloads them)")
