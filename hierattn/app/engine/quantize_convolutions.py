@@ -1,8 +1,7 @@
 """int8 for the convolutions of a ResNet, in an OpenVINO model.
 
-Each map that leaves a ReLU is rounded to bytes with one fixed scale, so OpenVINO does that inside the convolution
-before it. Each kernel has a scale for each output channel, and its bias takes away the mean error of its rounding
-(Nagel et al., 2019).
+A map that leaves a ReLU is rounded to bytes with one fixed scale, which takes little time. Each kernel has a scale for
+each output channel, and its bias takes away the mean error of its rounding (Nagel et al., 2019).
 """
 
 from collections import defaultdict
@@ -18,8 +17,8 @@ from hierattn.app.engine.quantize import constant, in_bytes, row_scales
 #: The stem and the first block stay as they are. Their channels differ so much in size that bytes would cause most of
 #: the whole network's error there.
 EXACT_CONVOLUTIONS = 5
-#: A photograph's largest values are up to about this many times those of the drawn examples.
-HEADROOM = 2.0
+#: The bytes reach this many times the largest value of the drawn examples. A photograph's few larger ones are cut off.
+HEADROOM = 1.25
 
 
 class Calibration(NamedTuple):
@@ -69,8 +68,9 @@ def _calibrate(model: Any, sources: list[Any], examples: Sequence[np.ndarray]) -
 
 
 def _round_map(source: Any, largest: float) -> None:
-    """A shortcut reads the bytes too, which lets OpenVINO add it inside the block's last convolution."""
-    readers, low, high = source.get_target_inputs(), constant(0), constant(max(largest, 1e-6))
+    """A shortcut goes on reading the exact map, or the errors of all the blocks would add up along it."""
+    readers = [x for x in source.get_target_inputs() if x.get_node().get_type_name() in ("Convolution", "Pad")]
+    low, high = constant(0), constant(max(largest, 1e-6))
     rounded = openvino().opset13.fake_quantize(source, low, high, low, high, levels=256)
     for reader in readers:
         reader.replace_source_output(rounded.output(0))
