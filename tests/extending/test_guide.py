@@ -40,7 +40,9 @@ def test_the_transformer_learns_the_scenes_and_opens_only_with_trust(tmp_path, c
         )
     captioner = hierattn.Captioner.load(run, trust_code=True)
     assert type(captioner.model).__name__ == "TransformerCaptioner"
-    assert scenes.arrange(5000)[0].colour in captioner.caption(picture, beam=2)
+    captions = {number: captioner.caption(scenes.draw(number), beam=2) for number in range(5000, 5030)}
+    # A caption of another scene has that colour about one time in three.
+    assert sum(scenes.arrange(number)[0].colour in caption for number, caption in captions.items()) >= 24
 
 
 @pytest.mark.exhaustive

@@ -12,7 +12,7 @@ from hierattn.studies.outputs import write_outputs
 from hierattn.studies.plan import StudyPlan
 
 DOCS = REPOSITORY / "docs/research"
-TABLES = ("yan4", "yan5", "yan6", "yan7", "yan8", "yan_controls", "dognin1", "dognin2")
+TABLES = ("yan4", "yan5", "yan6", "yan7", "yan8", "yan_controls", "yan_rewards", "dognin1", "dognin2")
 
 
 def test_the_tables_follow_from_the_stored_scores(tmp_path):
