@@ -70,7 +70,10 @@ def best_precision(allows_int8: bool = False) -> FeatureType:
 
 
 def int8_is_quicker() -> bool:
-    """It is quicker than float32 with AVX2, and than bfloat16 with VNNI, unless AMX computes that."""
+    """With AVX2, it was timed as quicker than float32.
+
+    VNNI multiplies twice as many bytes at once as bfloat16 values, so it should win there too, unless there is AMX.
+    """
     return has_avx2() and (not has_bfloat16() or (has_vnni() and not has_amx()))
 
 
